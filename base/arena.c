@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -13,20 +14,29 @@ enum { BLOCK_BYTES = 16 << 10 };
 struct td_arena_block {
   struct td_arena_block *next;
   void *memory;
+  size_t bytes; // that the budget has counted for it
 };
 
-void *td_arena_adopt(td_arena *arena, void *memory) {
+static void *add_block(td_arena *arena, void *memory, size_t bytes) {
   struct td_arena_block *block = td_alloc(sizeof *block);
-  *block = (struct td_arena_block){arena->blocks, memory};
+  *block = (struct td_arena_block){arena->blocks, memory, bytes};
   arena->blocks = block;
   return memory;
 }
 
+static void *add_zeroed_block(td_arena *arena, size_t bytes) {
+  void *memory = td_alloc(bytes);
+  td_budget_count(bytes, SIZE_MAX);
+  return add_block(arena, memory, bytes);
+}
+
+void *td_arena_adopt(td_arena *arena, void *memory) { return add_block(arena, memory, 0); }
+
 void *td_arena_alloc(td_arena *arena, size_t bytes) {
-  if (bytes > BLOCK_BYTES / 4) return td_arena_adopt(arena, td_alloc(bytes));
+  if (bytes > BLOCK_BYTES / 4) return add_zeroed_block(arena, bytes);
   bytes = (size_t)td_round_up(bytes ? (int64_t)bytes : 1, alignof(max_align_t));
   if (bytes > arena->left) {
-    arena->next = td_arena_adopt(arena, td_alloc(BLOCK_BYTES));
+    arena->next = add_zeroed_block(arena, BLOCK_BYTES);
     arena->left = BLOCK_BYTES;
   }
   void *memory = arena->next;
@@ -38,9 +48,17 @@ void *td_arena_alloc(td_arena *arena, size_t bytes) {
 td_status td_arena_alloc_data(td_arena *arena, size_t bytes, void **out) {
   TD_TRY_GIVEN(arena && out);
   void *block;
-  TD_TRY(td_alloc_data_within(bytes, &block, out));
-  td_arena_adopt(arena, block);
-  return TD_OK;
+  TD_TRY(td_budget_charge(bytes, bytes));
+  td_status status = td_alloc_data_within(bytes, &block, out);
+  if (status) td_budget_refund(bytes);
+  else add_block(arena, block, bytes);
+  return status;
+}
+
+size_t td_arena_bytes(const td_arena *arena) {
+  size_t bytes = 0;
+  for (const struct td_arena_block *at = arena->blocks; at; at = at->next) bytes += at->bytes;
+  return bytes;
 }
 
 void *td_arena_copy(td_arena *arena, const void *data, size_t bytes) {
@@ -84,6 +102,7 @@ void td_arena_release(td_arena *arena) {
   while (block) {
     struct td_arena_block *next = block->next;
     free(block->memory);
+    td_budget_refund(block->bytes);
     free(block);
     block = next;
   }

@@ -13,7 +13,7 @@ typedef struct {
 
 // Zeroed memory, which like td_alloc's is for bookkeeping and never fails.
 void *td_arena_alloc(td_arena *arena, size_t bytes) __attribute__((returns_nonnull));
-// td_alloc_data, freed with the arena.
+// td_alloc_data, freed with the arena. The budget may refuse it (budget.h).
 td_status td_arena_alloc_data(td_arena *arena, size_t bytes, void **out);
 // Hands a heap allocation over to the arena, and returns it.
 void *td_arena_adopt(td_arena *arena, void *memory);
@@ -22,6 +22,8 @@ char *td_arena_strndup(td_arena *arena, const char *text, size_t length);
 char *td_arena_strdup(td_arena *arena, const char *text);
 char *td_arena_printf(td_arena *arena, const char *format, ...) TD_PRINTF(2, 3);
 void td_arena_release(td_arena *arena);
+// What it has allocated. What it adopted does not count.
+size_t td_arena_bytes(const td_arena *arena);
 
 #define TD_NEW_ARRAY(arena, type, count)                                                           \
   ((type *)td_arena_alloc(arena, sizeof(type) * (size_t)(count)))

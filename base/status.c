@@ -10,6 +10,7 @@
 struct td_error {
   td_code code;
   td_text message;
+  size_t memory_wanted;
 };
 
 td_status td_vfail(td_code code, const char *format, va_list args) {
@@ -26,6 +27,17 @@ td_status td_fail(td_code code, const char *format, ...) {
   va_end(args);
   return status;
 }
+
+td_status td_fail_for_memory(size_t bytes, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  td_status status = td_vfail(TD_EXHAUSTED, format, args);
+  va_end(args);
+  status->memory_wanted = bytes ? bytes : 1;
+  return status;
+}
+
+size_t td_status_memory_wanted(td_status status) { return status ? status->memory_wanted : 0; }
 
 static td_code code_of_errno(int number) {
   if (number == ENOENT) return TD_NOT_FOUND;
@@ -62,7 +74,10 @@ const char *td_status_message(td_status status) {
 }
 
 td_status td_status_copy(td_status status) {
-  return status ? td_fail(status->code, "%s", td_status_message(status)) : TD_OK;
+  if (!status) return TD_OK;
+  td_status copy = td_fail(status->code, "%s", td_status_message(status));
+  copy->memory_wanted = status->memory_wanted;
+  return copy;
 }
 
 void td_status_free(td_status status) {

@@ -42,6 +42,12 @@ td_status td_fail_errno(const char *format, ...) TD_PRINTF(1, 2) __attribute__((
 // Puts "context: " before a failure's message. Success passes through.
 td_status td_context(td_status status, const char *format, ...) TD_PRINTF(2, 3);
 
+// A failure for want of `bytes` of memory. It is TD_EXHAUSTED, but may not be the caller's fault.
+td_status td_fail_for_memory(size_t bytes, const char *format, ...) TD_PRINTF(2, 3)
+    __attribute__((returns_nonnull));
+// Those bytes, or 0 for any other status.
+size_t td_status_memory_wanted(td_status status);
+
 td_code td_status_code(td_status status);
 const char *td_status_message(td_status status);
 td_status td_status_copy(td_status status);

@@ -4,9 +4,8 @@
 #include "devices/drivers.h"
 
 static td_status launch_on_cpu(const td_kernel *kernel, const td_launch *launch) {
-  int result = ((td_cpu_kernel)kernel->code)(launch->args, NULL,
-                                             td_thread_pool_context(launch->pool, launch->scratch));
-  return result ? td_fail(TD_SYSTEM, "the kernel failed with code %d", result) : TD_OK;
+  return td_thread_pool_run(launch->pool, launch->turn, (td_cpu_kernel)kernel->code, launch->args,
+                            NULL, launch->scratch);
 }
 
 td_kernel td_kernel_on_cpu(void *code) { return (td_kernel){launch_on_cpu, code}; }

@@ -16,6 +16,7 @@ typedef struct {
   td_thread_pool *pool;
   void *scratch; // in the same memory: the start of the run's workspace
   const size_t *offsets;
+  td_turn *turn; // NULL if the run takes no turns
 } td_launch;
 
 typedef struct td_kernel {

@@ -7,7 +7,8 @@
 #include "base/memory.h"
 
 static void init_device(td_device *device, const td_driver *driver, void *handle) {
-  *device = (td_device){driver, handle, .lock = PTHREAD_MUTEX_INITIALIZER};
+  *device = (td_device){driver, handle, .lane = {PTHREAD_MUTEX_INITIALIZER},
+                        .lock = PTHREAD_MUTEX_INITIALIZER};
   td_workspace_pool_init(&device->workspaces, driver, handle);
 }
 

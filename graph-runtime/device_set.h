@@ -9,6 +9,7 @@ typedef struct td_device {
   const td_driver *driver; // NULL for the CPU
   void *handle;
   td_workspace_pool workspaces;
+  td_lane lane;
 
   pthread_mutex_t lock; // for the weights
   void *weights;        // a search tree

@@ -17,15 +17,20 @@ static void describe_step(const td_run *run, const td_step *step, cJSON *record)
     driver->report(run->workspaces[step->part]->queue, record);
 }
 
+// A clock that stands still while others have their turns.
+static int64_t own_ns(const td_run *run) {
+  return td_now_ns() - (run->turn ? run->turn->waited_ns : 0);
+}
+
 // Appends a record of each step to `kernels`, unless that is NULL.
 static td_status time_steps(td_run *run, double *ns, cJSON *kernels) {
   TD_TRY(td_run_begin(run));
   while (td_run_has_steps(run)) {
     size_t index = run->position;
-    int64_t start = td_now_ns();
+    int64_t start = own_ns(run);
     TD_TRY(td_run_step(run));
     TD_TRY(td_run_wait(run));
-    ns[index] = (double)(td_now_ns() - start);
+    ns[index] = (double)(own_ns(run) - start);
     if (kernels)
       describe_step(run, &run->program->steps.items[index], td_json_append_object(kernels));
   }
@@ -59,6 +64,7 @@ td_status td_profile(td_run *run, cJSON **out) {
        !status && runs < MAX_RUNS && (runs < MIN_RUNS || td_seconds_since(start) < enough_seconds);
        runs++)
     status = run_timed(run, ns + runs * count, runs == MIN_RUNS - 1 ? kernels : NULL);
+  if (!status) status = td_turn_take(run->turn, &run->program->parts[TD_HOST].device->lane);
   if (status) {
     cJSON_Delete(kernels);
   } else {

@@ -24,7 +24,6 @@ td_status td_run_begin(td_run *self) {
   const td_program *program = self->program;
   self->position = 0;
   TD_TRY(td_run_allocate_outputs(self));
-  TD_TRY(td_thread_pool_reserve(self->pool, program->thread_scratch_bytes));
   for (size_t i = 0; i < program->part_count; i++) {
     const td_program_part *part = &program->parts[i];
     const td_driver *driver = part->device->driver;
@@ -86,8 +85,8 @@ static td_launch prepare_launch(const td_run *self, const td_step *step, size_t 
     offsets[i] = memory == TD_HOST ? 0 : td_entry_offset(&program->storages, entry);
   }
   return (td_launch){
-      args,   step->tensors, step->entries.count, self->pool, self->workspaces[memory]->memory,
-      offsets};
+      args,    step->tensors, step->entries.count, self->pool, self->workspaces[memory]->memory,
+      offsets, self->turn};
 }
 
 static td_status wait_for(const td_run *self, size_t part) {
@@ -96,6 +95,7 @@ static td_status wait_for(const td_run *self, size_t part) {
 }
 
 static td_status launch_on_cpu(const td_run *self, const td_step *step) {
+  TD_TRY(td_thread_pool_reserve(self->pool, self->program->thread_scratch_bytes));
   td_launch launch = prepare_launch(self, step, TD_HOST);
   return step->kernel.launch(&step->kernel, &launch);
 }
@@ -115,6 +115,7 @@ td_status td_run_step(td_run *self) {
       [TD_STEP_DEVICE_KERNEL] = launch_on_device,
       [TD_STEP_COPY] = copy};
   const td_step *step = &self->program->steps.items[self->position++];
+  TD_TRY(td_turn_take(self->turn, &self->program->parts[step->part].device->lane));
   return td_context(actions[step->kind](self, step), "node \"%s\"", step->node->name);
 }
 

@@ -14,6 +14,9 @@ typedef struct {
   // NULL, or one for each of the program's: with room for its largest shape, or without data. Each
   // is given its true shape. A run that is made again keeps them.
   td_tensor *outputs;
+  // With one, each step waits for its device's lane and fails once the turn is cancelled. The
+  // caller leaves the last lane. Without one, the run must have the pool to itself.
+  td_turn *turn;
 
   size_t position; // the step that comes next
   td_workspace *workspaces[TD_MAX_PARTS];

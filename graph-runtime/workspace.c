@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/memory.h"
 
 void td_workspace_pool_init(td_workspace_pool *self, const td_driver *driver, void *device) {
-  *self = (td_workspace_pool){driver, device, .reserving = PTHREAD_MUTEX_INITIALIZER,
-                              .lending = PTHREAD_MUTEX_INITIALIZER};
+  *self = (td_workspace_pool){driver, device, PTHREAD_MUTEX_INITIALIZER};
 }
 
 // Frees it, and those that follow it.
@@ -18,6 +18,7 @@ static void destroy(const td_workspace_pool *self, td_workspace *workspace) {
     if (driver && driver->close_queue && workspace->queue) driver->close_queue(workspace->queue);
     if (!driver) free(workspace->memory);
     else if (workspace->memory) driver->free(self->device, workspace->memory);
+    if (!driver) td_budget_refund(workspace->bytes);
     free(workspace);
   }
 }
@@ -33,6 +34,7 @@ static td_status equip(const td_workspace_pool *self, td_workspace *workspace) {
 }
 
 static td_status create(const td_workspace_pool *self, size_t bytes, td_workspace **out) {
+  if (!self->driver) TD_TRY(td_budget_charge(bytes, bytes));
   td_workspace *workspace = td_alloc(sizeof *workspace);
   workspace->bytes = bytes;
   td_status status = equip(self, workspace);
@@ -48,50 +50,81 @@ static size_t largest_reservation(const td_workspace_pool *self) {
   return bytes;
 }
 
-// Replaces all workspaces by one that suits the reservations, or by none if there are none. If that
-// fails, the old ones stay.
-static td_status renew(td_workspace_pool *self) {
-  size_t bytes = largest_reservation(self);
-  td_workspace *fresh = NULL;
-  if (self->reservations) TD_TRY(create(self, bytes, &fresh));
-  // The programs that stay were warmed up in the old one. Their next run must not pay for paging.
-  if (fresh && !self->driver && bytes < self->reserved_bytes) memset(fresh->memory, 0, bytes);
-  self->reserved_bytes = bytes;
-
-  pthread_mutex_lock(&self->lending);
-  td_workspace *old = self->idle;
-  self->idle = fresh;
+// Under the lock. Returns the idle workspaces; those that are lent go when they come back.
+static td_workspace *retire_all(td_workspace_pool *self, size_t reserved_bytes) {
+  td_workspace *idle = self->idle;
+  self->idle = NULL;
   self->generation++;
-  if (fresh) fresh->generation = self->generation;
-  pthread_mutex_unlock(&self->lending);
-  destroy(self, old);
-  return TD_OK;
+  self->reserved_bytes = reserved_bytes;
+  return idle;
 }
 
 td_status td_reserve_workspace(td_workspace_pool *self, td_reservation *reservation) {
-  pthread_mutex_lock(&self->reserving);
+  pthread_mutex_lock(&self->lock);
   bool is_covered = self->reservations && reservation->bytes <= self->reserved_bytes;
   reservation->next = self->reservations;
   self->reservations = reservation;
-  td_status status = is_covered ? TD_OK : renew(self);
-  if (status) self->reservations = reservation->next;
-  pthread_mutex_unlock(&self->reserving);
-  return status;
+  pthread_mutex_unlock(&self->lock);
+  if (is_covered) return TD_OK;
+
+  td_workspace *fresh = NULL, *old = NULL;
+  td_status status = create(self, reservation->bytes, &fresh);
+  if (status) {
+    td_cancel_reservation(self, reservation);
+    return status;
+  }
+  pthread_mutex_lock(&self->lock);
+  // Otherwise a larger one has come meanwhile, and this one is of no generation.
+  if (fresh->bytes >= self->reserved_bytes) {
+    old = retire_all(self, fresh->bytes);
+    fresh->generation = self->generation;
+  }
+  pthread_mutex_unlock(&self->lock);
+  destroy(self, old);
+  td_return_workspace(self, fresh);
+  return TD_OK;
+}
+
+// If this fails, the next run tries again.
+static void provide_smaller(td_workspace_pool *self, size_t bytes, uint64_t generation) {
+  td_workspace *fresh = NULL;
+  td_status_free(create(self, bytes, &fresh));
+  if (!fresh) return;
+  // The programs that stay were warmed up in the old one. Their next run must not pay for paging.
+  if (!self->driver) memset(fresh->memory, 0, bytes);
+  fresh->generation = generation;
+  td_return_workspace(self, fresh);
 }
 
 void td_cancel_reservation(td_workspace_pool *self, td_reservation *reservation) {
-  pthread_mutex_lock(&self->reserving);
+  pthread_mutex_lock(&self->lock);
   td_reservation **link = &self->reservations;
   while (*link && *link != reservation) link = &(*link)->next;
   if (*link) *link = reservation->next;
+  size_t bytes = largest_reservation(self);
+  bool is_needed = self->reservations;
   // A new workspace costs every program what its driver has bound to the old one's addresses.
-  if (!self->reservations || largest_reservation(self) < self->reserved_bytes / 2)
-    td_status_free(renew(self)); // the larger workspace serves as well
-  pthread_mutex_unlock(&self->reserving);
+  td_workspace *old =
+      !is_needed || bytes < self->reserved_bytes / 2 ? retire_all(self, bytes) : NULL;
+  uint64_t generation = self->generation;
+  pthread_mutex_unlock(&self->lock);
+  if (!old) return;
+  destroy(self, old);
+  if (is_needed) provide_smaller(self, bytes, generation);
+}
+
+bool td_drop_idle_workspaces(td_workspace_pool *self) {
+  pthread_mutex_lock(&self->lock);
+  td_workspace *idle = self->idle;
+  self->idle = NULL;
+  pthread_mutex_unlock(&self->lock);
+  bool were_any = idle;
+  destroy(self, idle);
+  return were_any;
 }
 
 td_status td_borrow_workspace(td_workspace_pool *self, size_t bytes, td_workspace **out) {
-  pthread_mutex_lock(&self->lending);
+  pthread_mutex_lock(&self->lock);
   td_workspace **best = &self->idle;
   for (td_workspace **link = best; *link; link = &(*link)->next)
     if ((*link)->bytes >= bytes && ((*best)->bytes < bytes || (*link)->bytes < (*best)->bytes))
@@ -99,7 +132,7 @@ td_status td_borrow_workspace(td_workspace_pool *self, size_t bytes, td_workspac
   td_workspace *taken = *best;
   if (taken) *best = taken->next;
   uint64_t generation = self->generation;
-  pthread_mutex_unlock(&self->lending);
+  pthread_mutex_unlock(&self->lock);
 
   if (taken) taken->next = NULL;
   if (!taken || taken->bytes < bytes) {
@@ -113,12 +146,12 @@ td_status td_borrow_workspace(td_workspace_pool *self, size_t bytes, td_workspac
 }
 
 void td_return_workspace(td_workspace_pool *self, td_workspace *workspace) {
-  pthread_mutex_lock(&self->lending);
+  pthread_mutex_lock(&self->lock);
   bool is_current = workspace->generation == self->generation;
   if (is_current) {
     workspace->next = self->idle;
     self->idle = workspace;
   }
-  pthread_mutex_unlock(&self->lending);
+  pthread_mutex_unlock(&self->lock);
   if (!is_current) destroy(self, workspace);
 }

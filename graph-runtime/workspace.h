@@ -1,6 +1,7 @@
 // The memory that runs work in on one device. Programs own none: a run borrows a workspace and
 // gives it back, so memory follows the runs in flight and not the programs that are loaded. A
-// workspace stays where it is, and a driver may keep what it has bound to its addresses.
+// workspace stays where it is, and a driver may keep what it has bound to its addresses. Those of
+// the host are charged to the budget (base/budget.h), which may refuse them.
 #pragma once
 
 #include <pthread.h>
@@ -26,11 +27,9 @@ typedef struct {
   const td_driver *driver; // NULL for the host
   void *device;
 
-  pthread_mutex_t reserving; // for these two
+  pthread_mutex_t lock; // never held while memory is allocated or freed
   td_reservation *reservations;
   size_t reserved_bytes; // of the workspace that is kept for them
-
-  pthread_mutex_t lending; // for the rest; never held while memory is allocated or freed
   td_workspace *idle;
   uint64_t generation; // a workspace of an earlier one is freed when it comes back
 } td_workspace_pool;
@@ -42,6 +41,9 @@ void td_workspace_pool_init(td_workspace_pool *pool, const td_driver *driver, vo
 td_status td_reserve_workspace(td_workspace_pool *pool, td_reservation *reservation);
 // The workspace shrinks once less than half of it is needed. One that was never made is allowed.
 void td_cancel_reservation(td_workspace_pool *pool, td_reservation *reservation);
+
+// Frees the idle ones, the reserved one too, and returns whether there were any.
+bool td_drop_idle_workspaces(td_workspace_pool *pool);
 
 // The smallest idle one that is large enough, or else a new one. It holds what its last run left.
 td_status td_borrow_workspace(td_workspace_pool *pool, size_t bytes, td_workspace **out);

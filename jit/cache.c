@@ -35,17 +35,27 @@ static char *entry_path(td_arena *arena, const td_cache *cache, td_cache_shelf s
   return td_arena_printf(arena, "%s/%s/%s", cache->folder, shelf_names[shelf], key.hex);
 }
 
-bool td_cache_get(const td_cache *cache, td_arena *arena, td_cache_shelf shelf, td_digest key,
-                  td_bytes *out) {
-  if (!cache->folder) return false;
+td_status td_cache_look_up(const td_cache *cache, td_arena *arena, td_cache_shelf shelf,
+                           td_digest key, bool *is_found, td_bytes *out) {
+  *is_found = false;
+  if (!cache->folder) return TD_OK;
   const char *path = entry_path(arena, cache, shelf, key);
   utimensat(AT_FDCWD, path, NULL, 0); // an entry's age is the time since its last use
   td_status status = td_read_file(arena, path, out);
+  if (td_status_memory_wanted(status)) return status;
   bool readable = !status;
   td_status_free(status);
-  if (!readable || out->size < sizeof(td_digest)) return false;
+  if (!readable || out->size < sizeof(td_digest)) return TD_OK;
   out->size -= sizeof(td_digest);
-  return memcmp(seal_of(key, *out).hex, out->data + out->size, sizeof(td_digest)) == 0;
+  *is_found = memcmp(seal_of(key, *out).hex, out->data + out->size, sizeof(td_digest)) == 0;
+  return TD_OK;
+}
+
+bool td_cache_get(const td_cache *cache, td_arena *arena, td_cache_shelf shelf, td_digest key,
+                  td_bytes *out) {
+  bool is_found;
+  td_status_free(td_cache_look_up(cache, arena, shelf, key, &is_found, out));
+  return is_found;
 }
 
 static td_status write_entry(int fd, const void *context) {

@@ -20,6 +20,9 @@ typedef struct {
 // A hit is aligned to TD_ALIGNMENT.
 bool td_cache_get(const td_cache *cache, td_arena *arena, td_cache_shelf shelf, td_digest key,
                   td_bytes *out);
+// The same, for an entry that may be large: a lack of memory is a failure, and not a miss.
+td_status td_cache_look_up(const td_cache *cache, td_arena *arena, td_cache_shelf shelf,
+                           td_digest key, bool *is_found, td_bytes *out);
 td_status td_cache_put(const td_cache *cache, td_cache_shelf shelf, td_digest key,
                        td_bytes contents);
 // Removes the entries that were used longest ago until the rest fit, and whatever a writer that was

@@ -154,6 +154,13 @@ static const char *value_argument(td_arena *arena, const td_tensor *input) {
   return td_arena_adopt(arena, text.data);
 }
 
+td_status td_check_deciding_input(const td_tensor *input) {
+  if (td_shape_elements(&input->shape) <= MAX_DECIDING_ELEMENTS) return TD_OK;
+  return td_fail(TD_EXHAUSTED,
+                 "the values of input \"%s\" decide shapes, so it can have at most %d", input->name,
+                 MAX_DECIDING_ELEMENTS);
+}
+
 static td_status list_options(td_arena *arena, const td_jit_model *model, const td_tensor *inputs,
                               td_words *options) {
   add_option(arena, options, "-o", TD_JOB_FILE);
@@ -167,10 +174,7 @@ static td_status list_options(td_arena *arena, const td_jit_model *model, const 
       return td_fail(TD_INVALID,
                      "the values of input \"%s\" decide shapes, so it is compiled on first use",
                      inputs[i].name);
-    if (td_shape_elements(&inputs[i].shape) > MAX_DECIDING_ELEMENTS)
-      return td_fail(TD_EXHAUSTED,
-                     "the values of input \"%s\" decide shapes, so it can have at most %d",
-                     inputs[i].name, MAX_DECIDING_ELEMENTS);
+    TD_TRY(td_check_deciding_input(&inputs[i]));
     add_option(arena, options, "--value", value_argument(arena, &inputs[i]));
   }
   return TD_OK;
@@ -214,7 +218,7 @@ static td_status compile(td_jit *jit, td_arena *arena, const td_jit_model *model
 }
 
 static td_status specialise(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
-                            td_program **out) {
+                            bool may_compile, td_program **out) {
   td_arena arena = {0};
   td_words options = {0};
   td_program *program = NULL;
@@ -225,24 +229,32 @@ static td_status specialise(td_jit *jit, const td_jit_model *model, const td_ten
   if (!status)
     status = key_of(jit, digest_of_ingredients(jit, &arena, model), &options, &wanted.key);
   if (!status) status = td_recall_specialisation(&wanted, &program);
-  if (!status && !program) status = compile(jit, &arena, model, options, &wanted, &program);
+  if (!status && !program && may_compile)
+    status = compile(jit, &arena, model, options, &wanted, &program);
   td_weights_release(&wanted.hold);
   td_arena_release(&arena);
   if (!status) *out = program;
   return status;
 }
 
+td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
+                        td_program **out) {
+  if (td_is_precompiled(&model->description)) return td_jit_load(jit, model, inputs, out);
+  return specialise(jit, model, inputs, false, out);
+}
+
 td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
                       td_program **out) {
   if (td_is_precompiled(&model->description))
     return td_load_precompiled(&model->source, &model->description, &jit->devices, out);
-  td_status failure = specialise(jit, model, inputs, out);
-  if (!failure || !model->fallback_target || td_status_code(failure) == TD_UNAVAILABLE)
+  td_status failure = specialise(jit, model, inputs, true, out);
+  if (!failure || !model->fallback_target || td_status_code(failure) == TD_UNAVAILABLE ||
+      td_status_memory_wanted(failure))
     return failure;
   // If the CPU fails too, the fault is the model's.
   td_jit_model on_cpu = *model;
   on_cpu.target = model->fallback_target;
-  td_status status = specialise(jit, &on_cpu, inputs, out);
+  td_status status = specialise(jit, &on_cpu, inputs, true, out);
   if (!status) {
     (*out)->device_error = td_arena_strdup(&(*out)->arena, td_status_message(failure));
     td_log(TD_LOG_WARNING, "%s falls back to the CPU: %s", model->source.model,

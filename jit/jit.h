@@ -38,3 +38,8 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
 // program shares weights and devices through `jit`, and so must be freed before it.
 td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
                       td_program **out);
+// The same if it takes no compiler. Otherwise `out` is NULL.
+td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
+                        td_program **out);
+// Fails if an input whose values decide shapes has too many of them.
+td_status td_check_deciding_input(const td_tensor *input);

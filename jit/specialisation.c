@@ -1,43 +1,53 @@
 #include "jit/specialisation.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 
-static void fetch_from_cache(td_specialisation *self, const td_section *wanted) {
+static td_status fetch_from_cache(td_specialisation *self, const td_section *wanted) {
   td_arena arena = {0};
-  td_section *weight = TD_NEW(&arena, td_section);
-  *weight = (td_section){TD_SECTION_WEIGHT, td_arena_strdup(&arena, wanted->name)};
-  if (td_cache_get(self->cache, &arena, TD_CACHE_WEIGHTS, td_digest_of_string(weight->name),
-                   &weight->bytes))
-    td_weights_add(&self->hold, &arena, weight, 1);
+  // Not from the arena's own blocks, which are as large as the smallest weights.
+  td_section *weight = td_arena_adopt(&arena, td_alloc(sizeof *weight));
+  *weight = (td_section){TD_SECTION_WEIGHT, td_arena_adopt(&arena, td_strdup(wanted->name))};
+  bool is_found;
+  td_status status = td_cache_look_up(self->cache, &arena, TD_CACHE_WEIGHTS,
+                                      td_digest_of_string(weight->name), &is_found, &weight->bytes);
+  if (is_found) td_weights_add(&self->hold, &arena, weight, 1);
   td_arena_release(&arena);
+  return status;
 }
 
-static bool gather_weights(td_specialisation *self, td_bundle *bundle, td_weight_hold *hold) {
+static td_status gather_weights(td_specialisation *self, td_bundle *bundle, td_weight_hold *hold,
+                                bool *has_all) {
+  *has_all = false;
   for (size_t i = 0; i < bundle->sections.count; i++) {
     td_section *section = &bundle->sections.items[i];
     if (!section->is_elsewhere || td_weights_find(hold, section)) continue;
-    fetch_from_cache(self, section);
-    if (!td_weights_find(hold, section)) return false;
+    TD_TRY(fetch_from_cache(self, section));
+    if (!td_weights_find(hold, section)) return TD_OK;
   }
-  return true;
+  *has_all = true;
+  return TD_OK;
 }
 
 static td_status load_thin(td_specialisation *self, td_arena *arena, td_bytes file,
                            td_program **out) {
   td_bundle bundle;
   td_weight_hold hold = {self->hold.store, self->hold.model};
+  bool has_all;
   TD_TRY(td_bundle_parse(arena, file, &bundle));
-  if (gather_weights(self, &bundle, &hold))
-    return td_program_link(arena, &bundle, hold, &self->options, out);
+  td_status status = gather_weights(self, &bundle, &hold, &has_all);
+  if (has_all) return td_program_link(arena, &bundle, hold, &self->options, out);
   td_weights_release(&hold);
-  return TD_OK;
+  return status;
 }
 
 td_status td_recall_specialisation(td_specialisation *self, td_program **out) {
   td_arena arena = {0};
   td_bytes file;
-  bool found = td_cache_get(self->cache, &arena, TD_CACHE_BUNDLES, self->key, &file);
-  td_status status = found ? load_thin(self, &arena, file, out) : TD_OK;
+  bool is_found;
+  td_status status =
+      td_cache_look_up(self->cache, &arena, TD_CACHE_BUNDLES, self->key, &is_found, &file);
+  if (is_found) status = load_thin(self, &arena, file, out);
   td_arena_release(&arena);
   return status;
 }

@@ -11,7 +11,7 @@ struct td_weight_block {
   td_arena arena;
   td_digest model;
   const td_section *weights;
-  size_t count, holds;
+  size_t count, holds, bytes;
 };
 
 static void retain(td_weight_hold *hold, td_weight_block *block) {
@@ -24,8 +24,10 @@ static void retain(td_weight_hold *hold, td_weight_block *block) {
 
 void td_weights_add(td_weight_hold *hold, td_arena *arena, const td_section *weights,
                     size_t count) {
-  td_weight_block *block = TD_NEW(arena, td_weight_block), **link = &hold->store->blocks;
-  *block = (td_weight_block){NULL, *arena, hold->model, weights, count};
+  td_weight_block *block = td_arena_adopt(arena, td_alloc(sizeof *block)),
+                  **link = &hold->store->blocks;
+  *block =
+      (td_weight_block){NULL, *arena, hold->model, weights, count, .bytes = td_arena_bytes(arena)};
   *arena = (td_arena){0};
   pthread_mutex_lock(&hold->store->lock);
   while (*link) link = &(*link)->next;
@@ -64,6 +66,15 @@ td_words td_weights_hold_all(td_weight_hold *hold, td_arena *arena) {
   }
   pthread_mutex_unlock(&hold->store->lock);
   return names;
+}
+
+size_t td_weights_bytes(td_weight_store *store, td_digest model) {
+  size_t bytes = 0;
+  pthread_mutex_lock(&store->lock);
+  for (const td_weight_block *block = store->blocks; block; block = block->next)
+    if (td_digest_equal(block->model, model)) bytes += block->bytes;
+  pthread_mutex_unlock(&store->lock);
+  return bytes;
 }
 
 static bool let_go(td_weight_store *store, td_weight_block *block) {

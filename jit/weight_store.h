@@ -34,3 +34,5 @@ bool td_weights_find(td_weight_hold *hold, td_section *weight);
 // Holds all that the store has of the model, and lists their names.
 td_words td_weights_hold_all(td_weight_hold *hold, td_arena *arena);
 void td_weights_release(td_weight_hold *hold);
+// The memory that the store has of a model.
+size_t td_weights_bytes(td_weight_store *store, td_digest model);

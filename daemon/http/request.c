@@ -46,6 +46,7 @@ td_status td_body_too_large(int64_t limit) {
 }
 
 int td_http_status_of(td_status error) {
+  if (td_status_memory_wanted(error)) return 503;
   switch (td_status_code(error)) {
   case TD_NOT_FOUND: return 404;
   case TD_UNAVAILABLE: return 503;

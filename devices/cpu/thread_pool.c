@@ -1,12 +1,16 @@
 // A loop is dealt out as one contiguous share per thread. A thread eats its own share from the
 // front and then the others' from the back. The loop ends when its iterations are done, not when
 // every thread has reported, so a worker that is asleep or descheduled delays nobody.
+//
+// To give way, the driving thread takes back what is left of the shares, and deals it out again
+// when its turn has come. Between pieces the pool holds nothing of a run's.
 #include "devices/cpu/thread_pool.h"
 
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -21,6 +25,8 @@
 #include "devices/cpu/detect.h"
 
 enum { SPIN_NS = 500000, SPINS_PER_YIELD = 256, CACHE_LINE = 64 };
+// Pieces grow while they take less than this, so that a run soon sees when it has to give way.
+enum { QUICK_PIECE_NS = 50000, PIECE_GROWTH = 4 };
 
 typedef struct {
   alignas(CACHE_LINE) _Atomic uint64_t share; // begin in the low half, end in the high
@@ -29,12 +35,24 @@ typedef struct {
   pthread_t thread;
 } worker;
 
-struct td_thread_pool {
-  td_kernel_context context; // first, so that it leads back to the pool
-  // Read only while holding unfinished iterations, which keeps the loop from being replaced.
+typedef struct {
   td_task task;
   void *closure;
   int64_t count, grain;
+} parallel_loop;
+
+// One call of a kernel.
+typedef struct {
+  td_kernel_context context; // first, so that it leads back here
+  td_thread_pool *pool;
+  td_turn *turn;
+  jmp_buf *cancelled;
+} kernel_call;
+
+struct td_thread_pool {
+  kernel_call lone_call; // for a caller that takes no turns
+  // Read only while holding unfinished iterations, which keeps it from being replaced.
+  parallel_loop loop;
 
   size_t scratch_bytes;
   int size, started;
@@ -55,29 +73,35 @@ static void spin(unsigned *spins) {
   if (++*spins % SPINS_PER_YIELD == 0) sched_yield();
 }
 
-static bool run_piece(worker *self, worker *owner) {
-  uint64_t share = owner->share, begin, end, rest;
-  do {
-    begin = (uint32_t)share;
-    end = share >> 32;
-    if (begin == end) return false;
-    uint64_t piece = (end - begin + 3) / 4;
-    rest = self == owner ? share + piece : share - (piece << 32);
-    if (self == owner) end = begin + piece;
-    else begin = end - piece;
-  } while (!atomic_compare_exchange_weak(&owner->share, &share, rest));
+static int64_t units_in(uint64_t share) { return (int64_t)((share >> 32) - (uint32_t)share); }
 
-  td_thread_pool *pool = self->pool;
-  pool->task(pool->closure, (int64_t)begin * pool->grain,
-             td_min64((int64_t)end * pool->grain, pool->count), self->scratch);
-  pool->unfinished -= (int64_t)(end - begin);
+// Takes a quarter of what is left, but at most `*longest` units.
+static bool run_piece(worker *self, worker *owner, uint64_t *longest) {
+  uint64_t share = owner->share, quarter, piece;
+  do {
+    if (!(quarter = (uint64_t)(units_in(share) + 3) / 4)) return false;
+    piece = quarter < *longest ? quarter : *longest;
+  } while (!atomic_compare_exchange_weak(&owner->share, &share,
+                                         self == owner ? share + piece : share - (piece << 32)));
+
+  const parallel_loop *loop = &self->pool->loop;
+  int64_t begin = (int64_t)(self == owner ? (uint32_t)share : (share >> 32) - piece),
+          end = begin + (int64_t)piece, start_ns = piece < quarter ? td_now_ns() : 0;
+  loop->task(loop->closure, begin * loop->grain, td_min64(end * loop->grain, loop->count),
+             self->scratch);
+  self->pool->unfinished -= (int64_t)piece;
+  if (start_ns && td_now_ns() - start_ns < QUICK_PIECE_NS) *longest *= PIECE_GROWTH;
   return true;
 }
 
-static void work(worker *self) {
+// Returns false if it stopped because the turn is over.
+static bool work(worker *self, const td_turn *turn) {
   td_thread_pool *pool = self->pool;
+  uint64_t longest = 1;
   for (int i = 0; i < pool->size; i++)
-    while (run_piece(self, &pool->workers[(self - pool->workers + i) % pool->size])) continue;
+    while (run_piece(self, &pool->workers[(self - pool->workers + i) % pool->size], &longest))
+      if (turn && td_turn_is_over(turn)) return false;
+  return true;
 }
 
 static void await_generation(td_thread_pool *pool, unsigned seen) {
@@ -111,29 +135,50 @@ static void *worker_main(void *argument) {
   for (;;) {
     unsigned seen = self->pool->generation;
     if (self->pool->stopping) return NULL;
-    work(self);
+    work(self, NULL);
     await_generation(self->pool, seen);
   }
 }
 
+// Returns whether the loop is done. If the turn ended first, `shares` has what is left.
+static bool run_shares(const kernel_call *call, const parallel_loop *loop, uint64_t *shares) {
+  td_thread_pool *pool = call->pool;
+  int64_t dealt = 0, left = 0;
+  for (int i = 0; i < pool->size; i++) dealt += units_in(shares[i]);
+  pool->loop = *loop;
+  pool->unfinished = dealt;
+  for (int i = 0; i < pool->size; i++) pool->workers[i].share = shares[i];
+  start_generation(pool);
+  if (!work(&pool->workers[0], call->turn)) {
+    for (int i = 0; i < pool->size; i++)
+      left += units_in(shares[i] = atomic_exchange(&pool->workers[i].share, 0));
+    pool->unfinished -= left;
+  }
+  for (unsigned spins = 0; pool->unfinished;) spin(&spins);
+  return !left;
+}
+
+static void give_way(const kernel_call *call) {
+  td_status cancellation = td_turn_go_on(call->turn);
+  if (!cancellation) return;
+  td_status_free(cancellation);
+  _longjmp(*call->cancelled, 1);
+}
+
 static void parallel_for(const td_kernel_context *context, td_task task, void *closure,
                          int64_t count) {
-  td_thread_pool *pool = (td_thread_pool *)context;
-  if (count <= 1 || pool->size == 1) {
+  const kernel_call *call = (const kernel_call *)context;
+  td_thread_pool *pool = call->pool;
+  if (call->turn && td_turn_is_over(call->turn)) give_way(call);
+  if (count <= 1 || (pool->size == 1 && !call->turn)) {
     if (count > 0) task(closure, 0, count, pool->workers[0].scratch);
     return;
   }
-  pool->task = task;
-  pool->closure = closure;
-  pool->count = count;
-  pool->grain = td_ceil_div(count, INT32_MAX);
-  uint64_t units = (uint64_t)td_ceil_div(count, pool->grain), size = (uint64_t)pool->size;
-  pool->unfinished = (int64_t)units;
-  for (uint64_t i = 0; i < size; i++)
-    pool->workers[i].share = units * i / size | units * (i + 1) / size << 32;
-  start_generation(pool);
-  work(&pool->workers[0]);
-  for (unsigned spins = 0; pool->unfinished;) spin(&spins);
+  parallel_loop loop = {task, closure, count, td_ceil_div(count, INT32_MAX)};
+  uint64_t units = (uint64_t)td_ceil_div(count, loop.grain), size = (uint64_t)pool->size;
+  uint64_t shares[size];
+  for (uint64_t i = 0; i < size; i++) shares[i] = units * i / size | units * (i + 1) / size << 32;
+  while (!run_shares(call, &loop, shares)) give_way(call);
 }
 
 td_status td_thread_pool_create(int threads, td_thread_pool **out) {
@@ -143,7 +188,7 @@ td_status td_thread_pool_create(int threads, td_thread_pool **out) {
   void *memory;
   TD_TRY(td_alloc_data(bytes, &memory));
   td_thread_pool *pool = memset(memory, 0, bytes);
-  pool->context.parallel_for = parallel_for;
+  pool->lone_call = (kernel_call){{parallel_for}, pool};
   pool->size = threads;
   pool->resting = true;
   for (int i = 0; i < threads; i++) pool->workers[i].pool = pool;
@@ -182,8 +227,19 @@ td_status td_thread_pool_reserve(td_thread_pool *pool, size_t thread_scratch_byt
 }
 
 const td_kernel_context *td_thread_pool_context(td_thread_pool *pool, void *scratch) {
-  pool->context.scratch = scratch;
-  return &pool->context;
+  pool->lone_call.context.scratch = scratch;
+  return &pool->lone_call.context;
+}
+
+// A cancelled kernel is left by a jump, since its later stages could not trust what an unfinished
+// loop has written. Generated code holds nothing that would have to be freed.
+td_status td_thread_pool_run(td_thread_pool *pool, td_turn *turn, td_cpu_kernel kernel, void **args,
+                             const int64_t *sizes, void *scratch) {
+  jmp_buf cancelled;
+  if (_setjmp(cancelled)) return td_status_copy(turn->cancellation);
+  kernel_call call = {{parallel_for, scratch}, pool, turn, &cancelled};
+  int result = kernel(args, sizes, &call.context);
+  return result ? td_fail(TD_SYSTEM, "the kernel failed with code %d", result) : TD_OK;
 }
 
 void td_thread_pool_rest(td_thread_pool *pool) { pool->resting = true; }

@@ -9,5 +9,5 @@ set_source_files_properties(support/bundles.c PROPERTIES
 
 # What threads share, on its own: a build with ThreadSanitizer then needs no compiler or daemon.
 add_executable(thread-tests EXCLUDE_FROM_ALL support/main.c support/toy_device.c
-               graph-runtime/run_test.c devices/thread_pool_test.c)
+               graph-runtime/run_test.c devices/lane_test.c devices/thread_pool_test.c)
 target_link_libraries(thread-tests PRIVATE td_graph_runtime PkgConfig::check)
