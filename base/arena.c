@@ -94,16 +94,26 @@ void *td_arena_grow(td_arena *arena, void *items, size_t count, size_t *capacity
   return count ? memcpy(larger, items, count * item_bytes) : larger;
 }
 
-void td_arena_release(td_arena *arena) {
-  if (!arena) return;
-  // Read first: the arena itself may live in one of its blocks.
-  struct td_arena_block *block = arena->blocks;
-  *arena = (td_arena){0};
-  while (block) {
+static void free_blocks(struct td_arena_block *block, const struct td_arena_block *end) {
+  while (block != end) {
     struct td_arena_block *next = block->next;
     free(block->memory);
     td_budget_refund(block->bytes);
     free(block);
     block = next;
   }
+}
+
+void td_arena_release(td_arena *arena) {
+  if (!arena) return;
+  // Read first: the arena itself may live in one of its blocks.
+  struct td_arena_block *blocks = arena->blocks;
+  *arena = (td_arena){0};
+  free_blocks(blocks, NULL);
+}
+
+// What was left of the block of that time may have been used since, and so is not zeroed.
+void td_arena_rewind(td_arena *arena, const td_arena *earlier) {
+  free_blocks(arena->blocks, earlier->blocks);
+  *arena = (td_arena){earlier->blocks};
 }

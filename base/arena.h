@@ -22,6 +22,8 @@ char *td_arena_strndup(td_arena *arena, const char *text, size_t length);
 char *td_arena_strdup(td_arena *arena, const char *text);
 char *td_arena_printf(td_arena *arena, const char *format, ...) TD_PRINTF(2, 3);
 void td_arena_release(td_arena *arena);
+// Frees what it was given since `earlier`, a copy of it, was made.
+void td_arena_rewind(td_arena *arena, const td_arena *earlier);
 // What it has allocated. What it adopted does not count.
 size_t td_arena_bytes(const td_arena *arena);
 

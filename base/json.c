@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -62,8 +63,11 @@ static td_status refuse_nul_escapes(td_bytes text) {
 static td_status parse(td_arena *arena, td_bytes text, cJSON **out) {
   if (text.size == 0) return td_fail(TD_MALFORMED, "malformed JSON: the text is empty");
   const char *start = (const char *)text.data, *end = start;
+  errno = 0;
   cJSON *json = cJSON_ParseWithLengthOpts(start, text.size, &end, false);
   size_t offset = (size_t)(end - start);
+  if (!json && errno == ENOMEM)
+    return td_fail_for_memory(text.size, "out of memory for JSON of %zu bytes", text.size);
   if (!json) return syntax_error(text, offset, guess_problem(text, offset));
   while (offset < text.size && start[offset] && strchr(" \t\r\n", start[offset])) offset++;
 

@@ -52,6 +52,7 @@ static const td_setting cache_settings[] = {
 };
 
 static const td_setting limit_settings[] = {
+    {"max_memory", td_read_size, offsetof(td_config, limits.memory_bytes)},
     {"max_request", td_read_size, offsetof(td_config, limits.request_bytes)},
     {"max_buffered", td_read_size, offsetof(td_config, limits.buffered_bytes)},
     {"max_tensor", td_read_size, offsetof(td_config, limits.tensor_bytes)},

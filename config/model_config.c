@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { DEFAULT_PRIORITY = 100, MAX_NAME_BYTES = 200 };
+enum { DEFAULT_PRIORITY = 100, DEFAULT_BATCH_SIZE = 8, MAX_NAME_BYTES = 200 };
 static const double default_tolerance = 0.001;
 
 static td_status read_shape(const td_yaml *list, td_shape *out) {
@@ -87,6 +87,26 @@ static td_status read_idle_unload(const td_schema_context *context, const td_yam
   return td_yaml_is_off(value) ? TD_OK : td_read_duration(context, value, seconds);
 }
 
+// Unlike a timeout, it may be zero.
+static td_status read_wait(const td_schema_context *context, const td_yaml *value, void *seconds) {
+  if (value->text && td_streq(value->text, "0")) return TD_OK;
+  td_status status = td_read_duration(context, value, seconds);
+  if (!value->text || *value->text != '0' || *(double *)seconds != 0) return status;
+  td_status_free(status);
+  return TD_OK;
+}
+
+static td_status read_batch(const td_schema_context *context, const td_yaml *value, void *field) {
+  static const td_setting settings[] = {
+      {"max_size", td_read_count, offsetof(td_batch_config, size)},
+      {"max_wait", read_wait, offsetof(td_batch_config, wait_seconds)},
+      {0},
+  };
+  if (td_yaml_is_off(value)) return TD_OK;
+  ((td_batch_config *)field)->size = DEFAULT_BATCH_SIZE;
+  return td_read_settings(context, value, settings, field);
+}
+
 static const td_setting model_settings[] = {
     {"path", td_read_path, offsetof(td_model_config, path)},
     {"params", td_read_path, offsetof(td_model_config, params)},
@@ -99,6 +119,7 @@ static const td_setting model_settings[] = {
     {"check", read_check, offsetof(td_model_config, check)},
     {"state", read_state, offsetof(td_model_config, state)},
     {"priority", td_read_count, offsetof(td_model_config, priority)},
+    {"batch", read_batch, offsetof(td_model_config, batch)},
     {"idle_unload", read_idle_unload, offsetof(td_model_config, idle_unload_seconds)},
     {0},
 };
@@ -173,6 +194,7 @@ td_digest td_model_config_digest(const td_model_config *model) {
     }
     add_word(&text, NULL);
   }
+  if (model->batch.size) add_word(&text, "batch");
   td_digest digest = td_digest_of(text.data, text.size);
   td_text_free(&text);
   return digest;

@@ -21,6 +21,11 @@ typedef struct {
 } td_check_config;
 
 typedef struct {
+  int64_t size; // in rows; 0: requests are not joined
+  double wait_seconds;
+} td_batch_config;
+
+typedef struct {
   const char *name, *path, *params, *library, *labels;
   const char *target, *precision;
   bool fallback;
@@ -29,6 +34,7 @@ typedef struct {
   td_named_texts state;       // an input, and the output that feeds it
   int64_t priority;           // 1 runs first
   double idle_unload_seconds; // 0: never
+  td_batch_config batch;
 } td_model_config;
 typedef TD_LIST(td_model_config) td_model_configs;
 
@@ -39,5 +45,6 @@ td_status td_add_model_config(td_arena *arena, td_model_configs *models, const c
 td_model_config *td_find_model_config(const td_model_configs *models, const char *name);
 td_status td_read_model_configs(const td_schema_context *, const td_yaml *, void *models);
 
-// Covers the settings whose change makes a new version: not the priority or idle_unload.
+// Covers the settings whose change makes a new version: not the priority, idle_unload, or the
+// figures of a batch.
 td_digest td_model_config_digest(const td_model_config *model);

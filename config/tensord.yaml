@@ -23,6 +23,8 @@ cache:
 #threads: 2
 
 limits:
+  # Weights, workspaces, state and buffers together. Unset, nothing is refused.
+  #max_memory: 512MiB
   #max_request: 256MiB
   #max_buffered: 512MiB
   #max_tensor: 1GiB
@@ -50,6 +52,7 @@ models:
     #check: {inputs: {input: cat.npy}, outputs: {output: cat.out.npy}, tolerance: 0.001}
     #priority: 100
     #idle_unload: 10m
+    #batch: {max_size: 8, max_wait: 2ms}
   #voice:
     #path: silero_vad.onnx
     #state: {state: stateN}

@@ -23,7 +23,7 @@ static struct fault {
               {SIGFPE, "SIGFPE\n"},   {SIGABRT, "SIGABRT\n"}, {SIGTRAP, "SIGTRAP\n"},
               {SIGSYS, "SIGSYS\n"}};
 
-static _Thread_local const char *volatile loading;
+static _Thread_local const char *volatile own;
 static const char *_Atomic running;
 
 // Only calls that are safe in a signal handler.
@@ -43,11 +43,12 @@ static void on_fault(int number, siginfo_t *info, void *machine) {
   (void)machine;
   // All the threads of a kernel tend to fault together. The first records it, and ends the process.
   static atomic_bool is_recording;
+  const char *record = own ? own : running;
   if (atomic_exchange(&is_recording, true)) sleep(1);
-  else if (loading || running) {
+  else if (record) {
     const struct fault *fault = faults;
     while (fault->number != number) fault++;
-    append_line(loading ? loading : running, fault->line);
+    append_line(record, fault->line);
   }
   for (size_t i = 0; i < TD_COUNT(faults); i++)
     sigaction(faults[i].number, &faults[i].previous, NULL);
@@ -88,8 +89,17 @@ void td_crash_record_clear(const char *record) {
   if (record) unlink(record);
 }
 
-void td_blame_loading(const char *record) { loading = record; }
+void td_blame_loading(const char *record) { own = record; }
 
-void td_blame_running(const char *record) {
+static void blame_other_threads(const void *record) {
   atomic_store_explicit(&running, record, memory_order_release);
+}
+
+void td_blame_running(const char *record, td_turn *turn) {
+  if (record) blame_other_threads(record);
+  else atomic_compare_exchange_strong(&running, &(const char *){own}, NULL);
+  own = record;
+  if (!turn) return;
+  turn->resumes = blame_other_threads;
+  turn->context = record;
 }

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/digest.h"
+#include "devices/lane.h"
 
 // Handles the signals of a crash. Call it before other handlers of them are installed.
 void td_crashes_start(void);
@@ -17,5 +18,6 @@ void td_crash_record_clear(const char *record);
 
 // A crash of this thread counts against the record, until NULL is given.
 void td_blame_loading(const char *record);
-// The same for a crash of any thread that is not loading, since kernels run on many.
-void td_blame_running(const char *record);
+// The same, and also for threads that have no record of their own, since kernels run on many. With
+// a turn, that is renewed each time that it gets a lane.
+void td_blame_running(const char *record, td_turn *turn);

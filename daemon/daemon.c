@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "daemon/models/eviction.h"
 #include "daemon/protocol/routes.h"
 #include "devices/cpu/detect.h"
 
@@ -45,8 +46,7 @@ static void apply(td_daemon *self, td_settings *settings, bool rereads_models) {
     rereads_models = true;
   td_settings_release(self->settings);
   self->settings = settings;
-  self->engine.limits = config->limits;
-  self->engine.cache_bytes = config->cache_bytes;
+  td_engine_configure(&self->engine, config);
   warn_of_restart(self);
   if (!config->shared_memory) td_regions_unregister(&self->regions, NULL);
   if (config->allow_push) td_pushed_add_models(&self->pushed, settings);
@@ -92,11 +92,20 @@ static void on_signal(evutil_socket_t number, short events, void *context) {
   else self->is_stopping = true;
 }
 
+static bool drop_slow_reader(void *context) {
+  return td_http_drop_slow_reader(&((td_daemon *)context)->http);
+}
+
+static bool evict(void *context) {
+  return td_evict(&((td_daemon *)context)->registry) || drop_slow_reader(context);
+}
+
 static td_status start_listening(td_daemon *self, const td_config *config) {
   struct rlimit files;
   if (getrlimit(RLIMIT_NOFILE, &files) == 0)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-  self->http = (td_http_server){self->base, {&self->engine.limits, td_admit, self}, td_route};
+  self->http = (td_http_server){
+      self->base, {&self->engine.limits, td_admit, self, drop_slow_reader}, td_route};
   for (size_t i = 0; i < self->systemd.sockets.count; i++)
     TD_TRY(td_http_listen_on(&self->http, self->systemd.sockets.items[i]));
   if (config->socket && !self->systemd.sockets.count)
@@ -114,6 +123,8 @@ static td_status start(td_daemon *self, td_arena *arena) {
   TD_TRY(read_settings(self, &self->first_settings));
   const td_config *config = &self->first_settings->config;
   TD_TRY(td_engine_start(&self->engine, arena, self->base, config));
+  self->engine.keeper.evict = evict;
+  self->engine.keeper.context = self;
   TD_TRY(start_listening(self, config));
   td_log(TD_LOG_INFO, "CPU: %s (%s), %d threads", td_cpu_detect()->name, td_cpu_detect()->llvm_cpu,
          td_thread_pool_size(self->engine.pool));
@@ -164,6 +175,7 @@ td_status td_daemon_run(td_arena *arena, const td_arguments *arguments) {
   static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
   td_daemon self = {arguments, .base = event_base_new(), .started_ns = td_now_ns()};
   if (!self.base) return td_fail(TD_SYSTEM, "cannot create the event loop");
+  td_keep_spare_memory();
   td_crashes_start();
   signal(SIGPIPE, SIG_IGN);
   signal(SIGXFSZ, SIG_IGN); // a limit on file size is then just a full disk

@@ -18,5 +18,6 @@ void td_count_request(td_model_metrics *metrics, int http_status, int64_t receiv
 
 void td_count_run(td_model_metrics *metrics, const int64_t phase_ns[TD_PHASES], int64_t batch) {
   for (int i = 0; i < TD_PHASES; i++) metrics->phase_ns[i] += phase_ns[i];
+  metrics->runs++;
   metrics->batch_items += batch;
 }

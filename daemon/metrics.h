@@ -25,8 +25,9 @@ typedef struct {
   td_tally successes, failures;
   // Of the successes.
   int64_t phase_ns[TD_PHASES];
-  int64_t batch_items;
+  int64_t runs, batch_items;
   int64_t last_ns;
+  int64_t evictions;
 } td_model_metrics;
 
 void td_count_request(td_model_metrics *metrics, int http_status, int64_t received_ns);

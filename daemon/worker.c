@@ -8,29 +8,31 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
-#include "daemon/timer.h"
 
-enum { SIGNAL_STACK_BYTES = 64 << 10 };
-// Patience is counted in ticks, so that time in which the process was stopped counts as one.
-enum { TICKS_OF_PATIENCE = 10 };
+enum { SIGNAL_STACK_BYTES = 64 << 10, MOST_THREADS_OF_A_PARTY = 4, FAR_CHEAPER = 8 };
 
 typedef struct {
   td_work *first, *last;
 } queue;
 
-struct td_worker {
-  pthread_mutex_t lock;
+typedef struct {
+  td_worker *worker;
+  td_work *work; // NULL while it is idle
   pthread_cond_t has_work;
-  queue waiting, finished; // these and `stopping` are under the lock
-  bool stopping;
+  pthread_t handle;
+} thread;
+
+struct td_worker {
+  const char *name;
   int wake_fd;
   struct event *wake;
   size_t pending;
-  td_patience patience;
-  struct event *tick;
-  int ticks_without_progress;
-  int thread_count;
-  pthread_t threads[];
+
+  pthread_mutex_t lock; // for the rest
+  queue waiting, finished;
+  bool stopping;
+  int thread_count, most_threads;
+  thread threads[];
 };
 
 static void insert_after(queue *list, td_work *previous, td_work *work) {
@@ -45,48 +47,108 @@ static void remove_after(queue *list, td_work *previous, td_work *work) {
   if (!work->next) list->last = previous;
 }
 
-static void work_until_stopped(td_worker *self) {
-  for (;;) {
-    pthread_mutex_lock(&self->lock);
-    while (!self->waiting.first && !self->stopping) pthread_cond_wait(&self->has_work, &self->lock);
-    td_work *work = self->waiting.first;
-    if (work) remove_after(&self->waiting, NULL, work);
-    pthread_mutex_unlock(&self->lock);
-    if (!work) return;
+static bool is_held_up(const td_worker *self, const td_work *work) {
+  int under_way = 0;
+  for (int i = 0; i < self->thread_count && work->party; i++) {
+    const td_work *other = self->threads[i].work;
+    if (!other || other->party != work->party) continue;
+    if (other->rank == work->rank && other->cost / FAR_CHEAPER <= work->cost) return true;
+    under_way++;
+  }
+  return under_way >= MOST_THREADS_OF_A_PARTY;
+}
 
-    work->run(work->context);
-    pthread_mutex_lock(&self->lock);
-    bool loop_knows = self->finished.first;
-    insert_after(&self->finished, self->finished.last, work);
-    pthread_mutex_unlock(&self->lock);
-    if (!loop_knows) eventfd_write(self->wake_fd, 1);
+static void *thread_main(void *context);
+
+static thread *start_thread(td_worker *self) {
+  if (self->thread_count == self->most_threads) return NULL;
+  thread *fresh = &self->threads[self->thread_count];
+  *fresh = (thread){self, .has_work = PTHREAD_COND_INITIALIZER};
+  if (!td_start_thread(&fresh->handle, thread_main, fresh)) return NULL;
+  pthread_setname_np(fresh->handle, self->name);
+  self->thread_count++;
+  return fresh;
+}
+
+static thread *find_idle_thread(td_worker *self, thread *preferred) {
+  if (preferred && !preferred->work) return preferred;
+  for (int i = 0; i < self->thread_count; i++)
+    if (!self->threads[i].work) return &self->threads[i];
+  return start_thread(self);
+}
+
+static void interrupt_optional_work(const td_worker *self) {
+  int wanted = 0;
+  for (const td_work *at = self->waiting.first; at; at = at->next) wanted += !at->is_optional;
+  for (int i = 0; i < self->thread_count; i++) wanted -= self->threads[i].work->is_interrupted;
+  for (int i = 0; i < self->thread_count && wanted > 0; i++) {
+    td_work *work = self->threads[i].work;
+    if (work->is_optional) wanted -= !atomic_exchange(&work->is_interrupted, true);
   }
 }
 
+// Gives threads to all the work that may begin. Returns the last, which is best woken once the lock
+// is free.
+static thread *hand_out(td_worker *self, thread *preferred) {
+  thread *last = NULL;
+  for (td_work *previous = NULL, *work = self->waiting.first, *next; work; work = next) {
+    next = work->next;
+    if (is_held_up(self, work)) {
+      previous = work;
+      continue;
+    }
+    thread *idle = find_idle_thread(self, preferred);
+    if (!idle) {
+      interrupt_optional_work(self);
+      break;
+    }
+    remove_after(&self->waiting, previous, work);
+    if (work->lane) td_turn_queue(&work->turn, work->lane);
+    if (last) pthread_cond_signal(&last->has_work);
+    (last = idle)->work = work;
+  }
+  return last;
+}
+
+static void unlock_and_wake(td_worker *self, thread *sleeper) {
+  pthread_mutex_unlock(&self->lock);
+  if (sleeper) pthread_cond_signal(&sleeper->has_work);
+}
+
+static td_work *await_work(thread *self) {
+  td_worker *worker = self->worker;
+  pthread_mutex_lock(&worker->lock);
+  while (!self->work && !worker->stopping) pthread_cond_wait(&self->has_work, &worker->lock);
+  td_work *work = self->work;
+  pthread_mutex_unlock(&worker->lock);
+  return work;
+}
+
+static void finish_work(thread *self, td_work *work) {
+  td_worker *worker = self->worker;
+  pthread_mutex_lock(&worker->lock);
+  self->work = NULL;
+  // Its successor gets in line first, so that nobody less urgent slips in between them.
+  thread *sleeper = hand_out(worker, self);
+  td_turn_leave(&work->turn);
+  bool loop_knows = worker->finished.first;
+  insert_after(&worker->finished, worker->finished.last, work);
+  unlock_and_wake(worker, sleeper);
+  if (!loop_knows) eventfd_write(worker->wake_fd, 1);
+}
+
 // With a stack of its own, the handler of a crash can run even if the crash was an overflow.
-static void *worker_main(void *self) {
+static void *thread_main(void *self) {
   stack_t own = {td_alloc(SIGNAL_STACK_BYTES), .ss_size = SIGNAL_STACK_BYTES}, previous;
   sigaltstack(&own, &previous);
-  work_until_stopped(self);
+  for (td_work *work; (work = await_work(self));) {
+    work->run(work->context);
+    finish_work(self, work);
+  }
   sigaltstack(&previous, NULL);
   free(own.ss_sp);
   return NULL;
 }
-
-static void await_tick(td_worker *self) {
-  if (self->patience.seconds && self->pending && !evtimer_pending(self->tick, NULL))
-    td_timer_start(self->tick, *self->patience.seconds / TICKS_OF_PATIENCE);
-}
-
-static void on_tick(evutil_socket_t fd, short events, void *context) {
-  (void)fd, (void)events;
-  td_worker *self = context;
-  if (self->pending && ++self->ticks_without_progress > TICKS_OF_PATIENCE)
-    self->patience.stuck(*self->patience.seconds);
-  await_tick(self);
-}
-
-void td_worker_set_patience(td_worker *self, td_patience patience) { self->patience = patience; }
 
 static void on_finished(evutil_socket_t fd, short events, void *context) {
   (void)events;
@@ -97,31 +159,25 @@ static void on_finished(evutil_socket_t fd, short events, void *context) {
   td_work *work = self->finished.first;
   self->finished = (queue){0};
   pthread_mutex_unlock(&self->lock);
-  self->ticks_without_progress = 0;
   for (td_work *next; work; work = next) {
     next = work->next;
     self->pending--;
+    td_turn_release(&work->turn);
     work->done(work->context);
   }
 }
 
-static void start_threads(td_worker *self, const char *name, int count) {
-  while (self->thread_count < count &&
-         td_start_thread(&self->threads[self->thread_count], worker_main, self))
-    pthread_setname_np(self->threads[self->thread_count++], name);
-}
-
-td_status td_worker_create(struct event_base *base, const char *name, int threads,
+td_status td_worker_create(struct event_base *base, const char *name, int most_threads,
                            td_worker **out) {
   int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (wake_fd < 0) return td_fail_errno("cannot start the thread %s", name);
-  td_worker *self = td_alloc(sizeof *self + (size_t)threads * sizeof(pthread_t));
-  *self = (td_worker){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .wake_fd = wake_fd,
-                      .wake = event_new(base, wake_fd, EV_READ | EV_PERSIST, on_finished, self)};
+  td_worker *self = td_alloc(sizeof *self + (size_t)most_threads * sizeof(thread));
+  *self =
+      (td_worker){name, wake_fd, event_new(base, wake_fd, EV_READ | EV_PERSIST, on_finished, self),
+                  .lock = PTHREAD_MUTEX_INITIALIZER, .most_threads = most_threads};
   event_add(self->wake, NULL);
-  self->tick = evtimer_new(base, on_tick, self);
-  start_threads(self, name, threads);
-  if (self->thread_count < threads) {
+  // With one thread for certain, work only waits longer if there can be no more.
+  if (!start_thread(self)) {
     td_worker_destroy(self);
     return td_fail(TD_EXHAUSTED, "cannot start the thread %s", name);
   }
@@ -134,17 +190,18 @@ void td_worker_destroy(td_worker *self) {
   pthread_mutex_lock(&self->lock);
   self->stopping = true;
   pthread_mutex_unlock(&self->lock);
-  pthread_cond_broadcast(&self->has_work);
-  for (int i = 0; i < self->thread_count; i++) pthread_join(self->threads[i], NULL);
+  for (int i = 0; i < self->thread_count; i++) {
+    pthread_cond_signal(&self->threads[i].has_work);
+    pthread_join(self->threads[i].handle, NULL);
+  }
   event_free(self->wake);
-  event_free(self->tick);
   close(self->wake_fd);
   free(self);
 }
 
 void td_worker_submit(td_worker *self, td_work *work) {
-  if (!self->pending++) self->ticks_without_progress = 0;
-  await_tick(self);
+  self->pending++;
+  if (work->lane) td_turn_init(&work->turn, work->rank, work->party);
   pthread_mutex_lock(&self->lock);
   td_work *previous = self->waiting.last;
   if (previous && previous->rank > work->rank) {
@@ -152,8 +209,7 @@ void td_worker_submit(td_worker *self, td_work *work) {
     for (td_work *at = self->waiting.first; at->rank <= work->rank; at = at->next) previous = at;
   }
   insert_after(&self->waiting, previous, work);
-  pthread_mutex_unlock(&self->lock);
-  pthread_cond_signal(&self->has_work);
+  unlock_and_wake(self, hand_out(self, NULL));
 }
 
 bool td_worker_cancel(td_worker *self, td_work *work) {
@@ -162,8 +218,28 @@ bool td_worker_cancel(td_worker *self, td_work *work) {
   for (; at && at != work; at = at->next) previous = at;
   if (at) remove_after(&self->waiting, previous, at);
   pthread_mutex_unlock(&self->lock);
-  self->pending -= at != NULL;
-  return at;
+  if (!at) return false;
+  self->pending--;
+  td_turn_release(&work->turn);
+  return true;
+}
+
+void td_work_cancel_turn(td_work *work, td_status reason) {
+  if (work->turn.usage) td_turn_cancel(&work->turn, reason);
+  else td_status_free(reason);
+}
+
+void td_worker_set_optional(td_worker *self, td_work *work, bool is_optional) {
+  pthread_mutex_lock(&self->lock);
+  work->is_optional = is_optional;
+  unlock_and_wake(self, hand_out(self, NULL));
 }
 
 size_t td_worker_pending(const td_worker *self) { return self->pending; }
+
+void td_worker_visit(td_worker *self, void (*visit)(td_work *, void *), void *context) {
+  pthread_mutex_lock(&self->lock);
+  for (int i = 0; i < self->thread_count; i++)
+    if (self->threads[i].work) visit(self->threads[i].work, context);
+  pthread_mutex_unlock(&self->lock);
+}

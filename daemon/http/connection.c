@@ -16,6 +16,8 @@
 #include "daemon/timer.h"
 
 enum { INPUT_BYTES = 8192, DRAIN_SECONDS = 5, STALE_SECONDS = 1 };
+static const double hangup_poll_seconds = 0.02;
+static const char reply_start[] = "HTTP/1.1 ";
 
 typedef struct td_connection {
   struct td_connection *next, **link;
@@ -25,7 +27,9 @@ typedef struct td_connection {
   enum { READING, HANDLING, WRITING, DRAINING } state;
   bool is_turned_away, was_used;
   bool is_answered;    // a refusal went out before the body had come
-  int64_t progress_ns; // the last reply, or the last bytes of a body
+  int64_t progress_ns; // the start or the end of the last reply, or the last bytes of a body
+  size_t probes;       // bytes of `reply_start` that went ahead of the reply
+  int64_t probed_ns;
   td_http_parser parser;
   struct iovec *unsent;
   size_t unsent_count;
@@ -120,16 +124,19 @@ void td_send_reply(td_request *request, const td_reply *reply) {
   }
   parser->keeps_alive &= !parser->is_lost && !self->server->is_closing;
   char *head = td_arena_printf(
-      &request->arena, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s%s\r\n",
-      reply->status, http_status_str((enum http_status)reply->status), reply->content_type, length,
-      reply->headers ? reply->headers : "",
+      &request->arena, "%s%d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s%s\r\n",
+      reply_start + self->probes, reply->status, http_status_str((enum http_status)reply->status),
+      reply->content_type, length, reply->headers ? reply->headers : "",
       !parser->keeps_alive      ? "Connection: close\r\n"
       : parser->http.http_minor ? ""
                                 : "Connection: keep-alive\r\n");
   self->unsent[0] = (struct iovec){head, strlen(head)};
   self->unsent_count =
       request->method && td_streq(request->method, "HEAD") ? 1 : reply->body.count + 1;
+  if (self->state == HANDLING) event_del(self->deadline);
   self->state = WRITING;
+  self->probes = 0;
+  self->progress_ns = td_now_ns();
   write_some(self);
 }
 
@@ -196,11 +203,29 @@ static void drain_some(connection *self) {
   if (count == 0 || (count < 0 && !would_block())) close_connection(self);
 }
 
-// A client that has only closed its sending side still wants the reply, and gives no POLLHUP.
+static short poll_now(const connection *self) {
+  struct pollfd watched = {self->fd, POLLRDHUP};
+  return poll(&watched, 1, 0) > 0 ? watched.revents : 0;
+}
+
+// TCP does not say whether a client has closed its socket or only its sending side, until it is
+// sent something. Every reply starts alike, so those bytes can go early, at ever longer intervals.
+static void probe(connection *self) {
+  if (self->probes == strlen(reply_start) ||
+      (self->probes &&
+       td_seconds_since(self->probed_ns) < hangup_poll_seconds * (1 << self->probes)))
+    return;
+  self->probes += send(self->fd, &reply_start[self->probes], 1, MSG_NOSIGNAL) == 1;
+  self->probed_ns = td_now_ns();
+}
+
+// Its input has ended or is waiting to be read, so no further event would tell of a hangup.
 static void notice_hangup(connection *self) {
   td_request *request = &self->parser.request;
-  if (request->abandoned && poll(&(struct pollfd){self->fd}, 1, 0) > 0)
+  if (request->abandoned && poll_now(self) == POLLRDHUP) probe(self);
+  if (request->abandoned && poll_now(self) & (POLLHUP | POLLERR))
     request->abandoned(request->context);
+  else td_timer_start(self->deadline, hangup_poll_seconds);
 }
 
 static void on_readable(evutil_socket_t fd, short events, void *context) {
@@ -225,7 +250,8 @@ static void on_resume(evutil_socket_t fd, short events, void *context) {
 static void on_deadline(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   connection *self = context;
-  if (self->state == DRAINING || self->is_answered) close_connection(self);
+  if (self->state == HANDLING) notice_hangup(self);
+  else if (self->state == DRAINING || self->is_answered) close_connection(self);
   else
     refuse_and_close(self, 408,
                      td_fail(TD_UNAVAILABLE,
@@ -244,6 +270,17 @@ static bool close_stalest(td_http_server *server) {
   bool has_just_spoken = recv(stalest->fd, &(char){0}, 1, MSG_PEEK) > 0;
   if (has_just_spoken && stalest->state == READING && !stalest->parser.has_begun) return false;
   close_connection(stalest);
+  return true;
+}
+
+// A slow reader harms nobody until its memory is wanted.
+bool td_http_drop_slow_reader(td_http_server *server) {
+  connection *slowest = NULL;
+  for (connection *self = server->connections; self; self = self->next)
+    if (self->state == WRITING && (!slowest || self->progress_ns < slowest->progress_ns))
+      slowest = self;
+  if (!slowest || td_seconds_since(slowest->progress_ns) < timeout_of(slowest)) return false;
+  close_connection(slowest);
   return true;
 }
 

@@ -1,14 +1,13 @@
 #include "daemon/http/parser.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/memory.h"
-
-// A small body is always taken, so that large ones cannot lock out other clients.
-enum { ALWAYS_BUFFERED_BYTES = 64 << 10 };
 
 static void refuse(td_http_parser *self, int status, td_status error) {
   if (self->refusal.error) td_status_free(error);
@@ -71,7 +70,7 @@ static void reserve_body(td_http_parser *self, size_t size) {
   size_t shift =
       header && td_parse_int(header, &json_bytes) ? -(size_t)json_bytes % TD_ALIGNMENT : 0;
   void *memory;
-  td_status status = td_arena_alloc_data(&self->request.arena, shift + size, &memory);
+  td_status status = td_alloc_data_within(shift + size, &self->body_block, &memory);
   if (status) {
     refuse(self, 503, status);
     return;
@@ -102,45 +101,57 @@ static int on_headers(http_parser *http) {
   return self->is_lost ? -1 : 0;
 }
 
+// A small body is always taken, so that large ones cannot lock out other clients. The last to get
+// in may overshoot, so that one output larger than the limit can still be sent.
+static bool can_hold(const td_http_parser *self, size_t bytes) {
+  const td_http_intake *intake = self->intake;
+  return self->buffered_bytes + (int64_t)bytes <= TD_ALWAYS_GRANTED_BYTES ||
+         intake->buffered_bytes == self->buffered_bytes ||
+         intake->buffered_bytes < intake->limits->buffered_bytes;
+}
+
 td_status td_http_parser_hold(td_http_parser *self, size_t bytes) {
   td_http_intake *intake = self->intake;
-  // The last to get in may overshoot, so that one output larger than the limit can still be sent.
-  if (self->buffered_bytes + (int64_t)bytes <= ALWAYS_BUFFERED_BYTES ||
-      intake->buffered_bytes == self->buffered_bytes ||
-      intake->buffered_bytes < intake->limits->buffered_bytes) {
-    self->buffered_bytes += (int64_t)bytes;
-    intake->buffered_bytes += (int64_t)bytes;
-    return TD_OK;
+  while (!can_hold(self, bytes))
+    if (!intake->make_way || !intake->make_way(intake->context))
+      return td_fail(TD_UNAVAILABLE,
+                     "the requests in progress fill limits.max_buffered, %" PRId64 " bytes",
+                     intake->limits->buffered_bytes);
+  self->buffered_bytes += (int64_t)bytes;
+  intake->buffered_bytes += (int64_t)bytes;
+  return TD_OK;
+}
+
+// Memory counts when it is filled, so that merely announcing a body takes nothing from others.
+static td_status store_body(td_http_parser *self, const char *data, size_t size) {
+  td_bytes *body = &self->request.body;
+  TD_TRY(td_http_parser_hold(self, size));
+  TD_TRY(td_request_charge(&self->request, size));
+  if (size > self->body_capacity - body->size) {
+    size_t capacity = body->size + size + body->size / 4;
+    TD_TRY(td_resize_data(&self->body_block, capacity));
+    body->data = self->body_block;
+    self->body_capacity = capacity;
   }
-  return td_fail(TD_UNAVAILABLE,
-                 "the requests in progress fill limits.max_buffered, %" PRId64 " bytes",
-                 intake->limits->buffered_bytes);
+  char *end = (char *)body->data + body->size;
+  if (end != data) memcpy(end, data, size);
+  body->size += size;
+  return TD_OK;
 }
 
 static int on_body(http_parser *http, const char *data, size_t size) {
   td_http_parser *self = http->data;
-  if ((self->received_bytes += (int64_t)size) > self->intake->limits->request_bytes)
+  if ((self->received_bytes += (int64_t)size) > self->intake->limits->request_bytes ||
+      (uint64_t)self->received_bytes > SIZE_MAX / 2)
     return refuse_size(self);
-  if (self->refusal.error) return 0;
-  // Memory counts when it is filled, so that merely announcing a body takes nothing from others.
-  td_status full = td_http_parser_hold(self, size);
-  char *room;
-  if (full) {
-    refuse(self, 503, full);
-  } else if (td_http_parser_body_room(self, &room)) {
-    if (room != data) memcpy(room, data, size);
-    self->request.body.size += size;
-  } else {
-    td_text_append(&self->chunks, data, size);
-  }
+  td_status full = self->refusal.error || !size ? TD_OK : store_body(self, data, size);
+  if (full) refuse(self, 503, full);
   return 0;
 }
 
 static int on_complete(http_parser *http) {
   td_http_parser *self = http->data;
-  if (!self->body_capacity)
-    self->request.body =
-        (td_bytes){(const uint8_t *)td_text_string(&self->chunks), self->chunks.size};
+  if (!self->request.body.data) self->request.body = td_bytes_of("");
   self->request.received_ns = td_now_ns();
   self->is_complete = true;
   http_parser_pause(http, 1);
@@ -148,9 +159,12 @@ static int on_complete(http_parser *http) {
 }
 
 void td_http_parser_free_request(td_http_parser *self) {
-  td_text *texts[] = {&self->target, &self->name, &self->value, &self->chunks};
+  td_text *texts[] = {&self->target, &self->name, &self->value};
   for (size_t i = 0; i < TD_COUNT(texts); i++) td_text_free(texts[i]);
   td_arena_release(&self->request.arena);
+  free(self->body_block);
+  self->body_block = NULL;
+  td_budget_refund(self->request.charged_bytes);
   self->request = (td_request){.connection = self->request.connection,
                                .is_from_network = self->request.is_from_network};
   self->intake->buffered_bytes -= self->buffered_bytes;
@@ -189,7 +203,7 @@ size_t td_http_parser_body_room(const td_http_parser *self, char **out) {
     *out = discarded;
     return (size_t)td_min64(sizeof discarded, (int64_t)self->http.content_length);
   }
-  if (!self->body_capacity) return 0;
+  if (!self->body_capacity || self->http.flags & F_CHUNKED) return 0;
   *out = (char *)self->request.body.data + self->request.body.size;
   return self->body_capacity - self->request.body.size;
 }

@@ -12,6 +12,7 @@ typedef struct {
   // Sees a request as soon as its headers have come. The body of one that it refuses is skipped.
   td_refusal (*admit)(td_request *, void *context);
   void *context;
+  bool (*make_way)(void *context); // optional: frees another request, if one deserves to go
   int64_t buffered_bytes;
 } td_http_intake;
 
@@ -24,8 +25,10 @@ typedef struct {
   bool is_lost; // the next request cannot be found, so the connection has to close
 
   http_parser http;
-  td_text target, name, value, chunks;
-  size_t body_capacity; // when the length is known; `request.body` is what has arrived
+  td_text target, name, value;
+  // `request.body` is what has arrived. Its memory grows only if the length is not known.
+  void *body_block;
+  size_t body_capacity;
   int64_t received_bytes, buffered_bytes;
   bool in_value;
 } td_http_parser;

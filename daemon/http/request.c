@@ -3,11 +3,19 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "base/budget.h"
+
 const char *td_request_header(const td_request *request, const char *name) {
   for (size_t i = 0; i < request->headers.count; i++)
     if (strcasecmp(request->headers.items[i].name, name) == 0)
       return request->headers.items[i].value;
   return NULL;
+}
+
+td_status td_request_charge(td_request *request, size_t bytes) {
+  TD_TRY(td_context(td_budget_charge(bytes, request->charged_bytes + bytes), "the body"));
+  request->charged_bytes += bytes;
+  return TD_OK;
 }
 
 void td_reply_text(td_request *request, int status, const char *content_type, td_text *text) {

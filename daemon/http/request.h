@@ -19,6 +19,7 @@ typedef struct {
   // Placed so that what follows TD_JSON_LENGTH_HEADER bytes is aligned for a tensor.
   td_bytes body;
   size_t announced_bytes; // known before the body, unless it comes in chunks
+  size_t charged_bytes;   // to the budget, for memory that the arena has only adopted
   int64_t received_ns;
   bool is_from_network; // TCP, or a Unix socket that no file's permissions guard
   struct td_connection *connection;
@@ -46,6 +47,8 @@ const char *td_request_header(const td_request *request, const char *name);
 
 // Counts more memory that the request holds against limits.max_buffered.
 td_status td_request_hold(td_request *request, size_t bytes);
+// Counts more of a body against limits.max_memory, until the request is freed.
+td_status td_request_charge(td_request *request, size_t bytes);
 
 void td_send_reply(td_request *request, const td_reply *reply);
 // These take over their last argument.

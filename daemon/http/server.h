@@ -33,5 +33,8 @@ int64_t td_http_connection_limit(const td_http_server *server);
 void td_http_adopt(td_http_server *server, int fd, bool is_from_network);
 // Whether a request is on its way in or its reply on the way out.
 bool td_http_is_busy(const td_http_server *server);
+// Closes the connection whose reply has been on its way the longest, if that is longer than
+// limits.request_timeout. Returns whether there was one.
+bool td_http_drop_slow_reader(td_http_server *server);
 // No handler may still owe a reply.
 void td_http_close_connections(td_http_server *server);

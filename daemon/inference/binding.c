@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "jit/jit.h"
+
 static td_status hold_region(const td_regions *regions, td_shared_span *span) {
   td_region *region;
   if (!span->name) return TD_OK;
@@ -44,6 +46,7 @@ static td_status bind_input(td_arena *arena, const td_port *port, const td_given
   if (out->name) return td_fail(TD_INVALID, "it is given twice");
   TD_TRY(td_check_against_port(port, &given->tensor));
   TD_TRY(td_check_tensor_limit(&given->tensor, max_bytes));
+  if (port->decides_shapes) TD_TRY(td_check_deciding_input(&given->tensor));
   *out = given->tensor;
   if (given->shared.region) out->data = td_span_data(&given->shared);
   // The client could change the values after they have chosen the program.
@@ -80,6 +83,7 @@ static td_status bind_inputs(td_arena *arena, const td_interface *model,
     if (model->inputs.count != 1)
       return td_fail(TD_INVALID, "a request without JSON needs a model with one input");
     TD_TRY(bind_raw(model, request->raw, out->inputs));
+    if (model->inputs.items->decides_shapes) TD_TRY(td_check_deciding_input(out->inputs));
     return td_context(td_check_tensor_limit(out->inputs, max_bytes), "input \"%s\"",
                       out->inputs->name);
   }

@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 
-enum { MAX_CLASSES = 1 << 20 };
+enum { MAX_CLASSES = 1 << 20, RANKED_PER_TURN = 1 << 14 };
 
 typedef struct {
   uint64_t key; // larger for a larger value, whatever its type
@@ -28,10 +28,11 @@ static int by_rank(const void *left, const void *right) {
 }
 
 // Sorts `best`, which has room for twice `count`, whenever it fills, and keeps its better half.
-static void find_largest(const td_tensor *tensor, int64_t first, int64_t length, int64_t count,
-                         ranked *best) {
+static td_status find_largest(td_turn *turn, const td_tensor *tensor, int64_t first, int64_t length,
+                              int64_t count, ranked *best) {
   int64_t held = 0;
   for (int64_t i = 0, sorts = 0; i < length; i++) {
+    if ((first + i) % RANKED_PER_TURN == 0) TD_TRY(td_turn_go_on(turn));
     uint64_t key = key_of(tensor->type, td_load_scalar(tensor->type, tensor->data, first + i));
     if (sorts && key <= best[count - 1].key) continue;
     best[held++] = (ranked){key, i};
@@ -41,35 +42,35 @@ static void find_largest(const td_tensor *tensor, int64_t first, int64_t length,
     sorts++;
   }
   qsort(best, (size_t)held, sizeof *best, by_rank);
+  return TD_OK;
 }
 
-static const char *describe(td_arena *arena, const td_words *labels, td_dtype type, td_scalar value,
-                            int64_t index) {
-  const char *label = (uint64_t)index < labels->count ? labels->items[index] : "";
-  const char *number =
-      td_is_float(type)
-          ? td_arena_printf(arena, "%f", isnan(value.real) ? NAN : value.real)
-          : td_arena_printf(arena, td_is_signed(type) ? "%" PRId64 : "%" PRIu64, value.integer);
-  return td_arena_printf(arena, "%s:%" PRId64 "%s%s", number, index, *label ? ":" : "", label);
-}
-
-td_status td_classify(td_arena *arena, const td_interface *model, const td_tensor *output,
-                      int64_t count, td_classes *out) {
+td_status td_classify(td_arena *arena, td_turn *turn, const td_interface *model,
+                      const td_tensor *output, int64_t count, td_classes *out) {
   bool has_rows = model->is_batching && output->shape.rank;
   int64_t rows = has_rows ? output->shape.dims[0] : 1,
           length = rows ? td_shape_elements(&output->shape) / rows : 0;
   count = td_min64(count, length);
-  *out = (td_classes){has_rows ? TD_SHAPE(rows, count) : TD_SHAPE(count)};
   if (rows * count > MAX_CLASSES)
     return td_fail(TD_EXHAUSTED, "a classification can have at most %d entries", MAX_CLASSES);
-  ranked *best = TD_NEW_ARRAY(arena, ranked, 2 * count);
+  void *positions, *best;
+  TD_TRY(td_arena_alloc_data(arena, (size_t)(rows * count) * sizeof(int64_t), &positions));
+  TD_TRY(td_arena_alloc_data(arena, (size_t)(2 * count) * sizeof(ranked), &best));
+  *out = (td_classes){has_rows ? TD_SHAPE(rows, count) : TD_SHAPE(count), positions, length};
   for (int64_t row = 0; row < rows && count; row++) {
-    find_largest(output, row * length, length, count, best);
-    for (int64_t i = 0; i < count; i++) {
-      td_scalar value = td_load_scalar(output->type, output->data, row * length + best[i].index);
-      TD_PUSH(arena, &out->texts,
-              describe(arena, &model->labels, output->type, value, best[i].index));
-    }
+    TD_TRY(find_largest(turn, output, row * length, length, count, best));
+    for (int64_t i = 0; i < count; i++)
+      out->positions[row * count + i] = row * length + ((ranked *)best)[i].index;
   }
   return TD_OK;
+}
+
+void td_print_class(td_text *out, const td_interface *model, const td_tensor *output,
+                    const td_classes *classes, int64_t entry) {
+  int64_t position = classes->positions[entry], index = position % classes->row_length;
+  const char *label = (uint64_t)index < model->labels.count ? model->labels.items[index] : "";
+  td_scalar value = td_load_scalar(output->type, output->data, position);
+  if (td_is_float(output->type)) td_text_printf(out, "%f", isnan(value.real) ? NAN : value.real);
+  else td_text_printf(out, td_is_signed(output->type) ? "%" PRId64 : "%" PRIu64, value.integer);
+  td_text_printf(out, ":%" PRId64 "%s%s", index, *label ? ":" : "", label);
 }

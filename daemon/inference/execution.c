@@ -65,10 +65,10 @@ static td_status prepare(td_execution *self) {
 }
 
 static td_status infer(td_execution *self) {
-  td_blame_running(self->version->crash_record);
+  td_blame_running(self->version->crash_record, self->run.turn);
   td_status status =
       self->is_profile ? td_profile(&self->run, &self->profile) : td_run_whole(&self->run);
-  td_blame_running(NULL);
+  td_blame_running(NULL, NULL);
   td_thread_pool_rest(self->run.pool);
   return status;
 }
@@ -98,11 +98,17 @@ static td_status deliver(td_execution *self) {
 td_status td_execute(td_execution *self) {
   static td_status (*const phases[TD_PHASES])(td_execution *) = {
       [TD_PHASE_INPUT] = prepare, [TD_PHASE_INFER] = infer, [TD_PHASE_OUTPUT] = deliver};
+  td_turn *turn = self->run.turn;
+  TD_TRY(td_turn_go_on(turn));
   int64_t start = td_now_ns();
+  self->phase_ns[TD_PHASE_QUEUE] = start - self->queued_ns;
   for (td_phase phase = TD_PHASE_INPUT; phase < TD_PHASES; phase++) {
     TD_TRY(phases[phase](self));
     self->phase_ns[phase] = td_now_ns() - start;
     start += self->phase_ns[phase];
   }
-  return TD_OK;
+  if (!turn) return TD_OK;
+  self->phase_ns[TD_PHASE_QUEUE] += turn->waited_ns;
+  self->phase_ns[TD_PHASE_INFER] -= turn->waited_ns;
+  return td_status_copy(turn->cancellation); // its last kernel may have passed the time limit
 }

@@ -12,10 +12,11 @@ typedef struct {
   const td_binding *binding;
   int64_t max_tensor_bytes;
   bool is_profile;
+  int64_t queued_ns;
 
   cJSON *profile;
-  int64_t phase_ns[TD_PHASES]; // but for the queue
+  int64_t phase_ns[TD_PHASES]; // waiting for a turn counts as time in the queue
 } td_execution;
 
-// For the one thread that drives the pool just then.
+// Begins with the first of the run's turns. Without a turn, it must have the pool to itself.
 td_status td_execute(td_execution *execution);

@@ -14,13 +14,14 @@ typedef struct {
   const td_tensor *outputs; // all of the model's
 } td_inference_result;
 
-// These get the call's context. `decode` and `encode` may be called on another thread.
+// These get the call's context. What costs much is decoded or encoded on another thread, and then
+// gets a turn to go on with now and then. A cost is about that of printing so many elements.
 typedef struct {
-  td_status (*decode)(void *context, td_inference_request *out);
-  // Before the run. Outputs of this size will stay in memory until the client has taken them.
+  td_status (*decode)(void *context, td_turn *turn, td_inference_request *out);
+  // Outputs of this size will stay in memory until the client has taken them.
   td_status (*make_room)(void *context, size_t bytes);
-  bool (*is_slow_to_encode)(const td_inference_result *result);
-  td_status (*encode)(void *context, const td_inference_result *result);
+  int64_t (*encoding_cost)(const td_inference_result *result);
+  td_status (*encode)(void *context, td_turn *turn, const td_inference_result *result);
   // Called once, and last, so it may free the arena. It takes over `failure` and `profile`. A
   // profile that succeeds has the latter, and was not encoded.
   void (*reply)(void *context, td_status failure, cJSON *profile);
@@ -33,8 +34,9 @@ typedef struct {
   td_model *model;
   const char *version;       // NULL takes any
   const td_regions *regions; // that the request may name
-  int64_t received_ns;
-  bool is_profile, is_slow_to_decode;
+  int64_t received_ns, decoding_cost;
+  bool is_profile;
+  bool is_batch; // of requests that have their places in the queue already
 } td_inference_call;
 
 typedef struct td_inference td_inference;
@@ -43,5 +45,6 @@ typedef struct td_inference td_inference;
 td_inference *td_inference_create(const td_inference_call *call);
 // The reply may come before this returns.
 void td_inference_start(td_inference *inference);
-// Nobody wants the result any more. The reply still comes: at once, unless work is under way.
+// Nobody wants the result any more. The reply still comes: at once, or when the work that is
+// under way has stopped.
 void td_inference_abandon(td_inference *inference);

@@ -1,18 +1,27 @@
-// What all models share: the compiler, the threads and the limits.
+// What all models share: the compiler, the threads, the memory and the limits.
 #pragma once
 
 #include "config/config.h"
-#include "daemon/worker.h"
+#include "daemon/memory/keeper.h"
+#include "daemon/rivals.h"
+#include "daemon/watchdog.h"
 #include "jit/jit.h"
 
 typedef struct {
   struct event_base *base;
   td_jit jit;
   td_thread_pool *pool;
-  td_worker *executor; // runs models, and drives the pool
-  td_worker *compiler; // loads models, and waits for tensorc
-  td_worker *codec;    // reads and writes large bodies
-  td_worker *janitor;  // frees programs and trims the cache
+  td_worker *executor; // runs models, which take turns on their devices' lanes
+  td_worker *codec;    // reads and writes large bodies, which take turns on `codec_lane`
+  td_worker *compiler; // loads versions, and waits for tensorc
+  td_worker *loader;   // brings programs back from the cache, and so waits for no compiler
+  td_lane codec_lane;
+  td_usage modelless_codec_usage;
+  td_watchdog watchdog;
+
+  td_janitor janitor;
+  td_keeper keeper;
+  td_rivals requests, loads; // for memory
 
   // These two follow the config, so only the event loop reads them.
   td_limits limits;
@@ -28,10 +37,11 @@ enum { TD_RANK_LOAD, TD_RANK_SPECIALISE };
 
 td_status td_engine_start(td_engine *engine, td_arena *arena, struct event_base *base,
                           const td_config *config);
+void td_engine_configure(td_engine *engine, const td_config *config);
 bool td_engine_is_busy(const td_engine *engine);
 // It must not be busy.
 void td_engine_stop(td_engine *engine);
 
-// Frees something large on the janitor's thread, and returns the memory to the system.
-void td_engine_dispose(td_engine *engine, void (*free_it)(void *), void *object);
+// Submits work to the executor, under limits.run_timeout.
+void td_engine_execute(td_engine *engine, td_work *work);
 void td_engine_trim_cache(td_engine *engine);

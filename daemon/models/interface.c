@@ -88,6 +88,26 @@ static bool all_have_a_batch(const td_ports *ports) {
   return ports->count;
 }
 
+static td_status check_joinable(const td_ports *ports, const char *role) {
+  for (size_t i = 0; i < ports->count; i++) {
+    td_tensor tensor = td_port_tensor(&ports->items[i]);
+    if (!tensor.shape.rank || tensor.shape.dims[0] != TD_FREE_DIM)
+      return td_fail(TD_INVALID, "%s \"%s\" has the shape %s, whose first dimension is not free",
+                     role, tensor.name, td_shape_format(&tensor.shape).text);
+    if (ports->items[i].decides_shapes)
+      return td_fail(TD_INVALID, "the values of %s \"%s\" decide shapes", role, tensor.name);
+  }
+  return ports->count ? TD_OK : td_fail(TD_INVALID, "the model has no %s", role);
+}
+
+static td_status allow_joining(td_interface *self) {
+  if (self->state.count) return td_fail(TD_INVALID, "the model has state");
+  TD_TRY(check_joinable(&self->inputs, "input"));
+  TD_TRY(check_joinable(&self->outputs, "output"));
+  self->can_join = true;
+  return TD_OK;
+}
+
 td_status td_interface_create(td_arena *arena, const td_description *description,
                               const td_model_config *config, td_interface *out) {
   *out = (td_interface){description->inputs, description->outputs};
@@ -100,6 +120,8 @@ td_status td_interface_create(td_arena *arena, const td_description *description
   }
   out->is_batching =
       !out->state.count && all_have_a_batch(&out->inputs) && all_have_a_batch(&out->outputs);
+  if (config->batch.size)
+    TD_TRY(td_context(allow_joining(out), "batch: requests cannot be joined"));
   if (!config->labels) return TD_OK;
   td_bytes file;
   TD_TRY(td_context(td_read_file(arena, config->labels, &file), "labels"));

@@ -17,6 +17,7 @@ typedef struct {
   TD_LIST(td_state_link) state;
   td_words labels;
   bool is_batching; // every input and output has a free first dimension, and others after it
+  bool can_join;    // the config has `batch`, and the model allows it
 } td_interface;
 
 td_status td_interface_create(td_arena *arena, const td_description *description,

@@ -1,5 +1,6 @@
 #include "daemon/models/load.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -184,16 +185,19 @@ static void compile(void *context) {
   td_job_cancel_on(NULL);
 }
 
-static td_run run_of(td_arena *arena, const td_variant *variant, const td_tensor *inputs) {
-  return (td_run){variant->program, variant->version->engine->pool, arena, inputs};
+static td_run run_of(td_loading *self, td_arena *arena, const td_variant *variant,
+                     const td_tensor *inputs) {
+  return (td_run){variant->program, self->engine->pool, arena, inputs, .turn = &self->work.turn};
 }
 
 // Its workspace is paged in and its devices are set up before a client has to wait for that.
-static td_status warm_up(td_arena *arena, const td_variant *variant) {
+static td_status warm_up(td_loading *self, const td_variant *variant) {
+  td_arena arena = {0};
   td_tensor *inputs;
-  TD_TRY(td_variant_sample_inputs(arena, variant, &inputs));
-  td_run run = run_of(arena, variant, inputs);
-  td_status status = td_run_whole(&run);
+  td_status status = td_variant_sample_inputs(&arena, variant, &inputs);
+  td_run run = run_of(self, &arena, variant, inputs);
+  if (!status) status = td_run_whole(&run);
+  td_arena_release(&arena);
   if (status && td_status_code(status) != TD_INVALID) return td_context(status, "warming up");
   td_status_free(status); // zeros need not be a valid input
   return TD_OK;
@@ -203,32 +207,48 @@ static td_status try_out_version(td_loading *self) {
   const td_variant *checked = NULL;
   if (self->check.inputs) {
     checked = td_version_find_variant(self->version, self->check.inputs);
-    td_run run = run_of(&self->arena, checked, self->check.inputs);
+    td_run run = run_of(self, &self->arena, checked, self->check.inputs);
     TD_TRY(td_context(td_run_whole(&run), "the check failed"));
     TD_TRY(td_check_outputs(&self->check, run.outputs));
   }
   // With no older version to answer meanwhile, a warm-up would only delay the first request.
   for (const td_variant *at = self->version->variants; at && self->previous; at = at->next)
-    if (at != checked) TD_TRY(warm_up(&self->arena, at));
+    if (at != checked) TD_TRY(warm_up(self, at));
   return TD_OK;
 }
 
 static void try_out(void *context) {
   td_loading *self = context;
-  td_blame_running(self->version->crash_record);
+  if ((self->error = td_turn_go_on(&self->work.turn))) return;
+  td_blame_running(self->version->crash_record, &self->work.turn);
   self->error = try_out_version(self);
-  td_blame_running(NULL);
-  td_thread_pool_rest(self->version->engine->pool);
+  td_blame_running(NULL, NULL);
+  td_thread_pool_rest(self->engine->pool);
 }
+
+static void begin(void *context);
 
 static void finish(void *context) {
   td_loading *self = context;
-  td_engine_trim_cache(self->version->engine);
+  td_engine_trim_cache(self->engine);
   if (self->error || self->is_unchanged) {
     td_version_release(self->version);
     self->version = NULL;
   }
+  bool lacks_memory = td_status_memory_wanted(self->error);
+  if (lacks_memory && !self->is_cancelled && td_attempt_had_company(&self->attempt)) {
+    td_attempt_again(&self->attempt, &self->waiter, begin, self);
+    return;
+  }
+  if (lacks_memory && self->previous)
+    self->error = td_context(self->error,
+                             "the new version does not fit in memory beside version %" PRId64
+                             ", which holds %zu bytes (unload the model, and then load it)",
+                             self->previous->number, td_version_bytes(self->previous));
+  // The next load must find this one published, since only then can it be evicted.
+  td_attempt attempt = self->attempt;
   self->done(self->context);
+  td_attempt_end(&attempt);
 }
 
 static void after_compiling(void *context) {
@@ -237,8 +257,23 @@ static void after_compiling(void *context) {
     finish(self);
     return;
   }
-  self->work = (td_work){try_out, finish, self, self->config->priority};
-  td_worker_submit(self->version->engine->executor, &self->work);
+  self->work = (td_work){
+      try_out,     finish, self, self->config->priority, &self->engine->jit.devices.cpu.lane,
+      &self->usage};
+  td_engine_execute(self->engine, &self->work);
+}
+
+static void begin(void *context) {
+  td_loading *self = context;
+  td_engine *engine = self->engine;
+  td_attempt_begin(&self->attempt, &engine->loads);
+  td_status_free(self->error);
+  self->error = TD_OK;
+  self->files = (td_words){0};
+  self->version = td_version_create(engine, self->config->name);
+  self->version->crash_record = td_model_crash_record(&self->version->arena, engine, self->config);
+  self->work = (td_work){compile, after_compiling, self, TD_RANK_LOAD};
+  td_worker_submit(engine->compiler, &self->work);
 }
 
 static void note_recent_shapes(td_loading *self) {
@@ -258,18 +293,21 @@ td_loading *td_loading_start(td_engine *engine, td_settings *settings,
                              const td_model_config *config, td_version *previous,
                              void (*done)(void *), void *context) {
   td_loading *self = td_alloc(sizeof *self);
-  *self = (td_loading){.version = td_version_create(engine, config->name),
-                       .done = done,
+  *self = (td_loading){.done = done,
                        .context = context,
                        .started_ns = td_now_ns(),
-                       .work = {compile, after_compiling, self, TD_RANK_LOAD},
+                       .engine = engine,
                        .settings = td_settings_retain(settings),
                        .config = config,
                        .previous = previous ? td_version_retain(previous) : NULL};
-  self->version->crash_record = td_model_crash_record(&self->version->arena, engine, config);
   if (previous) note_recent_shapes(self);
-  td_worker_submit(engine->compiler, &self->work);
+  begin(self);
   return self;
+}
+
+void td_loading_cancel(td_loading *self) {
+  self->is_cancelled = true;
+  td_work_cancel_turn(&self->work, td_fail(TD_UNAVAILABLE, "the load was cancelled"));
 }
 
 void td_loading_free(td_loading *self) {

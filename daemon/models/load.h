@@ -18,6 +18,10 @@ typedef struct {
 
   td_arena arena;
   td_work work;
+  td_usage usage;
+  td_attempt attempt;
+  td_waiter waiter;
+  td_engine *engine;
   td_settings *settings;
   const td_model_config *config;
   td_version *previous;
@@ -30,6 +34,8 @@ typedef struct {
 td_loading *td_loading_start(td_engine *engine, td_settings *settings,
                              const td_model_config *config, td_version *previous,
                              void (*done)(void *), void *context);
+// It may still succeed. Either way `done` follows.
+void td_loading_cancel(td_loading *load);
 // After `done`. Frees the error and the version too, unless they were taken.
 void td_loading_free(td_loading *load);
 

@@ -52,8 +52,7 @@ static void on_idle_timer(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   td_model *self = context;
   double seconds = self->config->idle_unload_seconds;
-  // While its files are broken, what is unloaded might never come back.
-  if (seconds <= 0 || self->requests || self->load || self->error || !self->serving) return;
+  if (seconds <= 0 || self->requests || !td_model_can_unload(self)) return;
   if (td_seconds_since(self->used_ns) < seconds) {
     watch_for_idleness(self);
   } else if (td_version_program_count(self->serving)) {
@@ -76,7 +75,7 @@ static void publish(td_model *self, td_loading *load) {
   td_status_free(self->error);
   self->error = td_status_copy(load->error);
   if (!load->version) return;
-  td_version_release(self->serving);
+  td_version_retire(self->serving);
   self->serving = td_version_retain(load->version);
   self->serving->number = ++self->last_number;
   self->load_seconds = td_seconds_since(load->started_ns);
@@ -124,7 +123,7 @@ void td_model_reload(td_model *self) {
 // What is being compiled is out of date, and may be what the compiler hangs on.
 static void load_anew(void *context) {
   td_model *self = context;
-  if (self->load) self->load->is_cancelled = true;
+  if (self->load) td_loading_cancel(self->load);
   td_model_reload(self);
 }
 
@@ -174,7 +173,7 @@ bool td_model_configure(td_model *self, td_settings *settings, const td_model_co
 void td_model_withdraw(td_model *self) {
   self->is_withdrawn = true;
   td_sequences_clear(&self->sequences);
-  td_version_release(self->serving);
+  td_version_retire(self->serving);
   self->serving = NULL;
   load_anew(self);
 }
@@ -200,6 +199,14 @@ void td_model_end_request(td_model *self) {
   self->used_ns = td_now_ns();
   if (!--self->requests) watch_for_idleness(self);
   td_model_release(self);
+}
+
+bool td_model_can_unload(const td_model *self) {
+  return self->serving && !self->load && !self->error;
+}
+
+size_t td_model_bytes(const td_model *self) {
+  return self->sequences.state_bytes + (self->serving ? td_version_bytes(self->serving) : 0);
 }
 
 const char *td_model_state(const td_model *self) {

@@ -33,6 +33,8 @@ typedef struct td_model {
   int64_t used_ns;
   struct event *idle_timer;
   td_sequences sequences;
+  struct td_batch *batches;
+  td_usage run_usage, codec_usage;
   td_model_metrics metrics;
 } td_model;
 
@@ -54,6 +56,11 @@ void td_model_restore(td_model *model);
 td_status td_model_check_room(const td_model *model);
 void td_model_begin_request(td_model *model);
 void td_model_end_request(td_model *model);
+
+// Not while its files are changing or broken, since what is unloaded might never come back.
+bool td_model_can_unload(const td_model *model);
+// Its programs, weights and state. Workspaces are shared, and count for no model.
+size_t td_model_bytes(const td_model *model);
 
 // READY, LOADING or UNAVAILABLE.
 const char *td_model_state(const td_model *model);

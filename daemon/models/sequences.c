@@ -1,7 +1,7 @@
 #include "daemon/models/sequences.h"
 
 #include <inttypes.h>
-#include <math.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,41 +9,49 @@
 #include "base/memory.h"
 #include "daemon/timer.h"
 
-static void remove_at(td_sequences *self, td_live_sequence **link) {
-  td_live_sequence *sequence = *link;
-  *link = sequence->next;
-  self->count--;
-  td_wake_all(&sequence->waiters);
-  td_version_release(sequence->version);
+static int by_id(const void *a, const void *b) {
+  return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void free_sequence(td_live_sequence *sequence) {
   td_arena_release(&sequence->arena);
   free(sequence->id);
   free(sequence);
 }
 
-// Returns how long the next to expire has left.
+static void remove_sequence(td_sequences *self, td_live_sequence *sequence) {
+  tdelete(sequence, &self->by_id, by_id);
+  TAILQ_REMOVE(&self->list, sequence, in_order);
+  self->count--;
+  self->state_bytes -= td_arena_bytes(&sequence->arena);
+  td_wake_all(&sequence->waiters);
+  td_version_release(sequence->version);
+  free_sequence(sequence);
+  td_janitor_sweep_soon(&self->engine->janitor);
+}
+
+// Returns how long the next to expire has left. One that is idle has no waiters.
 static double remove_idle(td_sequences *self, double seconds) {
-  double soonest = seconds;
-  for (td_live_sequence **link = &self->first; *link;) {
-    double left = (*link)->is_busy ? INFINITY : seconds - td_seconds_since((*link)->used_ns);
-    if (left <= 0) {
-      remove_at(self, link);
-      continue;
-    }
-    soonest = fmin(soonest, left);
-    link = &(*link)->next;
+  for (td_live_sequence *at = TAILQ_FIRST(&self->list), *next; at; at = next) {
+    next = TAILQ_NEXT(at, in_order);
+    if (at->is_busy) continue;
+    double left = seconds - td_seconds_since(at->used_ns);
+    if (left > 0) return left;
+    remove_sequence(self, at);
   }
-  return soonest;
+  return seconds;
 }
 
 static void on_expiry(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   td_sequences *self = context;
   double soonest = remove_idle(self, self->engine->limits.sequence_seconds);
-  if (self->first) td_timer_start(self->expiry, soonest);
+  if (self->count) td_timer_start(self->expiry, soonest);
 }
 
 void td_sequences_init(td_sequences *self, td_engine *engine) {
   *self = (td_sequences){engine, .expiry = evtimer_new(engine->base, on_expiry, self)};
+  TAILQ_INIT(&self->list);
 }
 
 void td_sequences_clear(td_sequences *self) { remove_idle(self, 0); }
@@ -56,9 +64,8 @@ void td_sequences_release(td_sequences *self) {
 }
 
 td_live_sequence *td_sequences_find(const td_sequences *self, const char *id) {
-  td_live_sequence *sequence = self->first;
-  while (sequence && !td_streq(sequence->id, id)) sequence = sequence->next;
-  return sequence;
+  td_live_sequence **found = tfind(&id, &self->by_id, by_id);
+  return found ? *found : NULL;
 }
 
 td_status td_sequences_add(td_sequences *self, const char *id, td_live_sequence **out) {
@@ -66,9 +73,16 @@ td_status td_sequences_add(td_sequences *self, const char *id, td_live_sequence 
   if ((int64_t)self->count >= limits->sequences)
     return td_fail(TD_UNAVAILABLE, "all %" PRId64 " of limits.max_sequences are open",
                    limits->sequences);
-  *out = td_alloc(sizeof **out);
-  **out = (td_live_sequence){self->first, td_strdup(id)};
-  self->first = *out;
+  // A small state is never refused, but a thousand of them add up.
+  TD_TRY(td_keeper_make_room(&self->engine->keeper, sizeof **out));
+  td_live_sequence *sequence = td_alloc(sizeof *sequence);
+  sequence->id = td_strdup(id);
+  if (!tsearch(sequence, &self->by_id, by_id)) {
+    free_sequence(sequence);
+    return td_fail_for_memory(sizeof *sequence, "out of memory for a sequence");
+  }
+  TAILQ_INSERT_TAIL(&self->list, sequence, in_order);
+  *out = sequence;
   self->count++;
   if (!evtimer_pending(self->expiry, NULL)) td_timer_start(self->expiry, limits->sequence_seconds);
   return TD_OK;
@@ -91,11 +105,12 @@ static td_status copy_state(td_arena *arena, const td_interface *interface,
   return TD_OK;
 }
 
-td_status td_sequence_advance(td_live_sequence *sequence, td_version *version,
-                              const td_tensor *outputs) {
+td_status td_sequences_advance(td_sequences *self, td_live_sequence *sequence, td_version *version,
+                               const td_tensor *outputs) {
   td_arena arena = {0};
   td_tensor *state;
   td_status status = copy_state(&arena, &version->interface, outputs, &state);
+  if (!status) self->state_bytes += td_arena_bytes(&arena) - td_arena_bytes(&sequence->arena);
   td_arena_release(status ? &arena : &sequence->arena);
   if (status) return status;
   td_version_retain(version);
@@ -109,11 +124,11 @@ td_status td_sequence_advance(td_live_sequence *sequence, td_version *version,
 void td_sequences_leave(td_sequences *self, td_live_sequence *sequence, bool has_ended) {
   sequence->is_busy = false;
   sequence->used_ns = td_now_ns();
-  if (sequence->state && !has_ended) {
-    td_wake_all(&sequence->waiters);
+  if (!sequence->state || has_ended) {
+    remove_sequence(self, sequence);
     return;
   }
-  td_live_sequence **link = &self->first;
-  while (*link != sequence) link = &(*link)->next;
-  remove_at(self, link);
+  TAILQ_REMOVE(&self->list, sequence, in_order);
+  TAILQ_INSERT_TAIL(&self->list, sequence, in_order);
+  td_wake_all(&sequence->waiters);
 }

@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "jit/job.h"
 
 enum { EVICTIONS_PER_WARNING = 1000 };
 
@@ -42,7 +44,8 @@ static void free_version(void *context) {
 }
 
 void td_version_release(td_version *version) {
-  if (version && !--version->references) td_engine_dispose(version->engine, free_version, version);
+  if (version && !--version->references)
+    td_janitor_dispose(&version->engine->janitor, free_version, version);
 }
 
 td_status td_check_version(const td_version *version, const char *wanted) {
@@ -109,7 +112,7 @@ static void evict_surplus(td_version *version) {
     next = self->next;
     if (self->is_configured || !self->has_compiled || room-- > 0 || self->claims) continue;
     unlink_variant(self);
-    td_engine_dispose(version->engine, free_variant, self);
+    td_janitor_dispose(&version->engine->janitor, free_variant, self);
     if (version->evicted++ % EVICTIONS_PER_WARNING == 0)
       td_log(TD_LOG_WARNING,
              "model \"%s\" keeps meeting new input shapes (%" PRIu64 " so far), and each is "
@@ -119,22 +122,44 @@ static void evict_surplus(td_version *version) {
   }
 }
 
-static void compile(void *context) {
+static void make_program(void *context) {
   td_variant *self = context;
   td_version *version = self->version;
+  bool may_compile = self->worker == version->engine->compiler;
   self->compiled = NULL;
+  td_job_cancel_on(&self->work.is_interrupted);
   td_blame_loading(version->crash_record);
-  self->result = td_jit_load(&version->engine->jit, &version->model, self->inputs, &self->compiled);
+  self->result = (may_compile ? td_jit_load : td_jit_recall)(&version->engine->jit, &version->model,
+                                                             self->inputs, &self->compiled);
   td_blame_loading(NULL);
+  td_job_cancel_on(NULL);
 }
 
-static void after_compiling(void *context) {
+static void after_making(void *context);
+
+static void make_on(td_variant *self, td_worker *worker) {
+  self->worker = worker;
+  self->work = (td_work){make_program, after_making, self, TD_RANK_SPECIALISE};
+  td_worker_submit(worker, &self->work);
+}
+
+// Whether it has no claim but that of its own making.
+static bool is_unawaited(const td_variant *self) { return self->worker && self->claims == 1; }
+
+static void after_making(void *context) {
   td_variant *self = context;
   td_version *version = self->version;
-  self->is_compiling = false;
+  td_engine *engine = version->engine;
+  bool is_unfinished = !self->compiled && (!self->result || self->work.is_interrupted);
+  if (is_unfinished && !is_unawaited(self)) {
+    td_status_free(self->result);
+    make_on(self, engine->compiler);
+    return;
+  }
+  if (self->worker == engine->compiler) td_engine_trim_cache(engine);
+  self->worker = NULL;
   self->failure = self->result;
-  if (!self->failure) {
-    self->program = self->compiled;
+  if ((self->program = self->compiled)) {
     version->specialised += !self->has_compiled;
     self->has_compiled = true;
   }
@@ -142,7 +167,6 @@ static void after_compiling(void *context) {
   td_status_free(self->failure);
   self->failure = TD_OK;
   td_variant_unclaim(self);
-  td_engine_trim_cache(version->engine);
   td_version_release(version);
 }
 
@@ -152,43 +176,70 @@ td_variant *td_version_claim(td_version *version, const td_tensor *inputs) {
   unlink_variant(self);
   self->next = version->variants;
   version->variants = self;
+  self->claimed_ns = td_now_ns();
+  if (is_unawaited(self)) td_worker_set_optional(self->worker, &self->work, false);
   self->claims++;
-  if (self->program || self->is_compiling) return self;
+  if (self->program || self->worker) return self;
 
-  // The compilation has a claim and a reference of its own, since its waiters may give up.
-  self->is_compiling = true;
+  // The making has a claim and a reference of its own, since its waiters may give up.
   self->claims++;
   td_version_retain(version);
-  self->work = (td_work){compile, after_compiling, self, TD_RANK_SPECIALISE};
-  td_worker_submit(version->engine->compiler, &self->work);
+  make_on(self, version->engine->loader);
   return self;
+}
+
+// A compile that has begun goes on, for a client that will ask again, but it holds up no other.
+static void stop_awaiting(td_variant *self) {
+  if (td_worker_cancel(self->worker, &self->work)) {
+    self->worker = NULL;
+    self->claims--;
+    self->version->references--; // never the last: the caller has one
+  } else if (self->version->is_retired) {
+    self->work.is_interrupted = true;
+  } else {
+    td_worker_set_optional(self->worker, &self->work, true);
+  }
 }
 
 void td_variant_unclaim(td_variant *self) {
   if (!self) return;
-  td_version *version = self->version;
-  if (--self->claims == 1 && self->is_compiling &&
-      td_worker_cancel(version->engine->compiler, &self->work)) {
-    self->is_compiling = false;
-    self->claims--;
-    version->references--; // never the last: the caller has one
-  }
+  self->claims--;
+  if (is_unawaited(self)) stop_awaiting(self);
   if (self->claims) return;
   if (self->has_compiled) {
-    evict_surplus(version);
+    evict_surplus(self->version);
     return;
   }
   unlink_variant(self);
   free_variant(self);
 }
 
+void td_version_retire(td_version *version) {
+  if (!version) return;
+  version->is_retired = true;
+  for (td_variant *self = version->variants; self; self = self->next)
+    if (is_unawaited(self)) self->work.is_interrupted = true;
+  td_version_release(version);
+}
+
+void td_variant_unload(td_variant *self) {
+  if (self->claims || !self->program) return;
+  td_janitor_dispose(&self->version->engine->janitor, free_program, self->program);
+  self->program = NULL;
+  self->run_ns = 0;
+}
+
 void td_version_unload(td_version *version) {
-  for (td_variant *self = version->variants; self; self = self->next) {
-    if (self->claims || !self->program) continue;
-    td_engine_dispose(version->engine, free_program, self->program);
-    self->program = NULL;
-    self->run_ns = 0;
-  }
+  for (td_variant *self = version->variants; self; self = self->next) td_variant_unload(self);
+}
+
+size_t td_version_bytes(const td_version *version) {
+  if (!td_version_latest(version)) return 0;
+  size_t bytes = td_weights_bytes(&version->engine->jit.weights,
+                                  td_source_digest(&version->model.description.files));
+  for (const td_variant *self = version->variants; self; self = self->next)
+    if (self->program) bytes += td_arena_bytes(&self->program->arena);
+  return bytes;
 }
 
 const td_variant *td_version_latest(const td_version *version) {

@@ -14,14 +14,16 @@ typedef struct td_variant {
   td_tensor *inputs;  // with data only where it decides shapes
   bool is_configured; // and so never evicted
   size_t claims;
-  td_program *program; // NULL until it is compiled, and after an idle unload
+  td_program *program; // NULL until it is compiled, and while it is unloaded
   td_waiters waiters;  // each finds either `program` or `failure`
   td_status failure;
   int64_t run_ns; // how long the last request took; 0 before the first
+  int64_t claimed_ns;
 
-  bool is_compiling, has_compiled;
+  bool has_compiled;
+  td_worker *worker; // that is making its program: first the loader, and then the compiler
   td_work work;
-  td_program *compiled; // these two belong to the compiler's thread
+  td_program *compiled; // these two belong to that worker
   td_status result;
 } td_variant;
 
@@ -36,11 +38,14 @@ typedef struct td_version {
   td_interface interface;
   td_variant *variants; // the most recently used first
   uint64_t specialised, evicted;
+  bool is_retired;
 } td_version;
 
 td_version *td_version_create(td_engine *engine, const char *name);
 td_version *td_version_retain(td_version *version);
 void td_version_release(td_version *version);
+// Releases one that will take no new requests, and ends the compiles that nobody waits for.
+void td_version_retire(td_version *version);
 // Fails unless `wanted` is NULL or this version's number.
 td_status td_check_version(const td_version *version, const char *wanted);
 
@@ -54,6 +59,9 @@ td_variant *td_version_claim(td_version *version, const td_tensor *inputs);
 void td_variant_unclaim(td_variant *variant);
 // Frees the programs that are not in use. They come back, from the cache, when they are claimed.
 void td_version_unload(td_version *version);
+void td_variant_unload(td_variant *variant);
+// Of the programs that are loaded, with their weights.
+size_t td_version_bytes(const td_version *version);
 
 // The variant that was used last and has a program, or NULL.
 const td_variant *td_version_latest(const td_version *version);

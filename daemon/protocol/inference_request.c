@@ -10,6 +10,7 @@ enum { MAX_SEQUENCE_ID_BYTES = 256 };
 
 typedef struct {
   td_arena *arena;
+  td_turn *turn;
   td_cut_json cut;
   td_bytes binary; // what is left of it
   td_inference_request *out;
@@ -89,7 +90,7 @@ static td_status read_list(decoder *self, const cJSON *data, td_tensor *tensor) 
     return td_fail(TD_INVALID, "\"data\" has too few elements for the shape %s",
                    td_shape_format(&tensor->shape).text);
   TD_TRY(td_arena_alloc_data(self->arena, td_tensor_bytes(tensor), &tensor->data));
-  return td_parse_tensor_data(array, tensor);
+  return td_parse_tensor_data(self->turn, array, tensor);
 }
 
 static td_status read_input(decoder *self, const cJSON *json, td_given_input *out) {
@@ -200,9 +201,9 @@ static td_status read_request(decoder *self, const cJSON *json) {
   return read_outputs(self, json);
 }
 
-td_status td_decode_inference(td_request *request, td_inference_request *out) {
+td_status td_decode_inference(td_request *request, td_turn *turn, td_inference_request *out) {
   *out = (td_inference_request){0};
-  decoder self = {&request->arena, .binary = request->body, .out = out};
+  decoder self = {&request->arena, turn, .binary = request->body, .out = out};
   size_t json_bytes = 0;
   td_bytes text;
   TD_TRY(td_inference_json_bytes(request, &json_bytes));
@@ -211,10 +212,11 @@ td_status td_decode_inference(td_request *request, td_inference_request *out) {
     return TD_OK;
   }
   TD_TRY(td_take(&self.binary, json_bytes, &text));
+  TD_TRY(td_convert_to_utf8(self.arena, &text));
 
   cJSON *json = NULL;
   td_text *rest = &self.cut.rest;
-  td_status status = td_cut_json_apart(self.arena, td_as_utf8(self.arena, text), &self.cut);
+  td_status status = td_cut_json_apart(self.arena, turn, text, &self.cut);
   if (!status) status = td_json_parse((td_bytes){(const uint8_t *)rest->data, rest->size}, &json);
   if (!status) status = read_request(&self, json);
   cJSON_Delete(json);

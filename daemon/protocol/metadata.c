@@ -145,13 +145,13 @@ static void add_statistics(td_arena *arena, cJSON *json, const td_model *model) 
   td_json_add_int(json, "last_inference",
                   metrics->last_ns ? epoch_milliseconds(metrics->last_ns) : 0);
   td_json_add_int(json, "inference_count", metrics->batch_items);
-  td_json_add_int(json, "execution_count", metrics->successes.count);
+  td_json_add_int(json, "execution_count", metrics->runs);
   cJSON *times = cJSON_AddObjectToObject(json, "inference_stats");
   add_tally(times, "success", metrics->successes);
   add_tally(times, "fail", metrics->failures);
   for (int i = 0; i < TD_PHASES; i++)
     add_tally(times, phase_keys[i], (td_tally){metrics->successes.count, metrics->phase_ns[i]});
-  // Clients read these unchecked. Replies are not cached, and requests are not batched together.
+  // Clients read these unchecked. Replies are not cached, and batches are not counted by size.
   add_tally(times, "cache_hit", (td_tally){0});
   add_tally(times, "cache_miss", (td_tally){0});
   cJSON_AddArrayToObject(json, "batch_stats");

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/memory.h"
 #include "daemon/protocol/routes.h"
 
@@ -30,6 +31,8 @@ static double has_error(const td_model *model) { return model->error != NULL; }
 static double loads(const td_model *model) { return (double)model->last_number; }
 static double in_progress(const td_model *model) { return (double)model->requests; }
 static double sequences(const td_model *model) { return (double)model->sequences.count; }
+static double memory_bytes(const td_model *model) { return (double)td_model_bytes(model); }
+static double evictions(const td_model *model) { return (double)model->metrics.evictions; }
 static double specialisations(const td_model *model) {
   return model->serving ? (double)td_version_program_count(model->serving) : 0;
 }
@@ -48,6 +51,9 @@ static const struct {
     {"model_ready", "gauge", is_ready, "Whether the model serves."},
     {"model_error", "gauge", has_error, "Whether the model's last load failed."},
     {"model_loads_total", "counter", loads, "Versions that have gone into service."},
+    {"model_memory_bytes", "gauge", memory_bytes,
+     "Memory that its programs, weights and state hold."},
+    {"model_evictions_total", "counter", evictions, "Times that it was unloaded to make room."},
     {"requests_in_progress", "gauge", in_progress, "Requests that wait or run."},
     {"sequences", "gauge", sequences, "Open sequences."},
     {"specialisations", "gauge", specialisations,
@@ -107,6 +113,8 @@ void td_serve_metrics(const td_call *call) {
   print_single(&text, "connections", "gauge", "Open connections.", daemon->http.connection_count);
   print_single(&text, "buffered_bytes", "gauge", "Memory that bodies and outputs hold.",
                daemon->http.intake.buffered_bytes);
+  print_single(&text, "memory_bytes", "gauge", "Memory that counts against limits.max_memory.",
+               (int64_t)td_budget_used());
   print_models(&text, daemon->registry.models, daemon->registry.count);
   td_reply_text(call->request, 200, "text/plain; version=0.0.4; charset=utf-8", &text);
 }

@@ -208,12 +208,13 @@ static void dispatch(void *context) {
 
 static void inflate_body(void *context) {
   passage *self = context;
-  self->refusal = td_inflate_body(self->call.request, self->max_bytes);
+  self->refusal = td_inflate_body(self->call.request, &self->work.turn, self->max_bytes);
 }
 
 static void after_inflating(void *context) {
   passage *self = context;
   td_request *request = self->call.request;
+  if (self->call.model) td_model_release(self->call.model);
   if (!self->refusal.error)
     self->refusal = (td_refusal){503, td_request_hold(request, request->body.size)};
   dispatch(self);
@@ -226,10 +227,18 @@ void td_route(td_request *request, void *context) {
     dispatch(self);
     return;
   }
-  self->max_bytes = daemon->engine.limits.request_bytes;
-  // Last, so that the requests that are already inflated leave before more come in.
-  self->work = (td_work){inflate_body, after_inflating, self, INT64_MAX};
-  td_worker_submit(daemon->engine.codec, &self->work);
+  td_engine *engine = &daemon->engine;
+  td_status_free(find_model(self)); // the dispatch will report it
+  td_model *model = self->call.model ? td_model_retain(self->call.model) : NULL;
+  self->max_bytes = engine->limits.request_bytes;
+  self->work = (td_work){inflate_body,
+                         after_inflating,
+                         self,
+                         model ? model->config->priority : INT64_MAX,
+                         &engine->codec_lane,
+                         model ? &model->codec_usage : &engine->modelless_codec_usage,
+                         (int64_t)request->body.size};
+  td_worker_submit(engine->codec, &self->work);
 }
 
 bool td_is_refused(const td_call *call, td_status status) {

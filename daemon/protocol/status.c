@@ -1,4 +1,5 @@
 // /status and /devices.
+#include "base/budget.h"
 #include "base/clock.h"
 #include "daemon/protocol/routes.h"
 
@@ -25,6 +26,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   td_json_add_int(json, "requests", model->metrics.successes.count + model->metrics.failures.count);
   td_json_add_int(json, "in_progress", model->requests);
   td_json_add_int(json, "sequences", (int64_t)model->sequences.count);
+  td_json_add_int(json, "memory_bytes", (int64_t)td_model_bytes(model));
   if (model->serving) {
     cJSON_AddNumberToObject(json, "load_seconds", model->load_seconds);
     add_version(json, model->serving);
@@ -46,6 +48,7 @@ static cJSON *describe_daemon(td_arena *arena, const td_daemon *daemon) {
   td_json_add_int(json, "uptime_seconds", (int64_t)td_seconds_since(daemon->started_ns));
   td_json_add_int(json, "threads", td_thread_pool_size(daemon->engine.pool));
   td_json_add_int(json, "connections", daemon->http.connection_count);
+  td_json_add_int(json, "memory_bytes", (int64_t)td_budget_used());
   td_json_add_string(json, "cache", daemon->engine.jit.cache.folder);
   cJSON_AddItemToObject(json, "devices", td_describe_devices_with(&daemon->settings->devices));
   cJSON *models = cJSON_AddObjectToObject(json, "models");

@@ -8,7 +8,14 @@
 #include <string.h>
 
 enum { DEPTH_OF_A_PARAMETER = 2, DEPTH_OF_AN_INPUT = 3, MAX_DEPTH = 100 };
-enum { MAX_REST_BYTES = 1 << 20, MAX_NUMBER_BYTES = 400 };
+enum { MAX_REST_BYTES = 1 << 20, MAX_NUMBER_BYTES = 400, BYTES_PER_TURN = 32 << 10 };
+
+// For a reader that has come to `at`, and last gave way at `*last`.
+static td_status pause_at(td_turn *turn, size_t at, size_t *last) {
+  if (at - *last < BYTES_PER_TURN) return TD_OK;
+  *last = at;
+  return td_turn_go_on(turn);
+}
 
 static td_status too_deep(void) {
   return td_fail(TD_EXHAUSTED, "the JSON is nested more than %d deep", MAX_DEPTH);
@@ -48,9 +55,9 @@ static td_bytes integer_at(td_bytes json, size_t start) {
   return (td_bytes){json.data + start, is_whole ? end - start : 0};
 }
 
-td_status td_cut_json_apart(td_arena *arena, td_bytes json, td_cut_json *out) {
+td_status td_cut_json_apart(td_arena *arena, td_turn *turn, td_bytes json, td_cut_json *out) {
   td_text *rest = &out->rest;
-  size_t copied = 0;
+  size_t copied = 0, paused = 0;
   int depth = 0;
   for (size_t at = 0; at < json.size;) {
     size_t id = depth == DEPTH_OF_A_PARAMETER ? start_of_value(json, at, "\"sequence_id\"") : 0;
@@ -67,6 +74,7 @@ td_status td_cut_json_apart(td_arena *arena, td_bytes json, td_cut_json *out) {
     td_text_printf(rest, "[%zu]", out->arrays.count);
     for (; at < json.size && depth > DEPTH_OF_AN_INPUT; at = step(json, at, &depth)) {
       if (depth > MAX_DEPTH) return too_deep();
+      TD_TRY(pause_at(turn, at, &paused));
       if (json.data[at] == '\n' && rest->size < MAX_REST_BYTES / 2) td_text_puts(rest, "\n");
     }
     TD_PUSH(arena, &out->arrays, (td_bytes){json.data + start, at - start});
@@ -128,10 +136,11 @@ static td_status read_element(td_bytes array, size_t *at, const td_tensor *tenso
   return TD_OK;
 }
 
-td_status td_parse_tensor_data(td_bytes array, const td_tensor *tensor) {
+td_status td_parse_tensor_data(td_turn *turn, td_bytes array, const td_tensor *tensor) {
   int64_t count = 0, needed = td_shape_elements(&tensor->shape);
   enum { AFTER_OPEN, AFTER_COMMA, AFTER_VALUE } state = AFTER_COMMA;
-  for (size_t at = 0; (at = skip_space(array, at)) < array.size;) {
+  for (size_t at = 0, paused = 0; (at = skip_space(array, at)) < array.size;) {
+    TD_TRY(pause_at(turn, at, &paused));
     uint8_t c = array.data[at];
     bool fits = c == ']' ? state != AFTER_COMMA : (c == ',') == (state == AFTER_VALUE);
     if (!fits)
@@ -145,7 +154,8 @@ td_status td_parse_tensor_data(td_bytes array, const td_tensor *tensor) {
                  count, td_shape_format(&tensor->shape).text, needed);
 }
 
-void td_print_tensor_data(td_text *out, const td_tensor *tensor) {
+td_status td_print_tensor_data(td_spool *spool, const td_tensor *tensor) {
+  td_text *out = &spool->text;
   td_dtype type = tensor->type;
   td_text_puts(out, "[");
   for (int64_t i = 0, count = td_shape_elements(&tensor->shape); i < count; i++) {
@@ -157,6 +167,8 @@ void td_print_tensor_data(td_text *out, const td_tensor *tensor) {
     else if (!isfinite(value.real))
       td_text_puts(out, isnan(value.real) ? "NaN" : value.real > 0 ? "Infinity" : "-Infinity");
     else td_text_printf(out, "%.*g", type.bits == 64 ? 17 : 9, value.real);
+    TD_TRY(td_spool_pause(spool));
   }
   td_text_puts(out, "]");
+  return TD_OK;
 }

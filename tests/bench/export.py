@@ -9,6 +9,7 @@ from pathlib import Path
 import timm
 import torch
 import torchvision
+import transformers
 from huggingface_hub import hf_hub_download
 
 IMAGE = (1, 3, 224, 224)
@@ -58,14 +59,12 @@ MODELS["convnext_atto"] = lambda: with_random_weights(lambda: timm.create_model(
 MODELS["vit_tiny"] = lambda: with_random_weights(lambda: timm.create_model("vit_tiny_patch16_224"))
 
 
-def write_onnx(name: str, path: Path) -> None:
-    """NAME_batchN is the model with a batch of N."""
-    name, _, batch = name.partition("_batch")
+def write_traced(model: torch.nn.Module, shape: tuple[int, ...], path: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            MODELS[name]().eval(),
-            (torch.zeros(int(batch or 1), *IMAGE[1:]),),
+            model.eval(),
+            (torch.zeros(shape),),
             str(path),
             input_names=["input"],
             output_names=["output"],
@@ -74,10 +73,23 @@ def write_onnx(name: str, path: Path) -> None:
         )
 
 
+def write_onnx(name: str, path: Path) -> None:
+    """NAME_batchN is the model with a batch of N."""
+    name, _, batch = name.partition("_batch")
+    write_traced(MODELS[name](), (int(batch or 1), *IMAGE[1:]), path)
+
+
+def write_whisper_encoder(path: Path) -> None:
+    encoder = transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
+    write_traced(encoder, (1, 80, 3000), path)
+
+
 def export(name: str, folder: Path) -> None:
     partial = folder / f"{name}.partial"
     if name in DOWNLOADS:
         shutil.copyfile(hf_hub_download(*DOWNLOADS[name]), partial)
+    elif name == "whisper_encoder":
+        write_whisper_encoder(partial)
     else:
         write_onnx(name, partial)
     partial.rename(folder / f"{name}.onnx")

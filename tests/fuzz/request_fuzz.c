@@ -38,17 +38,17 @@ static td_status echo(td_request *request, const td_inference_request *decoded) 
     input->data = td_arena_copy(arena, input->data, td_tensor_bytes(input));
   }
   return td_encode_inference(
-      arena,
+      arena, NULL,
       &(td_inference_result){"echo", decoded->id, 1, &model, &binding.outputs, binding.inputs},
-      &reply);
+      &reply, &(size_t){0});
 }
 
 static td_status serve(td_request *request) {
   bool is_compressed;
   td_inference_request decoded;
   TD_TRY(td_check_encoding(request, &is_compressed).error);
-  if (is_compressed) TD_TRY(td_inflate_body(request, MAX_BYTES).error);
-  TD_TRY(td_decode_inference(request, &decoded));
+  if (is_compressed) TD_TRY(td_inflate_body(request, NULL, MAX_BYTES).error);
+  TD_TRY(td_decode_inference(request, NULL, &decoded));
   TD_TRY(td_hold_regions(&(td_regions){0}, &decoded));
   return echo(request, &decoded);
 }

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -224,6 +224,14 @@ class Daemon(Client):
     @property
     def models(self):
         return self.get("/status")["models"]
+
+    @property
+    def children(self):
+        ids = []
+        for listing in Path(f"/proc/{self.process.pid}/task").glob("*/children"):
+            with suppress(FileNotFoundError):
+                ids += map(int, listing.read_text().split())
+        return ids
 
     def metric(self, name):
         text = self.request("GET", "/metrics")[1].decode()

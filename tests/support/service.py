@@ -1,6 +1,7 @@
 """Models, a compiler and clients that put the daemon into awkward situations."""
 
 import json
+import select
 import shlex
 import shutil
 import socket
@@ -185,3 +186,51 @@ def swap_under_traffic(folder, swaps, programs=BIN):
     assert set(answers) <= set(marks) and len(answers) > 1
     # The least of a few, since the last version may be on its way out.
     return np.min(usage[swaps // 5 : swaps // 5 + 8], axis=0), np.min(usage[-8:], axis=0)
+
+
+def save_heavy(path, products=400, side=1024):
+    """Seconds of work in kernels that can give way. Its input is that of `save_marked`."""
+    chain = "\n".join(f"a{i + 1} = MatMul(a{i}, a{i})" for i in range(products))
+    text = f"""heavy (float[4] x) => (float[1, 1] y) {{
+        mean = ReduceMean(x)
+        share = Div(mean, side)
+        a0 = Expand(share, shape)
+        {chain}
+        y = ReduceMax(a{products})
+    }}"""
+    return save_model(path, text, side=np.float32(side), shape=np.array([side, side]))
+
+
+def save_weighty(path, mark, megabytes, rows=1):
+    """It has that much in weights of its own, and `weighty_mark` tells it from others."""
+    text = f"""weighty (float[{rows}, 512] x) => (float[{rows}, 1] y) {{
+        products = MatMul(x, w)
+        y = ReduceMax<axes = [1]>(products)
+    }}"""
+    weights = np.random.default_rng(mark).random((512, 512 * megabytes), np.float32)
+    weights[0, 0] = mark
+    return save_model(path, text, w=weights)
+
+
+def weighty_mark(client, model, rows=1, **parameters):
+    x = np.zeros((rows, 512), np.float32)
+    x[:, 0] = 1
+    (mark,) = set(client.infer(model, {"x": x}, **parameters)["y"].flat)
+    return int(mark)
+
+
+def save_wide(path, rows):
+    """Repeats the input of `save_marked` so many times."""
+    text = f"wide (float[4] x) => (float[{rows}, 4] y) {{ y = Expand(x, shape) }}"
+    return save_model(path, text, shape=np.array([rows, 4]))
+
+
+def raw_json_inference(model, values=(1, 1, 1, 1), **fields):
+    x = {"name": "x", "datatype": "FP32", "shape": [len(values)], "data": list(values)}
+    body = json.dumps({"inputs": [x], **fields})
+    head = f"POST /v2/models/{model}/infer HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n"
+    return (head + body).encode()
+
+
+def has_reply(connection):
+    return bool(select.select([connection], [], [], 0)[0])

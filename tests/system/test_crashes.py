@@ -6,7 +6,6 @@ import resource
 import signal
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -28,14 +27,6 @@ from tests.support.service import (
 )
 
 
-def children_of(process):
-    children = []
-    for listing in Path(f"/proc/{process.pid}/task").glob("*/children"):
-        with suppress(FileNotFoundError):
-            children += map(int, listing.read_text().split())
-    return children
-
-
 @pytest.mark.parametrize("victim", ["tensord", "tensorc"])
 @pytest.mark.parametrize("rounds", [2, pytest.param(60, marks=pytest.mark.long)])
 def test_a_kill_at_any_moment_leaves_a_sound_cache(tmp_path, victim, rounds):
@@ -47,7 +38,7 @@ def test_a_kill_at_any_moment_leaves_a_sound_cache(tmp_path, victim, rounds):
         cache = tmp_path / str(turn)
         with Daemon(model, cache=cache, wait=False) as daemon:
             time.sleep(chance.uniform(0, load_seconds))
-            for child in children_of(daemon.process) if victim == "tensorc" or turn % 2 else []:
+            for child in daemon.children if victim == "tensorc" or turn % 2 else []:
                 with suppress(ProcessLookupError):
                     os.kill(child, signal.SIGKILL)
             if victim == "tensord":
@@ -75,7 +66,7 @@ def test_a_compiler_that_crashes_or_hangs_fails_one_model(tmp_path, how, cause):
     with compiler.misbehaving(how, "bad.onnx"), Daemon(config=config, **options) as daemon:
         assert cause in daemon.models["bad"]["error"]
         assert mark_of(daemon) == 2 and daemon.get("/v2/health/ready")["ready"]
-        assert not children_of(daemon.process)
+        assert not daemon.children
 
 
 @pytest.fixture

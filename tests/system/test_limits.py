@@ -13,16 +13,17 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import IS_SANITIZED, Daemon, encode_inference, refusal, run
-from tests.support.models import save_model
 from tests.support.service import (
     ONES,
     cpu_seconds,
     mark_of,
     order,
     raw_inference,
+    raw_json_inference,
     receive,
     save_marked,
     save_scripted,
+    save_wide,
     send,
 )
 
@@ -32,12 +33,11 @@ ROUTE = "/v2/models/m/infer"
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    wide = "g (float[4] x) => (float[2000000, 4] y) { y = Expand(x, shape) }"
     return {
         "m": {"path": save_marked(folder / "m.onnx", 2)},
         "slow": save_scripted(folder),
         "urgent": {"path": folder / "m.onnx", "priority": 1},
-        "wide": {"path": save_model(folder / "wide.onnx", wide, shape=np.array([2000000, 4]))},
+        "wide": {"path": save_wide(folder / "wide.onnx", 2000000)},
     }
 
 
@@ -87,7 +87,7 @@ def test_priorities_and_deadlines_pass_a_long_queue(start):
         assert mark_of(daemon, "urgent") == 2
         assert daemon.infer("m", ONES, priority=99)["sum"][0] == 2
         with refusal(503, "timeout expired"):
-            daemon.infer("m", ONES, timeout=20_000)
+            daemon.infer("slow", order(0), timeout=20_000)
         assert in_progress(daemon) > 1
     daemon.wait_for(lambda: in_progress(daemon) == 0)
     assert daemon.metric('tensord_requests_total{model="slow",code="200"}') < 99
@@ -211,6 +211,24 @@ def test_replies_that_nobody_reads_count_against_that_budget(start):
         assert mark_of(daemon) == 2
         assert receive(deaf) == (200, None)
     assert daemon.infer("wide", ONES)["y"].all()
+
+
+def test_a_slow_reader_loses_its_reply_only_when_the_room_is_wanted(start):
+    daemon = start(max_request="1MiB", max_buffered="1MiB", request_timeout="500ms")
+    with send(daemon, raw_inference("wide", ONES)) as slow:
+        for _ in range(8):
+            assert slow.recv(2 << 20)
+            time.sleep(0.1)
+        assert daemon.metric("tensord_buffered_bytes") > 30e6
+        assert daemon.infer("wide", ONES)["y"].all()
+        assert sum(map(len, iter(lambda: slow.recv(1 << 20), b""))) < 8e6
+
+
+def test_a_reply_counts_with_its_text(start):
+    daemon = start()
+    with send(daemon, raw_json_inference("wide", [100] * 4)) as deaf:
+        deaf.recv(1, socket.MSG_PEEK)
+        assert daemon.metric("tensord_buffered_bytes") > 8_000_000 * (4 + len("100,"))
 
 
 def test_tensors_and_nesting_are_limited(start):

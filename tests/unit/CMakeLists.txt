@@ -11,3 +11,6 @@ set_source_files_properties(support/bundles.c PROPERTIES
 add_executable(thread-tests EXCLUDE_FROM_ALL support/main.c support/toy_device.c
                graph-runtime/run_test.c devices/lane_test.c devices/thread_pool_test.c)
 target_link_libraries(thread-tests PRIVATE td_graph_runtime PkgConfig::check)
+
+# A system test builds this itself. This tells the linter how.
+add_library(td_failing_allocator OBJECT EXCLUDE_FROM_ALL ../system/failing_allocator.c)

@@ -34,9 +34,15 @@ END_TEST
 static const char *classes_of(const td_interface *model, td_tensor tensor, int64_t count,
                               td_shape shape) {
   td_classes classes;
-  ck_assert_ok(td_classify(td_test_arena(), model, &tensor, count, &classes));
+  ck_assert_ok(td_classify(td_test_arena(), NULL, model, &tensor, count, &classes));
   ck_assert(td_shape_equal(&classes.shape, &shape));
-  return joined(&classes.texts);
+  td_words texts = {0};
+  for (int64_t i = 0; i < td_shape_elements(&shape); i++) {
+    td_text text = {0};
+    td_print_class(&text, model, &tensor, &classes, i);
+    TD_PUSH(td_test_arena(), &texts, td_arena_adopt(td_test_arena(), text.data));
+  }
+  return joined(&texts);
 }
 
 START_TEST(ties_keep_their_order_and_nan_comes_last) {

@@ -26,7 +26,8 @@ typedef struct {
   td_arena arena;
 } question;
 
-static td_status decode(void *context, td_inference_request *out) {
+static td_status decode(void *context, td_turn *turn, td_inference_request *out) {
+  (void)turn;
   question *self = context;
   *out = (td_inference_request){
       .sequence_id = self->sequence, .starts_sequence = self->starts, .ends_sequence = self->ends};
@@ -41,12 +42,13 @@ static td_status make_room(void *context, size_t bytes) {
 }
 
 // So that it passes through the codec's thread.
-static bool is_slow_to_encode(const td_inference_result *result) {
+static int64_t encoding_cost(const td_inference_result *result) {
   (void)result;
-  return true;
+  return INT32_MAX;
 }
 
-static td_status encode(void *context, const td_inference_result *result) {
+static td_status encode(void *context, td_turn *turn, const td_inference_result *result) {
+  ck_assert_ptr_nonnull(turn);
   ((question *)context)->total = *(const float *)result->outputs->data;
   return TD_OK;
 }
@@ -60,7 +62,7 @@ static void reply(void *context, td_status failure, cJSON *profile) {
 }
 
 static void send_question(const server *to, question *self) {
-  static const td_transport transport = {decode, make_room, is_slow_to_encode, encode, reply};
+  static const td_transport transport = {decode, make_room, encoding_cost, encode, reply};
   self->inference = td_inference_create(
       &(td_inference_call){&transport, self, &self->arena, to->model, .received_ns = td_now_ns()});
   td_inference_start(self->inference);
