@@ -46,8 +46,7 @@ const char *td_model_crash_record(td_arena *arena, const td_engine *engine,
                          td_digest_of(both, sizeof both));
 }
 
-static td_digest digest_contents(td_loading *self) {
-  const td_version *version = self->version;
+static td_digest digest_contents(td_loading *self, const td_version *version) {
   const char *cache = version->engine->jit.cache.folder;
   td_words paths = {0};
   add_side_files(&self->arena, self->config, &paths);
@@ -79,7 +78,7 @@ static td_status open_version(td_loading *self) {
   const td_source_files *files = &version->model.description.files;
   for (size_t i = 0; i < files->count; i++)
     add_path(&self->arena, &self->files, td_source_path(&self->arena, &source, &files->items[i]));
-  version->contents = digest_contents(self);
+  version->contents = digest_contents(self, version);
   return TD_OK;
 }
 
@@ -173,14 +172,35 @@ static td_status compile_version(td_loading *self) {
   return compile_recent(self);
 }
 
+// A bundle is opened by reading all of it, and a second copy of what already serves may not fit.
+static bool has_same_files(td_loading *self) {
+  const td_jit_model *model = &self->previous->model;
+  for (size_t i = 0; i < model->description.files.count; i++) {
+    const td_source_file *file = &model->description.files.items[i];
+    td_digest now = {0};
+    td_status_free(td_digest_file(td_source_path(&self->arena, &model->source, file), &now));
+    if (!td_digest_equal(now, file->digest)) return false;
+  }
+  return td_digest_equal(digest_contents(self, self->previous), self->previous->contents);
+}
+
+static bool is_unchanged(td_loading *self) {
+  if (!self->previous) return false;
+  if (td_status_memory_wanted(self->error)) return has_same_files(self);
+  return !self->error && td_digest_equal(self->version->contents, self->previous->contents);
+}
+
 static void compile(void *context) {
   td_loading *self = context;
   td_job_cancel_on(&self->is_cancelled);
   td_blame_loading(self->version->crash_record);
   self->error = open_version(self);
-  self->is_unchanged = !self->error && self->previous &&
-                       td_digest_equal(self->version->contents, self->previous->contents);
-  if (!self->error && !self->is_unchanged) self->error = compile_version(self);
+  if ((self->is_unchanged = is_unchanged(self))) {
+    td_status_free(self->error);
+    self->error = TD_OK;
+  } else if (!self->error) {
+    self->error = compile_version(self);
+  }
   td_blame_loading(NULL);
   td_job_cancel_on(NULL);
 }

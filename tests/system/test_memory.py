@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.daemon import IS_SANITIZED, Daemon, refusal
+from tests.support.daemon import IS_SANITIZED, Daemon, refusal, run
 from tests.support.models import save_model
 from tests.support.service import (
     ONES,
@@ -140,6 +140,14 @@ def test_a_swap_that_does_not_fit_says_so(start, weighty, tmp_path):
         daemon.post("/v2/repository/models/m/unload")
         daemon.post("/v2/repository/models/m/load")
         assert weighty_mark(daemon, "m") == 3
+
+
+def test_a_bundle_that_fits_once_survives_a_reload(start, weighty, tmp_path):
+    run("tensorc", weighty["2"], "-o", tmp_path / "m.bundle")
+    with start(12, {"m": tmp_path / "m.bundle"}) as daemon:
+        model = daemon.reload()["models"]["m"]
+        assert (model["error"], model["version"]) == (None, "1")
+        assert 8 * MB < model["memory_bytes"] < 9 * MB
 
 
 def stateful(folder, elements):
