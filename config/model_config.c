@@ -89,11 +89,10 @@ static td_status read_idle_unload(const td_schema_context *context, const td_yam
 
 // Unlike a timeout, it may be zero.
 static td_status read_wait(const td_schema_context *context, const td_yaml *value, void *seconds) {
-  if (value->text && td_streq(value->text, "0")) return TD_OK;
-  td_status status = td_read_duration(context, value, seconds);
-  if (!value->text || *value->text != '0' || *(double *)seconds != 0) return status;
-  td_status_free(status);
-  return TD_OK;
+  static const char *const zeros[] = {"0", "0ms", "0s"};
+  for (size_t i = 0; i < TD_COUNT(zeros) && value->text; i++)
+    if (td_streq(value->text, zeros[i])) return TD_OK;
+  return td_read_duration(context, value, seconds);
 }
 
 static td_status read_batch(const td_schema_context *context, const td_yaml *value, void *field) {

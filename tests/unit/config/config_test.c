@@ -117,6 +117,8 @@ static const struct {
     {"models: {a: {path: a, precision: int8}}", "not fp32 or fp16"},
     {"models: {a: {path: a, check: {inputs: {x: x.npy}}}}", "needs outputs"},
     {"models: {a: {path: a, state: [h]}}", "{INPUT: OUTPUT}"},
+    {"models: {a: {path: a, batch: {max_wait: 2}}}", "max_wait: \"2\" is not a duration"},
+    {"models: {a: {path: a, batch: 8}}", "expected keys such as \"max_size"},
     {"models: &a {a: *a}", "no anchor &a"},
     {"threads: 1\n---\nthreads: 2", "line 2: a second document"},
     {"threads: 1\nlisten:\xc2\xa0{}", "line 2 has a no-break space"},
@@ -134,11 +136,13 @@ END_TEST
 static const struct {
   const char *setting;
   bool makes_a_version;
-} changes[] = {
-    {"priority: 3", false},       {"idle_unload: 1s", false}, {"target: auto", false},
-    {"params: p", true},          {"library: l", true},       {"labels: l", true},
-    {"target: cpu", true},        {"fallback: false", true},  {"precision: fp16", true},
-    {"shapes: [{x: [1]}]", true}, {"state: {a: b}", true},    {"check: {outputs: {y: y}}", true}};
+} changes[] = {{"priority: 3", false},    {"idle_unload: 1s", false},
+               {"target: auto", false},   {"params: p", true},
+               {"library: l", true},      {"labels: l", true},
+               {"target: cpu", true},     {"fallback: false", true},
+               {"precision: fp16", true}, {"shapes: [{x: [1]}]", true},
+               {"state: {a: b}", true},   {"check: {outputs: {y: y}}", true},
+               {"batch: off", false},     {"batch: {max_wait: 0ms}", true}};
 
 START_TEST(only_some_changes_make_a_new_version) {
   const char *text = td_arena_printf(td_test_arena(), "models: {a: {path: a}, b: {path: a, %s}}",
