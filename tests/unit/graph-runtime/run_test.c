@@ -161,6 +161,34 @@ START_TEST(a_run_can_pause_or_end_between_any_two_steps) {
 }
 END_TEST
 
+START_TEST(a_run_holds_only_the_lane_of_its_step_and_can_be_cancelled_at_any) {
+  td_device_set devices;
+  start(&devices);
+  td_program *program = load(&devices, STEP);
+  td_usage usage = {0};
+  td_turn turn;
+  td_turn_init(&turn, 1, &usage);
+  td_run run = prepare(program, 1);
+  run.turn = &turn;
+  ck_assert_ok(td_run_begin(&run));
+  for (int i = 0; i < _i; i++) {
+    ck_assert_ok(td_run_step(&run));
+    bool is_on_cpu = program->steps.items[i].part == TD_HOST;
+    ck_assert_ptr_eq(devices.cpu.lane.holder, is_on_cpu ? &turn : NULL);
+    ck_assert_ptr_eq(devices.others->lane.holder, is_on_cpu ? NULL : &turn);
+  }
+  td_turn_cancel(&turn, td_fail(TD_UNAVAILABLE, "called off"));
+  ck_assert_fails(td_run_step(&run), "called off");
+  td_run_end(&run);
+  td_turn_leave(&turn);
+  td_turn_release(&turn);
+  assert_runs(program);
+  td_thread_pool_destroy(run.pool);
+  td_program_free(program);
+  td_assert_toy_is_closed();
+}
+END_TEST
+
 START_TEST(a_run_that_finds_no_memory_fails_alone) {
   td_device_set devices;
   start(&devices);
@@ -229,6 +257,7 @@ TD_SUITE("run") {
   TD_TEST(a_workspace_that_has_shrunk_is_paged_in);
   TD_TEST_EACH(a_program_that_does_not_fit_leaves_the_others_running, CALLS_TO_LOAD_AGAIN);
   TD_TEST_EACH(a_run_can_pause_or_end_between_any_two_steps, STEPS + 1);
+  TD_TEST_EACH(a_run_holds_only_the_lane_of_its_step_and_can_be_cancelled_at_any, STEPS);
   TD_TEST_EACH(a_run_that_finds_no_memory_fails_alone, 2);
   TD_TEST_EACH(two_threads_run_one_program, 2);
 }
