@@ -81,21 +81,32 @@ def wake_word(setting: Setting) -> Iterator[Row]:
     yield "The encoder's speed meanwhile", f"{speed:.0%}", "at least 85%", speed >= 0.85
 
 
+def compute_seconds(daemon: Daemon) -> np.ndarray:
+    """Of a and b, just as a request to a has ended, since only then is its time counted."""
+
+    def of(model: str) -> float:
+        return float(daemon.metric(f'tensord_compute_seconds_total{{model="{model}"}}'))
+
+    earlier = of("a")
+    daemon.wait_for(lambda: of("a") > earlier and of("b"))
+    return np.array([of("a"), of("b")])
+
+
 def shares(setting: Setting) -> Iterator[Row]:
-    for names, clients in [
-        ([ENCODER, ENCODER], 1),
-        (["resnet18", "resnet18"], 4),
-        ([ENCODER, "resnet18"], 4),
-    ]:
-        with setting.serve({"a": setting.entry(names[0]), "b": setting.entry(names[1])}) as daemon:
-            loads = [
-                start_load(daemon, "a", 6 * setting.scale),
-                start_load(daemon, "b", 6 * setting.scale, f"--clients={clients}"),
-            ]
+    pairs = [(ENCODER, ENCODER, 1), ("resnet18", "resnet18", 4), (ENCODER, "resnet18", 4)]
+    for first, second, clients in pairs:
+        with setting.serve({"a": setting.entry(first), "b": setting.entry(second)}) as daemon:
+            loads = (
+                start_load(daemon, "a", 1e3),
+                start_load(daemon, "b", 1e3, f"--clients={clients}"),
+            )
+            start = compute_seconds(daemon)
+            time.sleep(6 * setting.scale)
+            a, b = compute_seconds(daemon) - start
             for load in loads:
-                throughput(load)
-            a, b = (daemon.metric(f'tensord_compute_seconds_total{{model="{m}"}}') for m in "ab")
-        what = f"The time that {names[0]} gets with 1 client, beside {names[1]} with {clients}"
+                load.terminate()
+                load.communicate()
+        what = f"The time that {first} gets with 1 client, beside {second} with {clients}"
         yield what, f"{a / (a + b):.1%}", "45% to 55%", 0.45 <= a / (a + b) <= 0.55
 
 
@@ -103,18 +114,26 @@ def alone(setting: Setting) -> Iterator[Row]:
     """The two builds take short turns, on the same bundle, so that only the daemon differs."""
     if not setting.before:
         return
-    for name, seconds in [("mobilenet_v2", 0.1), ("resnet18", 0.1), (ENCODER, 0.4)]:
+    for name, seconds, turns in [
+        ("mobilenet_v2", 0.1, 16),
+        ("resnet18", 0.1, 16),
+        (ENCODER, 0.3, 6),
+    ]:
         with tempfile.TemporaryDirectory() as scratch:
             bundle, ratios = Path(scratch) / "m.bundle", []
             compiler = setting.before / "bin" / "tensorc"
-            subprocess.run([compiler, setting.entry(name)["path"], "-o", bundle], check=True)
+            subprocess.run(
+                [compiler, setting.entry(name)["path"], "-o", bundle],
+                check=True,
+                capture_output=True,
+            )
             for _ in range(max(int(3 * setting.scale), 1)):
                 with ExitStack() as stack:
                     daemons = [
                         stack.enter_context(setting.serve({"m": {"path": bundle}}, programs))
                         for programs in (setting.before / "bin", BIN)
                     ]
-                    for turn in range(round(2 / seconds**0.7)):
+                    for turn in range(turns):
                         order = daemons[:: 1 if turn % 2 else -1]
                         speeds = {d: throughput(start_load(d, "m", seconds)) for d in order}
                         ratios.append(speeds[daemons[0]] / speeds[daemons[1]])
