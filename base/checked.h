@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// Both ends are included.
+typedef struct {
+  int64_t low, high;
+} td_interval;
+
 // These return false on overflow.
 static inline bool td_checked_add(int64_t a, int64_t b, int64_t *out) {
   return !__builtin_add_overflow(a, b, out);

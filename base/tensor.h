@@ -8,6 +8,8 @@ enum { TD_MAX_RANK = 10, TD_FREE_DIM = -1 };
 
 // No tensor may be larger, which keeps all index arithmetic far from overflow.
 #define TD_MAX_TENSOR_BYTES ((int64_t)(SIZE_MAX > UINT32_MAX ? INT64_C(1) << 40 : INT32_MAX))
+// A run fails rather than hand a kernel a size beyond this, and holds a symbol within it.
+#define TD_MAX_SIZE (INT64_C(1) << 40)
 
 typedef struct {
   int rank;

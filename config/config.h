@@ -8,6 +8,7 @@ typedef struct {
   int64_t request_bytes;  // one body
   int64_t buffered_bytes; // all bodies and outputs together
   int64_t tensor_bytes;
+  int64_t iterations;   // of all the loops of one run
   int64_t memory_bytes; // 0: nothing is refused
   int64_t connections, compile_jobs;
   int64_t queue, sequences, specialisations; // for each model

@@ -115,6 +115,7 @@ static const td_setting model_settings[] = {
     {"precision", read_precision, offsetof(td_model_config, precision)},
     {"shapes", read_shape_sets, offsetof(td_model_config, shapes)},
     {"labels", td_read_path, offsetof(td_model_config, labels)},
+    {"specialise", td_read_flag, offsetof(td_model_config, specialises)},
     {"check", read_check, offsetof(td_model_config, check)},
     {"state", read_state, offsetof(td_model_config, state)},
     {"priority", td_read_count, offsetof(td_model_config, priority)},
@@ -148,7 +149,8 @@ td_status td_add_model_config(td_arena *arena, td_model_configs *models, const c
     return td_fail(TD_INVALID, "two models are named \"%s\"", name);
   TD_PUSH(arena, models,
           (td_model_config){name, path, .target = "auto", .precision = "fp32", .fallback = true,
-                            .check.tolerance = default_tolerance, .priority = DEFAULT_PRIORITY});
+                            .specialises = true, .check.tolerance = default_tolerance,
+                            .priority = DEFAULT_PRIORITY});
   return TD_OK;
 }
 

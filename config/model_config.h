@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
   const char *name, *path, *params, *library, *labels;
   const char *target, *precision;
-  bool fallback;
+  bool fallback, specialises;
   td_shape_sets shapes;
   td_check_config check;
   td_named_texts state;       // an input, and the output that feeds it
@@ -45,6 +45,6 @@ td_status td_add_model_config(td_arena *arena, td_model_configs *models, const c
 td_model_config *td_find_model_config(const td_model_configs *models, const char *name);
 td_status td_read_model_configs(const td_schema_context *, const td_yaml *, void *models);
 
-// Covers the settings whose change makes a new version: not the priority, idle_unload, or the
-// figures of a batch.
+// Covers the settings whose change makes a new version: not the priority, specialise, idle_unload,
+// or the figures of a batch.
 td_digest td_model_config_digest(const td_model_config *model);

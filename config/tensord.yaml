@@ -29,6 +29,7 @@ limits:
   #max_buffered: 512MiB
   #max_tensor: 1GiB
   #max_queue: 128
+  #max_iterations: 1000000
   #max_connections: 512
   #max_compile_jobs: 2
   #max_sequences: 1024
@@ -46,6 +47,7 @@ models:
     #path: resnet18.onnx
     #target: auto
     #fallback: true
+    #specialise: true
     #precision: fp32
     #shapes: [{input: [1, 3, 224, 224]}]
     #labels: imagenet.txt

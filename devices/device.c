@@ -5,7 +5,7 @@
 
 static td_status launch_on_cpu(const td_kernel *kernel, const td_launch *launch) {
   return td_thread_pool_run(launch->pool, launch->turn, (td_cpu_kernel)kernel->code, launch->args,
-                            NULL, launch->scratch);
+                            launch->sizes, launch->scratch);
 }
 
 td_kernel td_kernel_on_cpu(void *code) { return (td_kernel){launch_on_cpu, code}; }

@@ -14,9 +14,12 @@ typedef struct {
   const td_tensor *tensors; // their types and shapes
   size_t count;
   td_thread_pool *pool;
-  void *scratch; // in the same memory: the start of the run's workspace
+  void *scratch; // in the same memory, and like an argument at `scratch_offset` in an allocation
   const size_t *offsets;
   td_turn *turn; // NULL if the run takes no turns
+  size_t scratch_offset, scratch_bytes;
+  const int64_t *sizes; // what the kernel leaves to the run
+  size_t size_count;
 } td_launch;
 
 typedef struct td_kernel {

@@ -15,11 +15,10 @@ typedef struct {
 } header;
 
 static const char magic[8] = {'T', 'D', 'B', 'U', 'N', 'D', 'L', 'E'};
-static const char *const kind_names[] = {[TD_SECTION_GRAPH] = "graph",
-                                         [TD_SECTION_WEIGHT] = "weight",
-                                         [TD_SECTION_OBJECT] = "object",
-                                         [TD_SECTION_DEVICE_CODE] = "device_code",
-                                         [TD_SECTION_LIBRARY] = "library"};
+static const char *const kind_names[] = {
+    [TD_SECTION_GRAPH] = "graph",     [TD_SECTION_WEIGHT] = "weight",
+    [TD_SECTION_OBJECT] = "object",   [TD_SECTION_DEVICE_CODE] = "device_code",
+    [TD_SECTION_LIBRARY] = "library", [TD_SECTION_VALUES] = "values"};
 
 static size_t padding_after(size_t size) {
   return (size_t)td_round_up((int64_t)size, TD_ALIGNMENT) - size;
@@ -41,10 +40,44 @@ const td_section *td_bundle_find(const td_bundle *bundle, td_section_kind kind, 
   return NULL;
 }
 
+static bool is_shared(td_section_kind kind) {
+  return kind == TD_SECTION_WEIGHT || kind == TD_SECTION_OBJECT || kind == TD_SECTION_DEVICE_CODE;
+}
+
+size_t td_bundle_program_count(const td_bundle *bundle) {
+  size_t count = 0;
+  for (size_t i = 0; i < bundle->sections.count; i++)
+    count += bundle->sections.items[i].kind == TD_SECTION_GRAPH;
+  return count;
+}
+
+td_bundle td_bundle_program(td_arena *arena, const td_bundle *bundle, size_t index) {
+  td_bundle program = {bundle->target};
+  for (size_t i = 0; i < bundle->sections.count; i++) {
+    td_section section = bundle->sections.items[i];
+    if (!is_shared(section.kind) && section.program != index) continue;
+    section.program = 0;
+    TD_PUSH(arena, &program.sections, section);
+  }
+  return program;
+}
+
+void td_bundle_add_program(td_arena *arena, td_bundle *bundle, const td_bundle *program) {
+  size_t index = td_bundle_program_count(bundle);
+  const td_bundle earlier = *bundle;
+  for (size_t i = 0; i < program->sections.count; i++) {
+    td_section section = program->sections.items[i];
+    if (!is_shared(section.kind)) section.program = index;
+    else if (td_bundle_find(&earlier, section.kind, section.name)) continue;
+    section.name = td_arena_strdup(arena, section.name);
+    TD_PUSH(arena, &bundle->sections, section);
+  }
+}
+
 static td_status read_section(td_arena *arena, const cJSON *json, td_bytes body,
                               td_bundle *bundle) {
   const char *kind_name, *name, *digest;
-  int64_t offset, size;
+  int64_t offset, size, program = 0;
   TD_TRY(td_json_string(json, "kind", &kind_name));
   TD_TRY(td_json_string(json, "name", &name));
   TD_TRY(td_json_int(json, "size", &size));
@@ -62,13 +95,16 @@ static td_status read_section(td_arena *arena, const cJSON *json, td_bytes body,
   }
   TD_TRY(td_json_string(json, "digest", &digest));
   TD_TRY(td_json_int(json, "offset", &offset));
+  if (td_json_find(json, "program")) TD_TRY(td_json_int(json, "program", &program));
   if (offset % TD_ALIGNMENT) return td_fail(TD_MALFORMED, "%s %s is not aligned", kind_name, name);
 
   td_bytes bytes;
   TD_TRY(td_take(&body, (uint64_t)offset, &bytes));
   TD_TRY(td_take(&body, (uint64_t)size, &bytes));
   td_bundle_add(arena, bundle, (td_section_kind)kind, td_arena_strdup(arena, name), bytes);
-  if (td_streq(bundle->sections.items[bundle->sections.count - 1].digest.hex, digest)) return TD_OK;
+  td_section *added = &bundle->sections.items[bundle->sections.count - 1];
+  added->program = (size_t)program;
+  if (td_streq(added->digest.hex, digest)) return TD_OK;
   return td_fail(TD_MALFORMED, "%s %s is damaged: its digest does not match", kind_name, name);
 }
 
@@ -116,6 +152,7 @@ static void print_manifest(const td_bundle *bundle, td_text *out) {
     td_json_add_string(json, "kind", kind_names[section->kind]);
     td_json_add_string(json, "name", section->name);
     td_json_add_int(json, "size", (int64_t)section->bytes.size);
+    if (section->program) td_json_add_int(json, "program", (int64_t)section->program);
     if (section->is_elsewhere) {
       cJSON_AddTrueToObject(json, "elsewhere");
       continue;
@@ -166,7 +203,7 @@ td_status td_bundle_serialise(td_arena *arena, const td_bundle *bundle, td_bytes
 }
 
 td_status td_bundle_plan(td_arena *arena, const td_bundle *bundle, td_plan *out) {
-  const td_section *graph = td_bundle_find(bundle, TD_SECTION_GRAPH, "main");
+  const td_section *graph = td_bundle_find(bundle, TD_SECTION_GRAPH, TD_GRAPH_SECTION);
   if (!graph) return td_fail(TD_MALFORMED, "the bundle has no graph");
   return td_context(td_plan_parse(arena, graph->bytes, out), "the bundle's graph");
 }

@@ -64,6 +64,15 @@ void td_device_release(td_device_set *self, td_device *device) {
   pthread_mutex_unlock(&self->lock);
 }
 
+bool td_device_set_trim(td_device_set *self, double seconds) {
+  bool are_left = td_trim_workspaces(&self->cpu.workspaces, seconds);
+  pthread_mutex_lock(&self->lock);
+  for (td_device *device = self->others; device; device = device->next)
+    are_left |= td_trim_workspaces(&device->workspaces, seconds);
+  pthread_mutex_unlock(&self->lock);
+  return are_left;
+}
+
 bool td_device_has_memory(const td_device *device) {
   return device->driver && device->driver->alloc;
 }

@@ -32,6 +32,8 @@ void td_device_set_init(td_device_set *set);
 td_status td_device_acquire(td_device_set *set, const char *name, const td_target *target,
                             const td_device_settings *settings, td_device **out);
 void td_device_release(td_device_set *set, td_device *device);
+// td_trim_workspaces on each.
+bool td_device_set_trim(td_device_set *set, double seconds);
 // Whether its kernels work on memory of its own, and not on the host's.
 bool td_device_has_memory(const td_device *device);
 

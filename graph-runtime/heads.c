@@ -5,7 +5,9 @@
 #include "base/checked.h"
 
 static td_status check_scalar(const td_tensor *tensor, td_dtype type) {
-  if (td_dtype_equal(tensor->type, type) && td_shape_elements(&tensor->shape) == 1) return TD_OK;
+  if (td_dtype_equal(tensor->type, type) && td_shape_is_static(&tensor->shape) &&
+      td_shape_elements(&tensor->shape) == 1)
+    return TD_OK;
   return td_fail(TD_MALFORMED, "it must be one %s", td_dtype_name(type));
 }
 
@@ -20,6 +22,7 @@ static td_status add_head(td_arena *arena, const td_plan *plan, size_t index, td
     TD_PUSH(arena, declared, tensor);
     return TD_OK;
   }
+  if (td_plan_has_formulas(plan)) return td_fail(TD_MALFORMED, "a length needs fixed shapes");
   int result = td_find_tensor(declared->items, declared->count, head->name);
   if (result < 0 || head->axis >= declared->items[result].shape.rank)
     return td_fail(TD_MALFORMED, "it is the length of an axis that no result has");
@@ -48,13 +51,14 @@ static void shorten(td_tensor *tensor, int axis, int64_t length) {
     memmove((char *)tensor->data + row * kept, (char *)tensor->data + row * stride, kept);
 }
 
-td_status td_deliver_head(const td_plan *plan, size_t index, const void *data,
+td_status td_deliver_head(const td_plan *plan, size_t index, const td_tensor *tensor,
                           const td_tensors *largest, td_tensor *outputs) {
   const td_plan_output *head = &plan->outputs.items[index];
+  const void *data = tensor->data;
   if (head->role == TD_HEAD_RESULT) {
     td_tensor *output = &outputs[index];
-    output->type = largest->items[index].type;
-    output->shape = largest->items[index].shape;
+    output->type = tensor->type;
+    output->shape = tensor->shape;
     // One that is an input, a weight or part of another tensor was not written in place.
     if (data != output->data) memcpy(output->data, data, td_tensor_bytes(output));
   } else if (head->role == TD_HEAD_LENGTH) {

@@ -19,7 +19,26 @@ td_tensor td_entry_tensor(const td_plan *plan, size_t entry, const char *name) {
 
 size_t td_entry_bytes(const td_plan *plan, size_t entry) {
   td_tensor tensor = td_entry_tensor(plan, entry, NULL);
-  return td_tensor_bytes(&tensor);
+  return td_shape_is_static(&tensor.shape) ? td_tensor_bytes(&tensor) : 0;
+}
+
+bool td_node_is(const td_plan_node *node, const char *function) {
+  return node->function && td_streq(node->function, function);
+}
+
+const td_plan_node *td_producer_of(const td_plan *plan, size_t entry) {
+  size_t first = 0, end = plan->nodes.count;
+  while (end - first > 1) {
+    size_t middle = first + (end - first) / 2;
+    *(plan->nodes.items[middle].first_output <= entry ? &first : &end) = middle;
+  }
+  return &plan->nodes.items[first];
+}
+
+int td_plan_version(const td_plan *plan) {
+  for (size_t i = 0; i < plan->nodes.count; i++)
+    if (td_node_is(&plan->nodes.items[i], TD_SEED)) return 2;
+  return td_plan_has_formulas(plan) ? 2 : 1;
 }
 
 td_status td_json_as_reference(const cJSON *json, size_t node_count, size_t *node, size_t *output) {
@@ -74,6 +93,25 @@ static const char *optional_text(td_arena *arena, const cJSON *attrs, const char
   return text ? td_arena_strdup(arena, text) : NULL;
 }
 
+static td_status read_formula_id(const td_plan *plan, const cJSON *attrs, const char *key,
+                                 size_t *out) {
+  TD_TRY(read_count(attrs, key, out));
+  return !*out || *out < plan->formulas.count
+             ? TD_OK
+             : td_fail(TD_MALFORMED, "\"%s\" refers to a formula that there is not", key);
+}
+
+static td_status read_sizes(td_arena *arena, const td_plan *plan, const cJSON *json,
+                            const cJSON *attrs, td_plan_node *node) {
+  TD_TRY(read_formula_id(plan, attrs, "scratch_formula", &node->scratch_formula));
+  TD_TRY(read_formula_id(plan, attrs, "thread_scratch_formula", &node->thread_scratch_formula));
+  TD_TRY(read_formula_id(plan, attrs, "flops_formula", &node->flops_formula));
+  TD_TRY(read_count(attrs, "target", &node->target));
+  TD_TRY(read_count(attrs, "axis", &node->axis));
+  node->binds_extent = td_json_find(attrs, "axis");
+  return td_json_as_formula_ids(arena, td_json_find(json, "sizes"), &plan->formulas, &node->sizes);
+}
+
 static td_status read_call(td_arena *arena, const td_plan *plan, const cJSON *json,
                            const cJSON *attrs, td_plan_node *node) {
   const cJSON *inputs, *input;
@@ -89,6 +127,7 @@ static td_status read_call(td_arena *arena, const td_plan *plan, const cJSON *js
   TD_TRY(read_count(attrs, "num_outputs", &node->output_count));
   TD_TRY(read_count(attrs, "scratch_bytes", &node->scratch_bytes));
   TD_TRY(read_count(attrs, "thread_scratch_bytes", &node->thread_scratch_bytes));
+  TD_TRY(read_sizes(arena, plan, json, attrs, node));
   TD_TRY(td_json_array(json, "inputs", &inputs));
   cJSON_ArrayForEach (input, inputs) {
     size_t entry = 0;
@@ -123,9 +162,23 @@ static const cJSON *column(const cJSON *attrs, const char *key) {
   return list ? list->child : NULL;
 }
 
+static td_status read_shape(td_arena *arena, const td_plan *plan, const cJSON *shape,
+                            const cJSON *extents, td_plan_entry *entry) {
+  td_formula_ids ids = {0};
+  TD_TRY(td_json_as_shape(shape, &entry->shape));
+  TD_TRY(td_json_as_formula_ids(arena, extents, &plan->formulas, &ids));
+  if (ids.count && ids.count != (size_t)entry->shape.rank)
+    return td_fail(TD_MALFORMED, "a tensor needs a formula for each axis, or none");
+  entry->extents = ids.items;
+  td_shape least = entry->shape;
+  for (int i = 0; i < least.rank && td_plan_has_formulas(plan); i++)
+    if (least.dims[i] == TD_FREE_DIM) least.dims[i] = 0;
+  return td_check_size(entry->type, &least);
+}
+
 static td_status read_entries(td_arena *arena, const cJSON *attrs, td_plan *plan) {
   const cJSON *type = column(attrs, "dltype"), *storage = column(attrs, "storage_id"),
-              *offset = column(attrs, "storage_offset");
+              *offset = column(attrs, "storage_offset"), *extents = column(attrs, "shape_formulas");
   for (const cJSON *shape = column(attrs, "shape"); shape; shape = shape->next) {
     td_plan_entry entry;
     int64_t id, start = 0;
@@ -136,14 +189,14 @@ static td_status read_entries(td_arena *arena, const cJSON *attrs, td_plan *plan
       return td_fail(TD_UNSUPPORTED, "the type %s is not supported", type->valuestring);
     if (id < 0 || id > INT32_MAX || start < 0 || start > TD_MAX_TENSOR_BYTES)
       return td_fail(TD_MALFORMED, "a storage id or offset is out of range");
-    TD_TRY(td_json_as_shape(shape, &entry.shape));
-    TD_TRY(td_check_size(entry.type, &entry.shape));
+    TD_TRY(read_shape(arena, plan, shape, extents, &entry));
     entry.storage = (size_t)id;
     entry.offset = (size_t)start;
     TD_PUSH(arena, &plan->entries, entry);
     type = type->next;
     storage = storage->next;
     offset = offset ? offset->next : NULL;
+    extents = extents ? extents->next : NULL;
   }
   for (size_t i = 0; i < plan->entries.count; i++)
     if (plan->entries.items[i].storage > plan->entries.count)
@@ -162,7 +215,7 @@ static void read_device_types(td_arena *arena, const cJSON *item, td_plan *plan)
   for (size_t i = 0; i < plan->nodes.count; i++) {
     td_plan_node *node = &plan->nodes.items[i];
     int64_t type;
-    if (!node->device && item && td_json_as_int(item, &type))
+    if (!node->device && node->output_count && item && td_json_as_int(item, &type))
       node->device = device_of_type(arena, type);
     for (size_t j = 0; j < node->output_count && item; j++) item = item->next;
   }
@@ -184,6 +237,7 @@ static td_status read_plan(td_arena *arena, const cJSON *json, td_plan *plan) {
   const cJSON *nodes, *heads, *item;
   TD_TRY(td_json_array(json, "nodes", &nodes));
   TD_TRY(td_json_array(json, "heads", &heads));
+  TD_TRY(td_read_formulas(arena, json, &plan->formulas, &plan->guards));
   TD_TRY(read_entries(arena, td_json_find(json, "attrs"), plan));
   size_t entry_count = 0;
   cJSON_ArrayForEach (item, nodes) {
@@ -229,6 +283,12 @@ static void print_call(td_arena *arena, const td_plan_node *node, cJSON *attrs) 
   add_count(arena, attrs, "thread_scratch_bytes", node->thread_scratch_bytes);
   td_json_add_string(attrs, "flops", td_arena_printf(arena, "%lld", (long long)node->flops));
   if (node->reason) td_json_add_string(attrs, "reason", node->reason);
+  if (node->scratch_formula) add_count(arena, attrs, "scratch_formula", node->scratch_formula);
+  if (node->thread_scratch_formula)
+    add_count(arena, attrs, "thread_scratch_formula", node->thread_scratch_formula);
+  if (node->flops_formula) add_count(arena, attrs, "flops_formula", node->flops_formula);
+  if (td_node_is(node, TD_JUMP)) add_count(arena, attrs, "target", node->target);
+  if (node->binds_extent) add_count(arena, attrs, "axis", node->axis);
 }
 
 static cJSON *add_column(cJSON *attrs, const char *key, const char *tag) {
@@ -243,12 +303,18 @@ static void print_entries(const td_plan *plan, cJSON *attrs) {
         *types = add_column(attrs, "dltype", "list_str");
   cJSON *storages = add_column(attrs, "storage_id", "list_int"),
         *offsets = add_column(attrs, "storage_offset", "list_int");
+  cJSON *extents =
+      td_plan_has_formulas(plan) ? add_column(attrs, "shape_formulas", "list_shape") : NULL;
   for (size_t i = 0; i < plan->entries.count; i++) {
     const td_plan_entry *entry = &plan->entries.items[i];
     cJSON_AddItemToArray(shapes, td_json_new_shape(&entry->shape));
     cJSON_AddItemToArray(types, td_json_new_string(td_dtype_name(entry->type)));
     cJSON_AddItemToArray(storages, td_json_new_int((int64_t)entry->storage));
     cJSON_AddItemToArray(offsets, td_json_new_int((int64_t)entry->offset));
+    if (extents)
+      cJSON_AddItemToArray(
+          extents,
+          td_json_new_formula_ids(entry->extents, entry->extents ? (size_t)entry->shape.rank : 0));
   }
 }
 
@@ -289,6 +355,9 @@ void td_plan_print(const td_plan *plan, td_text *out) {
     cJSON *inputs = cJSON_AddArrayToObject(item, "inputs");
     for (size_t j = 0; j < node->inputs.count; j++)
       cJSON_AddItemToArray(inputs, new_entry_reference(plan, producers, node->inputs.items[j]));
+    if (node->sizes.count)
+      cJSON_AddItemToObject(item, "sizes",
+                            td_json_new_formula_ids(node->sizes.items, node->sizes.count));
     cJSON *attrs = node->function || node->device ? cJSON_AddObjectToObject(item, "attrs") : NULL;
     if (node->device) td_json_add_string(attrs, "device", node->device);
     if (node->function) print_call(&arena, node, attrs);
@@ -308,6 +377,7 @@ void td_plan_print(const td_plan *plan, td_text *out) {
   cJSON *columns = cJSON_AddObjectToObject(json, "attrs");
   print_entries(plan, columns);
   print_device_types(plan, columns);
+  td_print_formulas(&plan->formulas, &plan->guards, json);
   td_json_finish(out, json, false);
   td_arena_release(&arena);
 }

@@ -29,6 +29,8 @@ static td_status find_part(td_program *self, const char *name, const td_target *
 static td_status add_weight(td_program *self, size_t entry, td_bytes weight) {
   TD_TRY(td_storages_bind(&self->storages, entry, TD_IN_WEIGHT, self->weights.count));
   const td_storage *storage = self->storages.of_entry[entry];
+  if (!td_shape_is_static(&self->plan.entries.items[entry].shape))
+    return td_fail(TD_MALFORMED, "a weight must have a fixed shape");
   if (weight.size != storage->bytes)
     return td_fail(TD_MALFORMED, "the weight has %zu bytes, but its shape needs %zu", weight.size,
                    storage->bytes);
@@ -56,7 +58,8 @@ static td_status add_argument(td_program *self, const td_plan_node *node) {
 static td_status place_copy(const td_program *self, td_step *copy) {
   const size_t *ends = copy->entries.items;
   if (copy->node->inputs.count != 1 || copy->entries.count != 2 ||
-      td_entry_bytes(&self->plan, ends[0]) != td_entry_bytes(&self->plan, ends[1]))
+      (!td_plan_has_formulas(&self->plan) &&
+       td_entry_bytes(&self->plan, ends[0]) != td_entry_bytes(&self->plan, ends[1])))
     return td_fail(TD_MALFORMED, "a copy must have one input, and one output of the same size");
   size_t from = self->storages.of_entry[ends[0]]->memory,
          to = self->storages.of_entry[ends[1]]->memory;
@@ -67,12 +70,16 @@ static td_status place_copy(const td_program *self, td_step *copy) {
   return TD_OK;
 }
 
-static td_status load_kernel(const td_program *self, td_step *step) {
-  const td_resolver *resolver = &self->resolver;
+static td_status check_memories(const td_program *self, const td_step *step) {
   for (size_t i = 0; i < step->entries.count; i++)
     if (self->storages.of_entry[step->entries.items[i]]->memory !=
         td_memory_of_part(self, step->part))
       return td_fail(TD_MALFORMED, "argument %zu is in the memory of another device", i);
+  return TD_OK;
+}
+
+static td_status load_kernel(const td_program *self, td_step *step) {
+  const td_resolver *resolver = &self->resolver;
   step->kind = step->part == TD_HOST ? TD_STEP_CPU_KERNEL : TD_STEP_DEVICE_KERNEL;
   if (step->part == TD_HOST)
     return resolver->find_kernel(resolver->context, step->node, &step->kernel);
@@ -82,8 +89,18 @@ static td_status load_kernel(const td_program *self, td_step *step) {
   return part->device->driver->load(part->module, code, &step->kernel.code);
 }
 
+static td_status prepare_step(const td_program *self, td_step *step) {
+  if (td_node_is(step->node, TD_COPY)) return place_copy(self, step);
+  TD_TRY(check_memories(self, step));
+  TD_TRY(td_read_built_in_step(&self->plan, step));
+  if (step->kind == TD_STEP_CPU_KERNEL) return load_kernel(self, step);
+  return step->kind == TD_STEP_VIEW || step->part == TD_HOST
+             ? TD_OK
+             : td_fail(TD_MALFORMED, "%s must be on the CPU", step->node->function);
+}
+
 static td_status add_step(td_program *self, const td_plan_node *node, size_t part) {
-  if (td_streq(node->function, TD_NOP)) return TD_OK;
+  if (td_node_is(node, td_plan_has_formulas(&self->plan) ? TD_VARIABLE : TD_NOP)) return TD_OK;
   td_step step = {.node = node, .part = part};
   for (size_t i = 0; i < node->inputs.count; i++)
     TD_PUSH(&self->arena, &step.entries, node->inputs.items[i]);
@@ -95,17 +112,29 @@ static td_status add_step(td_program *self, const td_plan_node *node, size_t par
   td_tensor *tensors = TD_NEW_ARRAY(&self->arena, td_tensor, step.entries.count);
   for (size_t i = 0; i < step.entries.count; i++) {
     tensors[i] = td_entry_tensor(&self->plan, step.entries.items[i], NULL);
-    if (node->flattens) tensors[i].shape = TD_SHAPE(td_shape_elements(&tensors[i].shape));
+    if (node->flattens && !td_plan_has_formulas(&self->plan))
+      tensors[i].shape = TD_SHAPE(td_shape_elements(&tensors[i].shape));
   }
   step.tensors = tensors;
-  TD_TRY(td_streq(node->function, TD_COPY) ? place_copy(self, &step) : load_kernel(self, &step));
+  TD_TRY(prepare_step(self, &step));
   TD_PUSH(&self->arena, &self->steps, step);
 
   size_t *scratch_bytes = &self->parts[TD_HOST].scratch_bytes;
   *scratch_bytes = larger(*scratch_bytes, larger(node->scratch_bytes, step.kernel.scratch_bytes));
   self->thread_scratch_bytes = larger(self->thread_scratch_bytes, node->thread_scratch_bytes);
   self->most_arguments = larger(self->most_arguments, step.entries.count);
+  self->most_sizes = larger(self->most_sizes, node->sizes.count);
   return TD_OK;
+}
+
+// With formulas, a view is an entry of its own, and a variable has no memory to write.
+static void offer_output(td_program *self, size_t port) {
+  const td_plan *plan = &self->plan;
+  size_t entry = plan->outputs.items[port].entry;
+  while (td_plan_has_formulas(plan) && td_node_is(td_producer_of(plan, entry), TD_NOP))
+    entry = td_producer_of(plan, entry)->inputs.items[0];
+  if (!td_node_is(td_producer_of(plan, entry), TD_VARIABLE))
+    td_storages_offer_output(&self->storages, entry, port);
 }
 
 static td_status add_heads(td_program *self) {
@@ -114,8 +143,7 @@ static td_status add_heads(td_program *self) {
     if (self->storages.of_entry[plan->outputs.items[i].entry]->memory != TD_HOST)
       return td_fail(TD_MALFORMED, "head %zu: it must be in the host's memory", i);
   TD_TRY(td_list_results(&self->arena, plan, &self->outputs, &self->declared_outputs));
-  for (size_t i = 0; i < self->outputs.count; i++)
-    td_storages_offer_output(&self->storages, plan->outputs.items[i].entry, i);
+  for (size_t i = 0; i < self->outputs.count; i++) offer_output(self, i);
   return TD_OK;
 }
 
@@ -131,7 +159,8 @@ static td_status link_part(const td_program *self, td_program_part *part) {
 static td_status reserve_workspace(td_program *self, size_t index) {
   td_program_part *part = &self->parts[index];
   size_t bytes = part->scratch_bytes;
-  TD_TRY(td_storages_lay_out(&self->storages, index, TD_ALIGNMENT, &bytes));
+  if (td_plan_has_formulas(&self->plan)) bytes += TD_ALIGNMENT;
+  else TD_TRY(td_storages_lay_out(&self->storages, index, TD_ALIGNMENT, &bytes));
   if (index == TD_HOST) {
     self->workspace_bytes = bytes;
     bytes += self->most_arguments * (sizeof(void *) + sizeof(size_t));
@@ -157,6 +186,8 @@ static td_status set_up(td_program *self, const td_target *target,
     if (nodes[i].function)
       TD_TRY(td_context(add_step(self, &nodes[i], parts[i]), "node \"%s\"", nodes[i].name));
   TD_TRY(add_heads(self));
+  TD_TRY(td_sort_into_epochs(&self->arena, &self->plan, &self->inputs, &self->epochs));
+  if (td_plan_has_formulas(&self->plan)) td_connect_steps(&self->arena, &self->plan, &self->steps);
   for (size_t i = 0; i < self->part_count; i++) TD_TRY(link_part(self, &self->parts[i]));
   for (size_t i = 0; i < self->part_count; i++) TD_TRY(reserve_workspace(self, i));
   return TD_OK;
@@ -204,7 +235,7 @@ void td_program_add_placement(const td_program *self, cJSON *object) {
         *fallbacks = cJSON_AddArrayToObject(object, "fallbacks");
   if (self->device_error) td_json_add_string(object, "device_error", self->device_error);
   for (size_t i = 0; i < self->steps.count; i++) {
-    if (self->steps.items[i].kind == TD_STEP_COPY) continue;
+    if (self->steps.items[i].kind > TD_STEP_DEVICE_KERNEL) continue;
     const td_plan_node *node = self->steps.items[i].node;
     const char *device = node->device ? node->device : TD_CPU;
     cJSON *count = cJSON_GetObjectItemCaseSensitive(counts, device);

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "graph-runtime/device_set.h"
-#include "graph-runtime/params.h"
+#include "graph-runtime/epochs.h"
+#include "graph-runtime/steps.h"
 #include "graph-runtime/storage.h"
 
 // Where a program gets its weights and code.
@@ -34,24 +35,14 @@ typedef struct {
 
 enum { TD_MAX_PARTS = 4 };
 
-typedef enum { TD_STEP_CPU_KERNEL, TD_STEP_DEVICE_KERNEL, TD_STEP_COPY } td_step_kind;
-
-typedef struct {
-  td_step_kind kind;
-  const td_plan_node *node;
-  size_t part;          // whose device does it
-  td_kernel kernel;     // on a device it is only the code
-  td_entry_ids entries; // inputs, then outputs
-  const td_tensor *tensors;
-} td_step;
-
 typedef struct {
   td_arena arena;
   td_plan plan;
-  // In the order that a run takes them. An output whose length depends on the data has its largest
-  // shape, and among the declared ones TD_FREE_DIM for that length.
+  // In the order that a run takes them. They have TD_FREE_DIM for what a run decides, except
+  // that for a length of version 1 only the declared outputs do (heads.h).
   td_tensors inputs, outputs, declared_outputs;
-  TD_LIST(td_step) steps;
+  td_steps steps;
+  td_epochs epochs;
 
   // The CPU's part comes first. A storage's memory has the number of its part.
   td_program_part parts[TD_MAX_PARTS];
@@ -59,13 +50,15 @@ typedef struct {
   td_storages storages;
   TD_LIST(void *) weights; // by port: an address on the host, or a driver's allocation
   size_t workspace_bytes;  // of tensors and scratch on the host; a step's arguments follow them
-  size_t thread_scratch_bytes, most_arguments;
+  size_t thread_scratch_bytes, most_arguments, most_sizes;
 
   td_resolver resolver;
   td_device_set *devices;
   // Its loader fills these in.
   const char *target;
-  const char *device_error; // why the GPU that was asked for runs none of it; usually NULL
+  const char *device_error; // why the device that was asked for runs none of it; usually NULL
+  bool stands_in;           // for a device that may yet run programs for fixed shapes
+  double compile_seconds;   // of a general program; 0 if that is not known
 } td_program;
 
 // Whether or not it succeeds, it takes over the resolver, and `arena`, which holds the plan. Only a
@@ -75,6 +68,16 @@ td_status td_program_create(td_arena *arena, const td_plan *plan, const td_resol
                             td_program **out);
 // Its runs must have ended. NULL is allowed.
 void td_program_free(td_program *program);
+
+// Whether an input has a free dimension.
+bool td_program_is_general(const td_program *program);
+// Says quickly whether the program runs on inputs of these shapes. TD_UNSUPPORTED means that it
+// does not though another program for the model may, and any other failure that none will.
+// `outputs` may be NULL. They get their shapes, with TD_FREE_DIM where the data decides.
+td_status td_program_check_shapes(const td_program *program, const td_tensor *inputs,
+                                  td_tensor *outputs);
+// The first half of that: the ranks, and the dimensions that are not free.
+td_status td_program_check_extents(const td_program *program, const td_tensor *inputs);
 
 // The memory that the part's kernels work on: its own, or TD_HOST.
 size_t td_memory_of_part(const td_program *program, size_t part);

@@ -21,7 +21,8 @@ void td_storages_size(td_arena *arena, const td_plan *plan, const size_t *memori
     for (size_t id = node->first_output; id < node->first_output + node->output_count; id++) {
       const td_plan_entry *entry = &plan->entries.items[id];
       td_storage *storage = out->of_entry[id] =
-          find_or_add(arena, out, &by_id[entry->storage], memories ? memories[i] : TD_HOST);
+          find_or_add(arena, out, &by_id[td_plan_has_formulas(plan) ? id : entry->storage],
+                      memories ? memories[i] : TD_HOST);
       size_t end = entry->offset + td_entry_bytes(plan, id);
       if (end > storage->bytes) storage->bytes = end;
     }

@@ -25,6 +25,7 @@ typedef struct {
 } td_storages;
 
 // Starts them all in the workspace. `memories` has one for each node; NULL is the host's for all.
+// In a plan with formulas, each entry is a storage.
 void td_storages_size(td_arena *arena, const td_plan *plan, const size_t *memories,
                       td_storages *out);
 // Makes the entry a weight or an input.

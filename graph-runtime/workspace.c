@@ -4,7 +4,11 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/clock.h"
 #include "base/memory.h"
+
+// Anything smaller is not worth the page faults of getting it back.
+enum { LEAST_TRIMMED_BYTES = 4 << 20 };
 
 void td_workspace_pool_init(td_workspace_pool *self, const td_driver *driver, void *device) {
   *self = (td_workspace_pool){driver, device, PTHREAD_MUTEX_INITIALIZER};
@@ -141,13 +145,40 @@ td_status td_borrow_workspace(td_workspace_pool *self, size_t bytes, td_workspac
     TD_TRY(create(self, bytes, &taken));
     taken->generation = generation;
   }
+  taken->used_bytes = bytes;
   *out = taken;
   return TD_OK;
+}
+
+static bool may_be_trimmed(const td_workspace_pool *self, const td_workspace *workspace) {
+  return workspace->bytes >= LEAST_TRIMMED_BYTES && workspace->bytes > self->reserved_bytes;
+}
+
+bool td_trim_workspaces(td_workspace_pool *self, double seconds) {
+  td_workspace *stale = NULL;
+  bool are_left = false;
+  pthread_mutex_lock(&self->lock);
+  for (td_workspace **link = &self->idle, *at; (at = *link);) {
+    bool goes = may_be_trimmed(self, at) && td_seconds_since(at->needed_ns) >= seconds;
+    if (!goes) {
+      are_left |= may_be_trimmed(self, at);
+      link = &at->next;
+      continue;
+    }
+    *link = at->next;
+    at->next = stale;
+    stale = at;
+  }
+  pthread_mutex_unlock(&self->lock);
+  destroy(self, stale);
+  return are_left;
 }
 
 void td_return_workspace(td_workspace_pool *self, td_workspace *workspace) {
   pthread_mutex_lock(&self->lock);
   bool is_current = workspace->generation == self->generation;
+  if (may_be_trimmed(self, workspace) && workspace->used_bytes > workspace->bytes / 2)
+    workspace->needed_ns = td_now_ns();
   if (is_current) {
     workspace->next = self->idle;
     self->idle = workspace;

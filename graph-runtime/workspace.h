@@ -14,6 +14,8 @@ typedef struct td_workspace {
   void *queue; // the driver's
   struct td_workspace *next;
   uint64_t generation;
+  size_t used_bytes; // by the run that has it: what it asked for, unless it says otherwise
+  int64_t needed_ns; // when a run last used over half of it
 } td_workspace;
 
 // What one program's runs will ask for.
@@ -48,3 +50,6 @@ bool td_drop_idle_workspaces(td_workspace_pool *pool);
 // The smallest idle one that is large enough, or else a new one. It holds what its last run left.
 td_status td_borrow_workspace(td_workspace_pool *pool, size_t bytes, td_workspace **out);
 void td_return_workspace(td_workspace_pool *pool, td_workspace *workspace);
+// Frees the large idle workspaces, beyond what is reserved, that no run has needed for so long.
+// Returns whether any are left for later.
+bool td_trim_workspaces(td_workspace_pool *pool, double seconds);

@@ -50,7 +50,7 @@ static td_status link_objects(linked_bundle *self) {
 
 // A static program cannot load a library, and one without LLVM can do nothing else.
 static td_status link_kernels(linked_bundle *self) {
-  const td_section *library = td_bundle_find(&self->bundle, TD_SECTION_LIBRARY, "kernels");
+  const td_section *library = td_bundle_find(&self->bundle, TD_SECTION_LIBRARY, TD_LIBRARY_SECTION);
   td_status unloaded = library ? td_library_open(library->bytes, &self->library) : TD_OK;
   td_status status = self->library ? TD_OK : link_objects(self);
   if (unloaded) status = td_context(status, "%s", td_status_message(unloaded));

@@ -18,7 +18,8 @@ enum { ABANDONED_SECONDS = 600 };
 static const char *const shelf_names[] = {[TD_CACHE_KERNELS] = "kernels",
                                           [TD_CACHE_BUNDLES] = "bundles",
                                           [TD_CACHE_DESCRIPTIONS] = "descriptions",
-                                          [TD_CACHE_WEIGHTS] = "weights"};
+                                          [TD_CACHE_WEIGHTS] = "weights",
+                                          [TD_CACHE_VERDICTS] = "verdicts"};
 
 typedef struct {
   td_bytes contents;

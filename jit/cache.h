@@ -10,7 +10,8 @@ typedef enum {
   TD_CACHE_KERNELS,
   TD_CACHE_BUNDLES,
   TD_CACHE_DESCRIPTIONS,
-  TD_CACHE_WEIGHTS
+  TD_CACHE_WEIGHTS,
+  TD_CACHE_VERDICTS,
 } td_cache_shelf;
 
 typedef struct {

@@ -22,6 +22,12 @@ td_tensor td_port_usual_tensor(const td_port *port) {
   return tensor;
 }
 
+static td_tensor general_tensor(const td_port *port) {
+  td_tensor tensor = td_port_tensor(port);
+  if (port->takes_any_batch) tensor.shape.dims[0] = TD_FREE_DIM;
+  return tensor;
+}
+
 td_status td_find_port(const td_ports *ports, const char *role, const char *name, size_t *out) {
   for (*out = 0; *out < ports->count; ++*out)
     if (td_streq(ports->items[*out].tensor.name, name)) return TD_OK;
@@ -35,7 +41,8 @@ td_status td_find_port(const td_ports *ports, const char *role, const char *name
 }
 
 td_status td_port_check_shape(const td_port *port, const td_shape *shape) {
-  if (port->any_rank || td_shape_matches(&port->tensor.shape, shape))
+  td_shape taken = general_tensor(port).shape;
+  if (port->any_rank || td_shape_matches(&taken, shape))
     return td_check_size(port->tensor.type, shape);
   return td_fail(TD_INVALID, "its shape is %s, but the model takes %s", td_shape_format(shape).text,
                  td_shape_format(&port->tensor.shape).text);
@@ -78,6 +85,32 @@ bool td_description_has_usual_shapes(const td_description *description) {
   return all_are_fixed(&description->inputs, td_port_usual_tensor);
 }
 
+td_tensor *td_general_signature(td_arena *arena, const td_description *description) {
+  td_tensor *inputs = TD_NEW_ARRAY(arena, td_tensor, description->inputs.count);
+  for (size_t i = 0; i < description->inputs.count; i++)
+    inputs[i] = general_tensor(&description->inputs.items[i]);
+  return inputs;
+}
+
+size_t td_freedom_of(const td_description *description, const td_tensor *signature) {
+  size_t freedom = 0;
+  for (size_t i = 0; i < description->inputs.count; i++) {
+    freedom += description->inputs.items[i].decides_shapes && !signature[i].data;
+    for (int axis = 0; axis < signature[i].shape.rank; axis++)
+      freedom += signature[i].shape.dims[axis] == TD_FREE_DIM;
+  }
+  return freedom;
+}
+
+bool td_is_general_signature(const td_description *description, const td_tensor *signature) {
+  td_arena arena = {0};
+  bool is_general = td_freedom_of(description, signature) &&
+                    td_signatures_are_equal(signature, td_general_signature(&arena, description),
+                                            description->inputs.count);
+  td_arena_release(&arena);
+  return is_general;
+}
+
 static void add_state(cJSON *json, const td_port *port) {
   td_text hex = {0};
   for (size_t i = 0; i < port->initial.size; i++)
@@ -94,6 +127,7 @@ static void add_ports(cJSON *json, const char *key, const td_ports *ports) {
     cJSON *port = td_json_new_tensor_info(&ports->items[i].tensor);
     if (ports->items[i].any_rank) cJSON_AddTrueToObject(port, "any_rank");
     if (ports->items[i].decides_shapes) cJSON_AddTrueToObject(port, "decides_shapes");
+    if (ports->items[i].takes_any_batch) cJSON_AddTrueToObject(port, "takes_any_batch");
     if (ports->items[i].usual.rank)
       cJSON_AddItemToObject(port, "usual_shape", td_json_new_shape(&ports->items[i].usual));
     if (ports->items[i].fed_by) add_state(port, &ports->items[i]);
@@ -106,6 +140,10 @@ cJSON *td_description_to_json(const td_description *description) {
   td_json_add_string(json, "format", description->format);
   add_ports(json, "inputs", &description->inputs);
   add_ports(json, "outputs", &description->outputs);
+  cJSON *programs = description->programs.count ? cJSON_AddArrayToObject(json, "programs") : NULL;
+  for (size_t i = 0; i < description->programs.count; i++)
+    cJSON_AddItemToArray(
+        programs, td_signature_to_json(description->programs.items[i], description->inputs.count));
   cJSON *files = cJSON_AddArrayToObject(json, "files");
   for (size_t i = 0; i < description->files.count; i++) {
     const td_source_file *file = &description->files.items[i];
@@ -138,7 +176,8 @@ static td_status read_ports(td_arena *arena, const cJSON *json, const char *key,
   TD_TRY(td_json_array(json, key, &list));
   cJSON_ArrayForEach (item, list) {
     td_port port = {.any_rank = cJSON_IsTrue(td_json_find(item, "any_rank")),
-                    .decides_shapes = cJSON_IsTrue(td_json_find(item, "decides_shapes"))};
+                    .decides_shapes = cJSON_IsTrue(td_json_find(item, "decides_shapes")),
+                    .takes_any_batch = cJSON_IsTrue(td_json_find(item, "takes_any_batch"))};
     TD_TRY(td_json_as_tensor_info(arena, item, &port.tensor));
     const cJSON *usual = td_json_find(item, "usual_shape");
     if (usual) TD_TRY(td_json_as_shape(usual, &port.usual));

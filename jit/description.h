@@ -3,11 +3,13 @@
 
 #include "base/digest.h"
 #include "devices/device.h"
+#include "jit/signature.h"
 
 typedef struct {
-  td_tensor tensor;    // no data; a free dimension is TD_FREE_DIM
-  bool any_rank;       // the model does not say, so the shape means nothing
-  bool decides_shapes; // an input whose values the compiler needs
+  td_tensor tensor;     // no data; a free dimension is TD_FREE_DIM
+  bool any_rank;        // the model does not say, so the shape means nothing
+  bool decides_shapes;  // an input whose values the compiler needs
+  bool takes_any_batch; // its shape is fixed, but a request may try another first dimension
   // For an input that is state: the output that gives its value on a sequence's next request, and
   // its value at the start. That is one element to repeat, or all of them, or nothing for zeros.
   const char *fed_by;
@@ -38,7 +40,12 @@ typedef struct {
   const char *format;
   td_ports inputs, outputs;
   td_source_files files; // the model itself comes first
+  // Only for a bundle.
+  td_signatures programs;
+  size_t bundle_bytes;
 } td_description;
+
+#define TD_BUNDLE_FORMAT "bundle"
 
 // The files that a user names, and their settings.
 typedef struct {
@@ -60,6 +67,11 @@ td_digest td_source_digest(const td_source_files *files);
 bool td_description_is_static(const td_description *description);
 // Whether it can be compiled without seeing a request.
 bool td_description_has_usual_shapes(const td_description *description);
+td_tensor *td_general_signature(td_arena *arena, const td_description *description);
+// How many dimensions and deciding inputs a signature leaves to the run.
+size_t td_freedom_of(const td_description *description, const td_tensor *signature);
+// False for any signature of a model that leaves nothing free.
+bool td_is_general_signature(const td_description *description, const td_tensor *signature);
 
 cJSON *td_description_to_json(const td_description *description);
 td_status td_description_parse(td_arena *arena, td_bytes text, td_description *out);

@@ -5,17 +5,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/command_line.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "devices/targets/kinds.h"
+#include "devices/vta/target.h"
 #include "jit/job.h"
 #include "jit/precompiled.h"
 #include "jit/specialisation.h"
 #include "jit/tuning.h"
+#include "jit/verdict.h"
 
-enum { DEFAULT_COMPILE_SECONDS = 600, MAX_DECIDING_ELEMENTS = 4096 };
+enum { DEFAULT_COMPILE_SECONDS = 600 };
 
 void td_jit_init(td_jit *jit, td_arena *arena, const char *cache_folder) {
   char self[PATH_MAX] = "";
@@ -124,6 +127,8 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
   *out = (td_jit_model){copy_source(arena, source), td_spec_print(arena, &parsed.spec)};
   if (td_spec_has_key(&parsed.spec, "gpu") && !source->forbids_fallback)
     out->fallback_target = td_spec_print(arena, &parsed.processor);
+  if ((out->fallback_target || td_spec_has_key(&parsed.spec, TD_VTA)) && !source->forbids_fallback)
+    out->stand_in_target = td_spec_print(arena, &parsed.processor);
   TD_TRY(td_describe_precompiled(arena, source, &compiled, &out->description));
   if (compiled) return TD_OK;
 #ifdef TD_WITHOUT_LLVM
@@ -146,43 +151,39 @@ static const char *shape_argument(td_arena *arena, const td_tensor *input) {
 static const char *value_argument(td_arena *arena, const td_tensor *input) {
   td_text text = {0};
   td_text_printf(&text, "%s=", input->name);
-  for (int64_t i = 0; i < td_shape_elements(&input->shape); i++) {
-    td_scalar value = td_load_scalar(input->type, input->data, i);
-    if (td_is_float(input->type)) td_text_printf(&text, "%s%.17g", i ? "," : "", value.real);
-    else td_text_printf(&text, "%s%" PRId64, i ? "," : "", value.integer);
-  }
+  td_print_values(input, &text);
   return td_arena_adopt(arena, text.data);
 }
 
 td_status td_check_deciding_input(const td_tensor *input) {
-  if (td_shape_elements(&input->shape) <= MAX_DECIDING_ELEMENTS) return TD_OK;
+  if (td_shape_elements(&input->shape) <= TD_MAX_DECIDING_ELEMENTS) return TD_OK;
   return td_fail(TD_EXHAUSTED,
                  "the values of input \"%s\" decide shapes, so it can have at most %d", input->name,
-                 MAX_DECIDING_ELEMENTS);
+                 TD_MAX_DECIDING_ELEMENTS);
 }
 
-static td_status list_options(td_arena *arena, const td_jit_model *model, const td_tensor *inputs,
-                              td_words *options) {
+static td_status list_options(td_arena *arena, const td_jit_model *model,
+                              const td_tensor *signature, td_words *options) {
+  bool is_general = td_is_general_signature(&model->description, signature);
   add_option(arena, options, "-o", TD_JOB_FILE);
   TD_PUSH(arena, options, "--for-cache");
+  TD_PUSH(arena, options, is_general ? "--only-general" : "--no-general");
+  if (model->shares_weights && !is_general) TD_PUSH(arena, options, "--share-weights");
   if (model->source.forbids_fallback) TD_PUSH(arena, options, "--no-fallback");
   add_option(arena, options, "--target", model->target);
-  for (size_t i = 0; i < model->description.inputs.count; i++) {
-    add_option(arena, options, "--shape", shape_argument(arena, &inputs[i]));
-    if (!model->description.inputs.items[i].decides_shapes) continue;
-    if (!inputs[i].data)
-      return td_fail(TD_INVALID,
-                     "the values of input \"%s\" decide shapes, so it is compiled on first use",
-                     inputs[i].name);
-    TD_TRY(td_check_deciding_input(&inputs[i]));
-    add_option(arena, options, "--value", value_argument(arena, &inputs[i]));
+  for (size_t i = 0; i < model->description.inputs.count && !is_general; i++) {
+    add_option(arena, options, "--shape", shape_argument(arena, &signature[i]));
+    if (!signature[i].data) continue;
+    TD_TRY(td_check_deciding_input(&signature[i]));
+    add_option(arena, options, "--value", value_argument(arena, &signature[i]));
   }
   return TD_OK;
 }
 
 // The report says what the compiler really read, which guards the cache against a file that was
 // replaced in the meantime.
-static td_status read_report(td_jit *jit, const td_jit_model *model, td_bytes text) {
+static td_status read_report(td_jit *jit, td_arena *arena, const td_jit_model *model, td_bytes text,
+                             td_verdict *out) {
   cJSON *report;
   const char *digest;
   int64_t kernels = 0;
@@ -192,6 +193,8 @@ static td_status read_report(td_jit *jit, const td_jit_model *model, td_bytes te
   if (!status) status = td_json_string(report, "source_digest", &digest);
   if (!status && !td_streq(digest, td_source_digest(&model->description.files).hex))
     status = changed_on_disk(&model->source);
+  const char *refusal = cJSON_GetStringValue(td_json_find(report, "refusal"));
+  if (refusal) out->refusal = td_arena_strdup(arena, refusal);
   cJSON_Delete(report);
   return status;
 }
@@ -206,60 +209,90 @@ static td_digest digest_of_ingredients(const td_jit *jit, td_arena *arena,
   return td_digest_of(both, sizeof both);
 }
 
+static td_status refusal_of(const td_verdict *verdict) {
+  return verdict->refusal ? td_fail(TD_UNSUPPORTED, "%s", verdict->refusal) : TD_OK;
+}
+
+// `verdict` is NULL, unless it is the general program.
 static td_status compile(td_jit *jit, td_arena *arena, const td_jit_model *model, td_words options,
-                         td_specialisation *wanted, td_program **out) {
+                         td_specialisation *wanted, td_verdict *verdict, td_program **out) {
   td_words held = td_weights_hold_all(&wanted->hold, arena);
   for (size_t i = 0; i < held.count; i++)
     add_option(arena, &options, "--have-weight", held.items[i]);
   td_job_output output;
+  int64_t start = td_now_ns();
   TD_TRY(run_compiler(jit, arena, &model->source, &options, &output));
-  TD_TRY(read_report(jit, model, output.printed));
+  td_verdict found = {.seconds = td_seconds_since(start)};
+  TD_TRY(read_report(jit, arena, model, output.printed, &found));
+  if (verdict) {
+    td_keep_verdict(&jit->cache, wanted->key, &found);
+    verdict->seconds = found.seconds;
+  }
+  TD_TRY(refusal_of(&found));
   return td_keep_specialisation(wanted, arena, output.file, out);
 }
 
-static td_status specialise(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
-                            bool may_compile, td_program **out) {
+static td_status obtain(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
+                        bool may_compile, td_program **out) {
   td_arena arena = {0};
   td_words options = {0};
   td_program *program = NULL;
   td_specialisation wanted = {&jit->cache,
                               .hold = {&jit->weights, td_source_digest(&model->description.files)},
                               .options = {&jit->devices, {model->source.vta}}};
-  td_status status = list_options(&arena, model, inputs, &options);
+  bool is_general = td_is_general_signature(&model->description, signature);
+  td_verdict verdict = {0};
+  td_status status = list_options(&arena, model, signature, &options);
   if (!status)
     status = key_of(jit, digest_of_ingredients(jit, &arena, model), &options, &wanted.key);
+  if (!status && is_general) verdict = td_recall_verdict(&jit->cache, &arena, wanted.key);
+  if (!status) status = refusal_of(&verdict);
   if (!status) status = td_recall_specialisation(&wanted, &program);
   if (!status && !program && may_compile)
-    status = compile(jit, &arena, model, options, &wanted, &program);
+    status = compile(jit, &arena, model, options, &wanted, is_general ? &verdict : NULL, &program);
   td_weights_release(&wanted.hold);
   td_arena_release(&arena);
+  if (!status && program) program->compile_seconds = verdict.seconds;
   if (!status) *out = program;
   return status;
 }
 
-td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
-                        td_program **out) {
-  if (td_is_precompiled(&model->description)) return td_jit_load(jit, model, inputs, out);
-  return specialise(jit, model, inputs, false, out);
+bool td_is_passing_failure(td_status failure) {
+  return td_status_code(failure) == TD_UNAVAILABLE || td_status_memory_wanted(failure);
 }
 
-td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
-                      td_program **out) {
+static td_status load(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
+                      bool may_compile, td_program **out) {
   if (td_is_precompiled(&model->description))
-    return td_load_precompiled(&model->source, &model->description, &jit->devices, out);
-  td_status failure = specialise(jit, model, inputs, true, out);
-  if (!failure || !model->fallback_target || td_status_code(failure) == TD_UNAVAILABLE ||
-      td_status_memory_wanted(failure))
+    return td_load_precompiled(&model->source, &model->description, signature, &jit->weights,
+                               &jit->devices, out);
+  td_status failure = obtain(jit, model, signature, may_compile, out);
+  if (!failure || td_is_passing_failure(failure)) return failure;
+  bool stands_in = td_is_general_signature(&model->description, signature) &&
+                   td_status_code(failure) == TD_UNSUPPORTED;
+  td_jit_model on_cpu = *model;
+  if (!(on_cpu.target = stands_in ? model->stand_in_target : model->fallback_target))
     return failure;
   // If the CPU fails too, the fault is the model's.
-  td_jit_model on_cpu = *model;
-  on_cpu.target = model->fallback_target;
-  td_status status = specialise(jit, &on_cpu, inputs, true, out);
-  if (!status) {
+  td_status status = obtain(jit, &on_cpu, signature, may_compile, out);
+  if (!status && *out) {
+    (*out)->stands_in = stands_in;
     (*out)->device_error = td_arena_strdup(&(*out)->arena, td_status_message(failure));
-    td_log(TD_LOG_WARNING, "%s falls back to the CPU: %s", model->source.model,
-           (*out)->device_error);
+    td_log(TD_LOG_WARNING,
+           stands_in ? "%s runs on the CPU until a shape has been compiled for its device: %s"
+                     : "%s falls back to the CPU: %s",
+           model->source.model, (*out)->device_error);
   }
   td_status_free(failure);
   return status;
+}
+
+td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
+                      td_program **out) {
+  return load(jit, model, signature, true, out);
+}
+
+td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
+                        td_program **out) {
+  return load(jit, model, signature, false, out);
 }

@@ -29,17 +29,22 @@ typedef struct {
   const char *target;
   td_description description;
   const char *fallback_target; // the CPU, if it may take over from a GPU that fails
+  const char *stand_in_target; // the CPU, if it may run the general program in a device's place
+  bool shares_weights; // programs for fixed shapes must pack weights as the general one does
 } td_jit_model;
 
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out);
-// Specialises the model for `inputs`, which are in the description's order. Their data is read
-// only where it decides shapes. Fails if the files have changed and the result is not cached. The
-// program shares weights and devices through `jit`, and so must be freed before it.
-td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
+// The model's program for a signature, which is the general one or else fixes every shape. That the
+// model has no general program is TD_UNSUPPORTED. Fails if the files have changed and the result is
+// not cached. The program shares weights and devices through `jit`, and so must be freed before it.
+td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
                       td_program **out);
 // The same if it takes no compiler. Otherwise `out` is NULL.
-td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *inputs,
+td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
                         td_program **out);
-// Fails if an input whose values decide shapes has too many of them.
+// Whether the load was cancelled, its files changed or memory was short.
+bool td_is_passing_failure(td_status failure);
+enum { TD_MAX_DECIDING_ELEMENTS = 4096 };
+// Fails if an input has too many values for them to be compiled in.
 td_status td_check_deciding_input(const td_tensor *input);

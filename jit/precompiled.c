@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "graph-runtime/heads.h"
 #include "graph-runtime/stand_ins.h"
+#include "jit/bundle_description.h"
 #include "jit/bundle_program.h"
 #include "jit/tvm_program.h"
 
-static const char bundle_format[] = "bundle", tvm_format[] = "tvm";
+static const char tvm_format[] = "tvm";
 
 static td_status read_source_file(td_arena *arena, const td_source *source, td_file_role role,
                                   td_source_files *files, td_bytes *out) {
@@ -59,23 +59,6 @@ static td_status describe_deployment(td_arena *arena, td_arena *scratch, const t
   return TD_OK;
 }
 
-td_status td_describe_bundle(td_arena *arena, td_bytes file, td_description *out) {
-  td_bundle bundle;
-  td_plan plan;
-  td_tensors largest = {0}, declared = {0};
-  TD_TRY(td_bundle_parse(arena, file, &bundle));
-  TD_TRY(td_bundle_plan(arena, &bundle, &plan));
-  for (size_t i = 0; i < plan.nodes.count; i++) {
-    const td_plan_node *node = &plan.nodes.items[i];
-    if (!node->function && !td_bundle_find(&bundle, TD_SECTION_WEIGHT, node->name))
-      add_port(arena, &out->inputs, td_entry_tensor(&plan, node->first_output, node->name));
-  }
-  TD_TRY(td_list_results(arena, &plan, &largest, &declared));
-  for (size_t i = 0; i < declared.count; i++) add_port(arena, &out->outputs, declared.items[i]);
-  out->format = bundle_format;
-  return TD_OK;
-}
-
 static td_status describe_bundle_file(td_arena *arena, td_arena *scratch, const td_source *source,
                                       td_description *out) {
   td_bytes file;
@@ -111,29 +94,79 @@ td_status td_describe_precompiled(td_arena *arena, const td_source *source, bool
 }
 
 bool td_is_precompiled(const td_description *description) {
-  return td_streq(description->format, bundle_format) || td_streq(description->format, tvm_format);
+  return td_streq(description->format, TD_BUNDLE_FORMAT) ||
+         td_streq(description->format, tvm_format);
 }
 
-static td_status load_in(td_arena *arena, const td_source *source,
-                         const td_description *description, td_device_set *devices,
-                         td_program **out) {
+static td_status check_unchanged(const td_source_files *files, const td_description *description) {
+  if (td_digest_equal(td_source_digest(files), td_source_digest(&description->files))) return TD_OK;
+  return td_fail(TD_UNAVAILABLE, "it changed while it was in use");
+}
+
+static td_status load_deployment(td_arena *arena, const td_source *source,
+                                 const td_description *description,
+                                 const td_program_options *options, td_program **out) {
   td_source_files files = {0};
   td_deployment deployment = {0};
-  td_bytes file = {0};
-  bool is_bundle = td_streq(description->format, bundle_format);
-  TD_TRY(is_bundle ? read_source_file(arena, source, TD_FILE_MODEL, &files, &file)
-                   : gather_deployment(arena, source, &files, &deployment));
-  if (!td_digest_equal(td_source_digest(&files), td_source_digest(&description->files)))
-    return td_fail(TD_UNAVAILABLE, "it changed while it was in use");
-  td_program_options options = {devices, {source->vta}};
-  return is_bundle ? td_program_load(arena, file, &options, out)
-                   : td_tvm_program_load(arena, &deployment, &options, out);
+  TD_TRY(gather_deployment(arena, source, &files, &deployment));
+  TD_TRY(check_unchanged(&files, description));
+  return td_tvm_program_load(arena, &deployment, options, out);
+}
+
+// A bundle's programs share its file, which the store keeps as if it were one weight.
+static td_status hold_file(const td_source *source, const td_description *description,
+                           td_weight_hold *hold, td_bytes *out) {
+  td_section wanted = {TD_SECTION_WEIGHT, TD_BUNDLE_FORMAT, {NULL, description->bundle_bytes}};
+  if (!td_weights_find(hold, &wanted)) {
+    td_arena arena = {0};
+    td_source_files files = {0};
+    td_status status = read_source_file(&arena, source, TD_FILE_MODEL, &files, &wanted.bytes);
+    if (!status) status = check_unchanged(&files, description);
+    if (!status) td_weights_add(hold, &arena, td_arena_copy(&arena, &wanted, sizeof wanted), 1);
+    td_arena_release(&arena);
+    TD_TRY(status);
+  }
+  *out = wanted.bytes;
+  return TD_OK;
+}
+
+static td_status find_program(const td_description *description, const td_tensor *signature,
+                              size_t *out) {
+  const td_signatures *programs = &description->programs;
+  size_t count = description->inputs.count;
+  for (*out = 0; *out < programs->count; ++*out)
+    if (td_signatures_are_equal(programs->items[*out], signature, count)) return TD_OK;
+  return td_fail(TD_INVALID, "it has no such program");
+}
+
+static td_status load_from_bundle(td_arena *arena, const td_source *source,
+                                  const td_description *description, const td_tensor *signature,
+                                  td_weight_store *store, const td_program_options *options,
+                                  td_program **out) {
+  size_t index;
+  td_bytes file;
+  td_bundle whole;
+  td_weight_hold hold = {store, td_source_digest(&description->files)};
+  TD_TRY(find_program(description, signature, &index));
+  TD_TRY(hold_file(source, description, &hold, &file));
+  td_status status = td_bundle_parse(arena, file, &whole);
+  if (status) {
+    td_weights_release(&hold);
+    return status;
+  }
+  td_bundle program = td_bundle_program(arena, &whole, index);
+  return td_program_link(arena, &program, hold, options, out);
 }
 
 td_status td_load_precompiled(const td_source *source, const td_description *description,
+                              const td_tensor *signature, td_weight_store *store,
                               td_device_set *devices, td_program **out) {
   td_arena arena = {0};
-  td_status status = load_in(&arena, source, description, devices, out);
+  td_program_options options = {devices, {source->vta}};
+  td_status status =
+      description->programs.count
+          ? load_from_bundle(&arena, source, description, signature, store, &options, out)
+          : load_deployment(&arena, source, description, &options, out);
   td_arena_release(&arena);
   return td_context(status, "loading %s", source->model);
 }

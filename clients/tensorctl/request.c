@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "base/npy.h"
 #include "clients/c/tensors.h"
 
@@ -57,18 +58,24 @@ static td_status name_files(td_arena *arena, const tensord_model *model, tensors
   return TD_OK;
 }
 
+// That of one of the model's specialisations, or else 1 for each free dimension.
+static td_status guess_shape(const cJSON *specialised, td_tensor *input) {
+  const cJSON *known = cJSON_GetObjectItemCaseSensitive(specialised, input->name);
+  if (known) TD_TRY(td_json_as_shape(known, &input->shape));
+  for (int i = 0; i < input->shape.rank; i++)
+    if (input->shape.dims[i] == TD_FREE_DIM) input->shape.dims[i] = 1;
+  td_log(TD_LOG_INFO, "%s has free dimensions and no --shape: using %s", input->name,
+         td_shape_format(&input->shape).text);
+  return TD_OK;
+}
+
 static td_status make_up_input(td_arena *arena, const tensord_tensor *port, const char *shape,
-                               tensors *inputs) {
+                               const cJSON *specialised, tensors *inputs) {
   td_tensor input;
   TD_TRY(td_private_tensor(port, &input));
   input.name = td_arena_strdup(arena, port->name);
   if (shape) TD_TRY(td_shape_parse(shape, &input.shape));
-  if (!td_shape_is_static(&input.shape)) {
-    for (int i = 0; i < input.shape.rank; i++)
-      if (input.shape.dims[i] == TD_FREE_DIM) input.shape.dims[i] = 1;
-    td_log(TD_LOG_INFO, "%s has free dimensions and no --shape: using %s", input.name,
-           td_shape_format(&input.shape).text);
-  }
+  if (!td_shape_is_static(&input.shape)) TD_TRY(guess_shape(specialised, &input));
   TD_TRY(td_check_size(input.type, &input.shape));
   TD_TRY(td_arena_alloc_data(arena, td_tensor_bytes(&input), &input.data));
   // Wide integers are indices, masks or extents, for which 1 is the likeliest to be valid.
@@ -90,18 +97,28 @@ static td_status make_up_shaped_input(td_arena *arena, const tensord_model *mode
     return td_fail(TD_INVALID, "the input has a file or a shape already");
   for (size_t i = 0; i < model->input_count; i++)
     if (td_streq(model->inputs[i].name, name))
-      return make_up_input(arena, &model->inputs[i], equals + 1, inputs);
+      return make_up_input(arena, &model->inputs[i], equals + 1, NULL, inputs);
   return td_fail(TD_INVALID, "the model has no such input");
 }
 
-static td_status make_up_inputs(td_invocation *self, const tensord_model *model, tensors *inputs) {
+static td_status make_up_inputs(td_invocation *self, const tensord_model *model,
+                                const cJSON *specialised, tensors *inputs) {
   for (size_t i = 0; i < self->shapes.count; i++)
     TD_TRY(td_context(make_up_shaped_input(&self->arena, model, self->shapes.items[i], inputs),
                       "--shape %s", self->shapes.items[i]));
+  // Shapes from two sources need not go together.
+  if (inputs->count) specialised = NULL;
   for (size_t i = 0; i < model->input_count; i++)
     if (!has_input(inputs, model->inputs[i].name))
-      TD_TRY(make_up_input(&self->arena, &model->inputs[i], NULL, inputs));
+      TD_TRY(make_up_input(&self->arena, &model->inputs[i], NULL, specialised, inputs));
   return TD_OK;
+}
+
+static const cJSON *first_specialised(const cJSON *status, const char *model) {
+  const char *path[] = {"models", model, "shapes", "specialised"};
+  for (size_t i = 0; i < TD_COUNT(path); i++)
+    status = cJSON_GetObjectItemCaseSensitive(status, path[i]);
+  return cJSON_GetArrayItem(status, 0);
 }
 
 td_status td_prepare_request(td_invocation *self, bool make_up, td_model_request *out) {
@@ -110,9 +127,14 @@ td_status td_prepare_request(td_invocation *self, bool make_up, td_model_request
   tensord_model model;
   TD_TRY(read_files(self, &inputs));
   TD_TRY(td_await_model(self));
-  TD_TRY(td_called(self->client, tensord_describe(self->client, name, &model)));
-  TD_TRY(name_files(&self->arena, &model, &inputs));
-  if (make_up) TD_TRY(make_up_inputs(self, &model, &inputs));
+  cJSON *status = NULL; // fetched first, since the client's next call ends `model`
+  if (make_up) TD_TRY(td_fetch_status(self, &status));
+  td_status failure = td_called(self->client, tensord_describe(self->client, name, &model));
+  if (!failure) failure = name_files(&self->arena, &model, &inputs);
+  if (!failure && make_up)
+    failure = make_up_inputs(self, &model, first_specialised(status, name), &inputs);
+  cJSON_Delete(status);
+  TD_TRY(failure);
 
   tensord_tensor *given = TD_NEW_ARRAY(&self->arena, tensord_tensor, inputs.count);
   for (size_t i = 0; i < inputs.count; i++) given[i] = td_public_tensor(&inputs.items[i]);

@@ -10,6 +10,14 @@ static bool has_text(const cJSON *object, const char *key) {
   return cJSON_IsString(td_json_find(object, key));
 }
 
+static void print_shapes(const cJSON *shapes) {
+  bool is_general = cJSON_IsTrue(td_json_find(shapes, "general"));
+  if (!is_general && !has_text(shapes, "reason")) return;
+  printf("  shapes: %s, %d specialised\n", is_general ? "general" : "not general",
+         cJSON_GetArraySize(td_json_find(shapes, "specialised")));
+  if (has_text(shapes, "reason")) printf("    %s\n", td_text_of(shapes, "reason"));
+}
+
 static void print_model(const cJSON *model) {
   const cJSON *count;
   printf("%-24s %-12s %-8s %-9.0f", model->string, td_text_of(model, "state"),
@@ -17,6 +25,7 @@ static void print_model(const cJSON *model) {
   cJSON_ArrayForEach (count, td_json_find(model, "kernels"))
     printf(" %s:%.0f", count->string, count->valuedouble);
   printf("\n");
+  if (td_json_find(model, "shapes")) print_shapes(td_json_find(model, "shapes"));
   if (has_text(model, "error")) printf("  error: %s\n", td_text_of(model, "error"));
   if (has_text(model, "device_error"))
     printf("  on the CPU: %s\n", td_text_of(model, "device_error"));

@@ -23,6 +23,15 @@ char *td_c_identifier(td_arena *arena, const char *text) {
   return name;
 }
 
+const char *td_c_string(td_arena *arena, const char *text) {
+  td_text out = {0};
+  td_text_puts(&out, "\"");
+  for (const unsigned char *at = (const unsigned char *)text; *at; at++)
+    td_text_printf(&out, isprint(*at) && !strchr("\"\\?", *at) ? "%c" : "\\%03o", *at);
+  td_text_puts(&out, "\"");
+  return td_arena_adopt(arena, out.data);
+}
+
 const char *td_c_name(td_c_emitter *self, const void *thing, const char *hint) {
   const char *name = td_arena_printf(self->arena, "%s_%zu", td_c_identifier(self->arena, hint),
                                      self->name_count++);

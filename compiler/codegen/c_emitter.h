@@ -35,6 +35,8 @@ const char *td_c_stored_type(td_arena *arena, td_dtype type);
 const char *td_c_literal(td_arena *arena, td_dtype type, td_scalar value);
 // Letters, digits and underscores, starting with a letter.
 char *td_c_identifier(td_arena *arena, const char *text);
+// Text from a model, made safe for a string literal or a comment.
+const char *td_c_string(td_arena *arena, const char *text);
 const char *td_c_macro_name(td_arena *arena, const char *identifier);
 // Includes the headers, and defines the helper functions, that `code` needs.
 void td_c_write_preamble(const char *code, td_text *out);

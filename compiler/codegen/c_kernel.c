@@ -2,6 +2,7 @@
 // compiler can make a vector of again.
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "compiler/codegen/c_emitter.h"
 #include "compiler/codegen/c_source.h"
 #include "compiler/loops/passes/passes.h"
@@ -11,6 +12,8 @@ typedef struct {
   td_c_emitter *c;
   td_ir ir;
   const td_function *function;
+  const char *stacked; // the end of the scratch buffers whose sizes are not fixed, or NULL
+  td_expr mask;        // within a partial vector: true of its first lanes, which alone count
 } translator;
 
 static void emit(translator *self, td_stmt s);
@@ -22,10 +25,12 @@ static void emit_block(translator *self, td_stmt s, const char *end) {
   td_c_line(self->c, "%s", end);
 }
 
-static void emit_store(td_c_emitter *c, td_stmt s) {
+static void emit_store(translator *self, td_stmt s) {
+  td_c_emitter *c = self->c;
   int lanes = s->store.target->type.lanes;
   if (lanes > 1) td_c_line(c, "for (int64_t lane = 0; lane < %d; lane++) {", lanes);
   c->indent += lanes > 1;
+  if (lanes > 1 && self->mask) td_c_line(c, "if (!%s) break;", td_c_expr(c, self->mask));
   td_c_store(c, s->store.target, s->store.value);
   c->indent -= lanes > 1;
   if (lanes > 1) td_c_line(c, "}");
@@ -39,10 +44,37 @@ static void emit_loop(translator *self, td_stmt s) {
 }
 
 static void emit_branch(translator *self, td_stmt s) {
+  if (s->branch.condition->type.lanes > 1) {
+    self->mask = s->branch.condition;
+    emit(self, s->branch.then);
+    self->mask = NULL;
+    return;
+  }
   bool has_else = s->branch.otherwise != td_nothing();
   td_c_line(self->c, "if (%s) {", td_c_expr(self->c, s->branch.condition));
   emit_block(self, s->branch.then, has_else ? "} else {" : "}");
   if (has_else) emit_block(self, s->branch.otherwise, "}");
+}
+
+// It follows all those of fixed size, and those that it lies within.
+static void emit_stacked_allocation(translator *self, td_stmt s) {
+  td_c_emitter *c = self->c;
+  const td_buffer *buffer = s->allocate.buffer;
+  const char *outer = self->stacked, *name = td_c_name(c, buffer, buffer->name),
+             *bytes = td_arena_printf(c->arena, "%zu", td_dtype_bytes(buffer->type));
+  for (int i = 0; i < buffer->rank; i++)
+    bytes = td_arena_printf(c->arena, "%s * %s", bytes, td_c_expr(c, buffer->shape[i]));
+  const char *start =
+      outer ? outer
+            : td_arena_printf(c->arena, "%" PRId64,
+                              self->function->scratch_bytes + self->function->thread_scratch_bytes);
+  td_c_line(c, "{");
+  td_c_line(c, "  %s *%s = (void *)(scratch + %s);", td_c_stored_type(c->arena, buffer->type), name,
+            start);
+  self->stacked = td_arena_printf(c->arena, "%s + (%s + %d) / %d * %d", start, bytes,
+                                  TD_ALIGNMENT - 1, TD_ALIGNMENT, TD_ALIGNMENT);
+  emit_block(self, s->allocate.body, "}");
+  self->stacked = outer;
 }
 
 // The one thread's scratch memory follows the kernel's.
@@ -62,11 +94,14 @@ static void emit_allocation(translator *self, td_stmt s) {
 
 static void emit_plain(translator *self, td_stmt s) {
   switch (s->kind) {
-  case TD_STORE: emit_store(self->c, s); break;
+  case TD_STORE: emit_store(self, s); break;
   case TD_PREFETCH: break;
   case TD_FOR: emit_loop(self, s); break;
   case TD_IF: emit_branch(self, s); break;
-  case TD_ALLOCATE: emit_allocation(self, s); break;
+  case TD_ALLOCATE:
+    (td_buffer_elements(s->allocate.buffer) < 0 ? emit_stacked_allocation : emit_allocation)(self,
+                                                                                             s);
+    break;
   case TD_CALL: td_ir_fail(&self->ir, TD_UNSUPPORTED, "C has no operation %s", s->call.name); break;
   default:
     for (size_t i = 0; td_stmt_child(s, i); i++) emit(self, td_stmt_child(s, i));

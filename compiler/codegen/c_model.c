@@ -1,11 +1,10 @@
 // A whole model as C: the weights as arrays, the kernels, and one function that follows the plan.
-#include <ctype.h>
-#include <string.h>
-
 #include "base/checked.h"
 #include "base/memory.h"
+#include "compiler/codegen/c_bounds.h"
 #include "compiler/codegen/c_emitter.h"
 #include "compiler/codegen/c_source.h"
+#include "compiler/codegen/c_steps.h"
 #include "graph-runtime/storage.h"
 
 enum { ITEMS_PER_LINE = 8, WORKSPACE_ALIGNMENT = 16 };
@@ -13,23 +12,13 @@ enum { ITEMS_PER_LINE = 8, WORKSPACE_ALIGNMENT = 16 };
 typedef struct {
   td_arena *arena;
   const td_bundle *bundle;
-  td_plan plan;
+  td_plan given, plan; // the latter has each tensor at its largest
   td_storages storages;
   TD_LIST(const char *) ports; // the parameters and arrays that stand for storages
   size_t scratch_start, workspace_bytes;
   td_map taken; // names of parameters and arrays
   td_text parameters, comments, weights;
 } linker;
-
-// Text from a model, made safe for a string literal or a comment.
-static const char *quoted(td_arena *arena, const char *text) {
-  td_text out = {0};
-  td_text_puts(&out, "\"");
-  for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-    td_text_printf(&out, isprint(*at) && !strchr("\"\\?", *at) ? "%c" : "\\%03o", *at);
-  td_text_puts(&out, "\"");
-  return td_arena_adopt(arena, out.data);
-}
 
 static const char *address_of(const linker *self, size_t entry) {
   const td_storage *storage = self->storages.of_entry[entry];
@@ -40,10 +29,9 @@ static const char *address_of(const linker *self, size_t entry) {
   return offset ? td_arena_printf(self->arena, "(void *)((char *)%s + %zu)", base, offset) : base;
 }
 
-static const char *add_parameter(linker *self, const char *role, const char *name, size_t entry) {
-  td_tensor tensor = td_entry_tensor(&self->plan, entry, name);
+static const char *add_parameter(linker *self, const char *role, td_tensor tensor) {
   const char *identifier =
-      td_c_identifier(self->arena, td_arena_printf(self->arena, "%s_%s", role, name));
+      td_c_identifier(self->arena, td_arena_printf(self->arena, "%s_%s", role, tensor.name));
   while (td_map_get_name(&self->taken, identifier))
     identifier = td_arena_printf(self->arena, "%s_", identifier);
   td_map_put_name(self->arena, &self->taken, identifier, identifier);
@@ -88,26 +76,36 @@ static td_status bind_inputs_and_weights(linker *self) {
     if (node->function) continue;
     size_t entry = node->first_output;
     const td_section *weight = td_bundle_find(self->bundle, TD_SECTION_WEIGHT, node->name);
-    size_t port = add_port(self, weight ? add_weight(self, weight, entry)
-                                        : add_parameter(self, "input", node->name, entry));
+    size_t port =
+        add_port(self, weight ? add_weight(self, weight, entry)
+                              : add_parameter(self, "input",
+                                              td_entry_tensor(&self->plan, entry, node->name)));
     TD_TRY(td_storages_bind(&self->storages, entry, weight ? TD_IN_WEIGHT : TD_IN_INPUT, port));
   }
   return TD_OK;
 }
 
-// Returns the parameters.
-static const char **bind_outputs(linker *self) {
-  const char **names = TD_NEW_ARRAY(self->arena, const char *, self->plan.outputs.count);
-  for (size_t i = 0; i < self->plan.outputs.count; i++) {
+static void bind_outputs(linker *self, td_c_steps *steps) {
+  size_t count = self->plan.outputs.count;
+  steps->outputs = TD_NEW_ARRAY(self->arena, const char *, count);
+  steps->lengths = td_arena_alloc(self->arena, count * sizeof *steps->lengths);
+  for (size_t i = 0; i < count; i++) {
     const td_plan_output *output = &self->plan.outputs.items[i];
     if (output->role == TD_HEAD_REQUIREMENT) continue;
-    names[i] = add_parameter(self, output->role == TD_HEAD_LENGTH ? "length" : "output",
-                             output->name, output->entry);
-    if (output->role == TD_HEAD_LENGTH)
-      td_text_printf(&self->comments, "//     how much of axis %d holds results\n", output->axis);
-    td_storages_offer_output(&self->storages, output->entry, add_port(self, names[i]));
+    steps->outputs[i] =
+        add_parameter(self, "output", td_entry_tensor(&self->plan, output->entry, output->name));
+    if (!td_plan_has_formulas(&self->given))
+      td_storages_offer_output(&self->storages, output->entry, add_port(self, steps->outputs[i]));
   }
-  return names;
+  for (size_t i = 0; i < count; i++) {
+    const td_plan_output *output = &self->plan.outputs.items[i];
+    const td_shape *shape = &self->given.entries.items[output->entry].shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+      if (shape->dims[axis] != TD_FREE_DIM) continue;
+      steps->lengths[i][axis] = add_parameter(self, "length", (td_tensor){output->name, TD_I64});
+      td_text_printf(&self->comments, "//     how much of axis %d holds results\n", axis);
+    }
+  }
 }
 
 static td_status lay_out_workspace(linker *self) {
@@ -122,30 +120,15 @@ static td_status lay_out_workspace(linker *self) {
   return TD_OK;
 }
 
-static void write_body(const linker *self, const char **outputs, td_text *out) {
+static td_status write_body(const linker *self, td_c_steps *steps, td_text *out) {
+  steps->scratch = td_arena_printf(self->arena, "memory + %zu", self->scratch_start);
+  steps->addresses = TD_NEW_ARRAY(self->arena, const char *, self->plan.entries.count);
+  for (size_t i = 0; i < self->plan.entries.count; i++) steps->addresses[i] = address_of(self, i);
   // A model may have no kernel.
   td_text_puts(out, " {\n  unsigned char *memory = workspace;\n  (void)memory;\n");
-  for (size_t i = 0; i < self->plan.nodes.count; i++) {
-    const td_plan_node *node = &self->plan.nodes.items[i];
-    if (!node->function || td_streq(node->function, TD_NOP)) continue;
-    td_text_printf(out, "  // %s\n  %s(", quoted(self->arena, node->name), node->function);
-    for (size_t j = 0; j < node->inputs.count; j++)
-      td_text_printf(out, "%s, ", address_of(self, node->inputs.items[j]));
-    for (size_t j = 0; j < node->output_count; j++)
-      td_text_printf(out, "%s, ", address_of(self, node->first_output + j));
-    td_text_printf(out, "memory + %zu);\n", self->scratch_start);
-  }
-  for (size_t i = 0; i < self->plan.outputs.count; i++) {
-    const td_plan_output *output = &self->plan.outputs.items[i];
-    const char *address = address_of(self, output->entry);
-    if (!outputs[i])
-      td_text_printf(out, "  if (!*(const uint8_t *)%s) return %s;\n", address,
-                     quoted(self->arena, output->name));
-    else if (address != outputs[i])
-      td_text_printf(out, "  memcpy(%s, %s, %zu);\n", outputs[i], address,
-                     td_entry_bytes(&self->plan, output->entry));
-  }
+  TD_TRY(td_c_write_steps(steps, out));
   td_text_puts(out, "  return NULL;\n}\n");
+  return TD_OK;
 }
 
 static const char *write_header(const linker *self, const char *name, const char *signature) {
@@ -161,39 +144,50 @@ static const char *write_header(const linker *self, const char *name, const char
       signature);
 }
 
-static void write_kernels(const td_bundle *bundle, td_text *out) {
-  td_text kernels = {0};
-  for (size_t i = 0; i < bundle->sections.count; i++) {
-    const td_section *section = &bundle->sections.items[i];
+static const char *write_source(const linker *self, const char *header, const char *signature,
+                                const char *body) {
+  td_text code = {0}, source = {0};
+  for (size_t i = 0; i < self->bundle->sections.count; i++) {
+    const td_section *section = &self->bundle->sections.items[i];
     if (section->kind != TD_SECTION_OBJECT) continue;
-    td_text_puts(&kernels, "\n");
-    td_text_append(&kernels, section->bytes.data, section->bytes.size);
+    td_text_puts(&code, "\n");
+    td_text_append(&code, section->bytes.data, section->bytes.size);
   }
-  td_c_write_preamble(td_text_string(&kernels), out);
-  td_text_printf(out, "%s\n", td_text_string(&kernels));
-  td_text_free(&kernels);
+  td_text_printf(&source, "%s\n", header);
+  td_c_write_preamble(td_arena_printf(self->arena, "%s%s", td_text_string(&code), body), &source);
+  td_text_printf(&source, "%s\n%s\n%s%s", td_text_string(&code), td_text_string(&self->weights),
+                 signature, body);
+  td_text_free(&code);
+  return td_arena_adopt(self->arena, source.data);
+}
+
+static td_status link_model(linker *self, const char *name, td_text *body, td_c_model *out) {
+  td_arena *arena = self->arena;
+  td_c_steps steps = {arena, &self->given, &self->plan};
+  TD_TRY(td_plan_parse(arena, td_bundle_find(self->bundle, TD_SECTION_GRAPH, "main")->bytes,
+                       &self->given));
+  self->plan = self->given;
+  if (td_plan_has_formulas(&self->given))
+    TD_TRY(td_plan_at_its_largest(arena, &self->given, &self->plan));
+  td_storages_size(arena, &self->plan, NULL, &self->storages);
+  TD_TRY(bind_inputs_and_weights(self));
+  bind_outputs(self, &steps);
+  TD_TRY(lay_out_workspace(self));
+  TD_TRY(write_body(self, &steps, body));
+  const char *signature = td_arena_printf(arena, "const char *%s_run(%s\n    void *workspace)",
+                                          name, td_text_string(&self->parameters));
+  out->header = write_header(self, name, signature);
+  out->source = write_source(self, out->header, signature, body->data);
+  return TD_OK;
 }
 
 td_status td_c_link(td_arena *arena, const td_bundle *bundle, const char *name, td_c_model *out) {
   linker self = {arena, bundle};
-  TD_TRY(td_plan_parse(arena, td_bundle_find(bundle, TD_SECTION_GRAPH, "main")->bytes, &self.plan));
-  td_storages_size(arena, &self.plan, NULL, &self.storages);
-  TD_TRY(bind_inputs_and_weights(&self));
-  const char **outputs = bind_outputs(&self);
-  TD_TRY(lay_out_workspace(&self));
-
-  name = td_c_identifier(arena, name);
-  const char *signature = td_arena_printf(arena, "const char *%s_run(%s\n    void *workspace)",
-                                          name, td_text_string(&self.parameters));
-  out->header = write_header(&self, name, signature);
-  td_text source = {0};
-  td_text_printf(&source, "%s\n", out->header);
-  write_kernels(bundle, &source);
-  td_text_printf(&source, "%s\n%s", td_text_string(&self.weights), signature);
-  write_body(&self, outputs, &source);
-  out->source = td_arena_adopt(arena, source.data);
+  td_text body = {0};
+  td_status status = link_model(&self, td_c_identifier(arena, name), &body, out);
+  td_text_free(&body);
   td_text_free(&self.parameters);
   td_text_free(&self.comments);
   td_text_free(&self.weights);
-  return TD_OK;
+  return status;
 }

@@ -19,8 +19,9 @@ typedef struct td_emitter {
   LLVMModuleRef module;
   LLVMBuilderRef builder;
   td_llvm_scope *scope;
-  const td_map *read_only; // the buffers that nothing writes, under the pragma of that name
-  LLVMValueRef mask;       // the lanes that may touch memory, or NULL for all
+  const td_map *read_only;  // the buffers that nothing writes, under the pragma of that name
+  LLVMValueRef mask;        // the lanes that may touch memory, or NULL for all
+  LLVMValueRef first_lanes; // the mask of a partial vector, in which lane 0 is always on
   // A GPU's code generator sets these.
   void (*emit_call)(struct td_emitter *, td_stmt call);
   unsigned (*alignment_of)(td_expr access);

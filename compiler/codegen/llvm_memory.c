@@ -57,7 +57,8 @@ static void mark_invariant(td_emitter *self, LLVMValueRef load) {
 LLVMValueRef td_emit_load(td_emitter *self, td_expr load) {
   LLVMTypeRef type = td_llvm_stored_type(self, load->type);
   LLVMValueRef address = address_of(self, load);
-  bool plain = !self->mask && (load->type.lanes == 1 || is_consecutive(load->args[0]));
+  bool plain = load->type.lanes == 1 ? self->mask == self->first_lanes
+                                     : !self->mask && is_consecutive(load->args[0]);
   LLVMValueRef value = plain ? aligned(self, load, LLVMBuildLoad2(self->builder, type, address, ""))
                              : load_masked(self, load, address, type);
   if (plain && self->read_only && td_map_get(self->read_only, load->buffer))
@@ -71,14 +72,16 @@ void td_emit_store(td_emitter *self, td_expr target, LLVMValueRef value) {
   LLVMTypeRef type = td_llvm_stored_type(self, target->type);
   LLVMValueRef address = address_of(self, target);
   if (td_is_bool(target->type)) value = LLVMBuildZExt(self->builder, value, type, "");
-  if (target->type.lanes == 1 || is_consecutive(target->args[0])) {
+  if (target->type.lanes == 1 || (!self->mask && is_consecutive(target->args[0]))) {
     aligned(self, target, LLVMBuildStore(self->builder, value, address));
     return;
   }
-  LLVMValueRef args[] = {value, address, lane_alignment(self, target),
-                         td_llvm_int(self, td_with_lanes(TD_BOOL, target->type.lanes), 1)};
-  td_llvm_intrinsic(self, "llvm.masked.scatter", 2, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 4,
-                    args);
+  LLVMValueRef args[] = {
+      value, address, lane_alignment(self, target),
+      self->mask ? self->mask : td_llvm_int(self, td_with_lanes(TD_BOOL, target->type.lanes), 1)};
+  td_llvm_intrinsic(self,
+                    is_consecutive(target->args[0]) ? "llvm.masked.store" : "llvm.masked.scatter",
+                    2, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 4, args);
 }
 
 void td_emit_prefetch(td_emitter *self, td_expr target) {

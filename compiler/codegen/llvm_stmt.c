@@ -2,11 +2,12 @@
 // buffers, because a parameter is the one place where LLVM accepts that nothing aliases.
 #include <string.h>
 
+#include "base/memory.h"
 #include "compiler/codegen/llvm_emitter.h"
 #include "compiler/loops/rewrite.h"
 
 // Keys, in the scope, for the values that are neither variables nor buffers.
-static const char kernel_context_key, scratch_key, begin_key, end_key;
+static const char kernel_context_key, scratch_key, stacked_key, begin_key, end_key;
 
 typedef TD_LIST(const void *) things;
 
@@ -153,6 +154,12 @@ static void emit_parallel_loop(translator *self, td_stmt s) {
 static void emit_branch(translator *self, td_stmt s) {
   td_emitter *emitter = &self->emitter;
   LLVMValueRef condition = td_emit_unshared(emitter, s->branch.condition);
+  if (s->branch.condition->type.lanes > 1) {
+    emitter->mask = emitter->first_lanes = condition;
+    emit_stmt(self, s->branch.then);
+    emitter->mask = emitter->first_lanes = NULL;
+    return;
+  }
   LLVMBasicBlockRef blocks[3];
   for (size_t i = 0; i < 3; i++)
     blocks[i] = td_llvm_new_block(emitter, i == 0 ? "then" : i == 1 ? "else" : "join");
@@ -165,10 +172,32 @@ static void emit_branch(translator *self, td_stmt s) {
   LLVMPositionBuilderAtEnd(emitter->builder, blocks[2]);
 }
 
+// Where a buffer starts whose size the run gives. Those inside it will start at its end.
+static LLVMValueRef stack_in_scratch(translator *self, td_stmt s) {
+  td_emitter *emitter = &self->emitter;
+  LLVMBuilderRef at = emitter->builder;
+  const td_buffer *buffer = s->allocate.buffer;
+  LLVMValueRef start = td_llvm_lookup(emitter, &stacked_key),
+               bytes = td_llvm_int(emitter, TD_INDEX, (int64_t)td_dtype_bytes(buffer->type));
+  if (!start)
+    start =
+        td_llvm_int(emitter, TD_INDEX,
+                    s->allocate.placement == TD_IN_SCRATCH ? self->function->scratch_bytes
+                                                           : self->function->thread_scratch_bytes);
+  for (int i = 0; i < buffer->rank; i++)
+    bytes = LLVMBuildMul(at, bytes, td_emit_expr(emitter, buffer->shape[i]), "");
+  bytes = LLVMBuildAdd(at, bytes, td_llvm_int(emitter, TD_INDEX, TD_ALIGNMENT - 1), "");
+  bytes = LLVMBuildAnd(at, bytes, td_llvm_int(emitter, TD_INDEX, -TD_ALIGNMENT), "");
+  td_llvm_bind(emitter, &stacked_key, LLVMBuildAdd(at, start, bytes, ""));
+  return start;
+}
+
 static void emit_allocation(translator *self, td_stmt s) {
   td_emitter *emitter = &self->emitter;
   const td_buffer *buffer = s->allocate.buffer;
-  LLVMValueRef offset = td_llvm_int(emitter, TD_INDEX, s->allocate.offset);
+  LLVMValueRef offset = td_buffer_elements(buffer) < 0
+                            ? stack_in_scratch(self, s)
+                            : td_llvm_int(emitter, TD_INDEX, s->allocate.offset);
   if (s->allocate.placement == TD_ON_STACK)
     declare(self, buffer,
             td_llvm_stack_slot(emitter,

@@ -35,31 +35,69 @@ static td_status bind_value(td_arena *arena, const char *text, td_tensor *input)
                                    (long long)count, td_shape_format(&input->shape).text);
 }
 
-td_status td_bind_inputs(td_arena *arena, const td_ports *ports, const td_words *shapes,
-                         const td_words *values, td_tensor **out) {
-  td_tensor *inputs = *out = TD_NEW_ARRAY(arena, td_tensor, ports->count);
-  size_t index = 0;
-  const char *text = NULL;
-  for (size_t i = 0; i < ports->count; i++) inputs[i] = td_port_usual_tensor(&ports->items[i]);
-  for (size_t i = 0; i < shapes->count; i++) {
-    TD_TRY(find_input(arena, ports, shapes->items[i], &index, &text));
-    TD_TRY(td_context(bind_shape(&ports->items[index], text, &inputs[index]), "input \"%s\"",
-                      inputs[index].name));
+// For each input, what follows the = in each of the words that name it.
+static td_status sort_by_input(td_arena *arena, const td_ports *ports, const td_words *words,
+                               td_words **out, size_t *most) {
+  *out = TD_NEW_ARRAY(arena, td_words, ports->count);
+  for (size_t i = 0; i < words->count; i++) {
+    size_t index = 0;
+    const char *text = NULL;
+    TD_TRY(find_input(arena, ports, words->items[i], &index, &text));
+    TD_PUSH(arena, &(*out)[index], text);
+    if ((*out)[index].count > *most) *most = (*out)[index].count;
   }
-  for (size_t i = 0; i < ports->count; i++) {
-    if (!td_shape_is_static(&inputs[i].shape))
-      return td_fail(TD_INVALID, "input \"%s\" has free dimensions, %s: give them with --shape",
-                     inputs[i].name, td_shape_format(&inputs[i].shape).text);
-    TD_TRY(td_context(td_check_size(inputs[i].type, &inputs[i].shape), "input \"%s\"",
-                      inputs[i].name));
+  return TD_OK;
+}
+
+// Gives NULL if there are none.
+static td_status choose(const td_words *texts, const char *option, size_t set, size_t set_count,
+                        const char **out) {
+  *out = texts->count ? texts->items[set % texts->count] : NULL;
+  if (texts->count <= 1 || texts->count == set_count) return TD_OK;
+  return td_fail(TD_INVALID,
+                 "it has %zu of %s, but there are %zu sets: give it one, or one for each",
+                 texts->count, option, set_count);
+}
+
+static td_status bind_input(td_arena *arena, const td_port *port, const td_words *shapes,
+                            const td_words *values, size_t set, size_t set_count, td_tensor *out) {
+  const char *shape, *value;
+  TD_TRY(choose(shapes, "--shape", set, set_count, &shape));
+  TD_TRY(choose(values, "--value", set, set_count, &value));
+  *out = td_port_usual_tensor(port);
+  if (shape) TD_TRY(bind_shape(port, shape, out));
+  if (!td_shape_is_static(&out->shape))
+    return value ? td_fail(TD_INVALID, "it has free dimensions, %s, so --value needs a --shape too",
+                           td_shape_format(&out->shape).text)
+                 : TD_OK;
+  TD_TRY(td_check_size(out->type, &out->shape));
+  return value ? bind_value(arena, value, out) : TD_OK;
+}
+
+static bool is_listed(const td_signatures *list, const td_tensor *signature, size_t count) {
+  for (size_t i = 0; i < list->count; i++)
+    if (td_signatures_are_equal(list->items[i], signature, count)) return true;
+  return false;
+}
+
+td_status td_read_signatures(td_arena *arena, const td_description *model, const td_words *shapes,
+                             const td_words *values, td_signatures *out) {
+  const td_ports *ports = &model->inputs;
+  td_words *shapes_of, *values_of;
+  size_t set_count = td_description_has_usual_shapes(model);
+  TD_TRY(sort_by_input(arena, ports, shapes, &shapes_of, &set_count));
+  TD_TRY(sort_by_input(arena, ports, values, &values_of, &set_count));
+  *out = (td_signatures){0};
+  for (size_t set = 0; set < set_count; set++) {
+    td_tensor *inputs = TD_NEW_ARRAY(arena, td_tensor, ports->count);
+    for (size_t i = 0; i < ports->count; i++) {
+      const td_port *port = &ports->items[i];
+      TD_TRY(td_context(
+          bind_input(arena, port, &shapes_of[i], &values_of[i], set, set_count, &inputs[i]),
+          "input \"%s\"", port->tensor.name));
+      if (!port->decides_shapes) inputs[i].data = NULL;
+    }
+    if (!is_listed(out, inputs, ports->count)) TD_PUSH(arena, out, inputs);
   }
-  for (size_t i = 0; i < values->count; i++) {
-    TD_TRY(find_input(arena, ports, values->items[i], &index, &text));
-    TD_TRY(td_context(bind_value(arena, text, &inputs[index]), "input \"%s\"", inputs[index].name));
-  }
-  for (size_t i = 0; i < ports->count; i++)
-    if (ports->items[i].decides_shapes && !inputs[i].data)
-      return td_fail(TD_INVALID, "the values of input \"%s\" decide shapes: give them with --value",
-                     inputs[i].name);
   return TD_OK;
 }

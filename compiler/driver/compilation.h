@@ -10,7 +10,7 @@ typedef struct {
   const char *output, *target, *emit, *cache_folder, *described_target;
   double tune_seconds;
   td_words shapes, values, held_weights;
-  bool describe, check, list_passes, for_cache, json;
+  bool describe, check, list_passes, for_cache, json, only_general, omits_general;
 } td_settings;
 
 typedef struct {
@@ -18,9 +18,19 @@ typedef struct {
   td_settings settings;
   td_pass_options passes;
   td_import import;
+  const td_tensor *inputs; // the signature that `graph` was traced for
   td_graph graph;
   td_target target;
   td_kernel_cache kernels;
   td_host host;
   td_text printed; // for standard output
 } td_compilation;
+
+// Reads the model, once the settings and the target are there.
+td_status td_compilation_open(td_compilation *self);
+// A compilation has one graph. This opens another of the same model, which must be released even
+// if that fails, and before `self` is.
+td_status td_compilation_branch(const td_compilation *self, td_compilation *out);
+td_status td_compilation_trace(td_compilation *self, const td_tensor *inputs);
+size_t td_kernels_compiled(const td_compilation *self);
+void td_compilation_release(td_compilation *self);

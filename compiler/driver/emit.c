@@ -5,14 +5,12 @@
 #include "base/memory.h"
 #include "compiler/codegen/c_source.h"
 #include "compiler/driver/assemble.h"
-#include "compiler/driver/gpu_trial.h"
 #include "compiler/driver/grouping.h"
 #include "compiler/driver/listing.h"
+#include "compiler/driver/programs.h"
 #include "compiler/driver/tuner.h"
 #include "compiler/frontends/graph_json.h"
 #include "compiler/graph/print.h"
-#include "graph-runtime/library.h"
-#include "jit/shared_library.h"
 
 static td_status optimize(td_compilation *self) {
   TD_TRY(td_run_passes(&self->graph, &self->passes));
@@ -22,20 +20,10 @@ static td_status optimize(td_compilation *self) {
   return seconds ? td_tune(&self->graph, &self->passes, &self->kernels, seconds) : TD_OK;
 }
 
-static td_status assemble(td_compilation *self, td_bundle *out) {
+td_status td_optimize_and_assemble(td_compilation *self, td_bundle *out) {
   TD_TRY(optimize(self));
   return td_assemble_without(&self->graph, &self->passes, &self->kernels,
                              &self->settings.held_weights, out);
-}
-
-static td_status assemble_and_try_out(td_compilation *self, td_bundle *out) {
-  TD_TRY(td_find_gpu(&self->target));
-  td_graph imported = self->graph;
-  imported.outputs.items = td_arena_copy(&self->arena, imported.outputs.items,
-                                         imported.outputs.count * sizeof(td_graph_output));
-  self->settings.held_weights.count = 0; // the trial needs them all
-  TD_TRY(assemble(self, out));
-  return td_try_out_gpu(self, &imported, out);
 }
 
 // Moves what was printed into the file that -o names, if it names one.
@@ -99,7 +87,7 @@ static td_status write_device_code(td_compilation *self) {
 
 static td_status write_plan(td_compilation *self) {
   td_bundle bundle;
-  TD_TRY(assemble(self, &bundle));
+  TD_TRY(td_optimize_and_assemble(self, &bundle));
   td_bytes plan = td_bundle_find(&bundle, TD_SECTION_GRAPH, "main")->bytes;
   td_text_append(&self->printed, plan.data, plan.size);
   td_text_puts(&self->printed, "\n");
@@ -113,7 +101,7 @@ static td_status write_c_files(td_compilation *self, const char *path) {
   const char *header = path ? td_path_with_ending(arena, path, ".h") : NULL;
   if (path && td_streq(header, path))
     return td_fail(TD_INVALID, "%s would be both the source and its header", path);
-  TD_TRY(assemble(self, &bundle));
+  TD_TRY(td_optimize_and_assemble(self, &bundle));
   TD_TRY(td_c_link(arena, &bundle, td_path_stem(arena, path ? path : self->settings.source.model),
                    &model));
   if (!path) td_text_puts(&self->printed, model.source);
@@ -125,46 +113,24 @@ static td_status write_c(td_compilation *self) {
   return write_c_files(self, self->settings.output);
 }
 
-// Links the objects into a library section. Without a linker, it only warns.
-static td_status add_shared_library(td_arena *arena, const td_target *target, td_bundle *bundle) {
-  td_members objects = {0};
-  for (size_t i = 0; i < bundle->sections.count; i++) {
-    const td_section *section = &bundle->sections.items[i];
-    if (section->kind == TD_SECTION_OBJECT && td_is_elf(section->bytes))
-      TD_PUSH(arena, &objects, (td_member){section->name, section->bytes});
-  }
-  if (!objects.count) return TD_OK;
-  td_bytes library;
-  td_status status = td_link_library(arena, target->triple, &objects, &library);
-  if (!status) td_bundle_add(arena, bundle, TD_SECTION_LIBRARY, "kernels", library);
-  if (!status || td_status_code(status) != TD_NOT_FOUND) return status;
-  td_log_status(TD_LOG_WARNING,
-                td_context(status, "only a tensord with LLVM will run this bundle"));
-  return TD_OK;
+static td_status write_c_in_place_of_bundle(td_compilation *self) {
+  return write_c_files(self, output_path(self, ".c"));
 }
 
-static td_status write_bundle(td_compilation *self) {
-  if (td_streq(self->target.kind, "c")) return write_c_files(self, output_path(self, ".c"));
-  const char *path = output_path(self, ".bundle");
-  td_bundle bundle;
-  bool serves_gpu = self->settings.for_cache && td_spec_has_key(&self->target.spec, "gpu");
-  TD_TRY((serves_gpu ? assemble_and_try_out : assemble)(self, &bundle));
-  if (!self->settings.for_cache) TD_TRY(add_shared_library(&self->arena, &self->target, &bundle));
-  TD_TRY(td_bundle_write(path, &bundle));
-
-  size_t compiled = self->kernels.compiled + self->host.kernels.compiled;
-  if (!self->settings.json) {
-    td_text_printf(&self->printed, "%s: %zu kernels compiled\n", path, compiled);
-    return TD_OK;
-  }
-  cJSON *report = cJSON_CreateObject();
-  td_json_add_string(report, "bundle", path);
-  td_json_add_int(report, "kernels_compiled", (int64_t)compiled);
-  td_json_add_string(report, "source_digest",
-                     td_source_digest(&self->import.description.files).hex);
-  td_json_finish(&self->printed, report, false);
-  td_text_puts(&self->printed, "\n");
-  return TD_OK;
+td_status td_write_stage(td_compilation *self, const td_stage_writer *stage,
+                         const td_signatures *specialised) {
+  if (stage->write == write_c_in_place_of_bundle && !td_streq(self->target.kind, "c"))
+    return td_write_programs(self, specialised, output_path(self, ".bundle"));
+  if (specialised->count > 1)
+    td_log(TD_LOG_WARNING,
+           "only a bundle holds several programs, so this is for the last of the "
+           "%zu sets of shapes",
+           specialised->count);
+  td_status status = td_compilation_trace(
+      self, specialised->count ? specialised->items[specialised->count - 1]
+                               : td_general_signature(&self->arena, &self->import.description));
+  if (!status) status = td_import_problems(&self->import);
+  return td_suggest_shapes(self, status ? status : stage->write(self));
 }
 
 const td_stage_writer *td_find_stage(const char *name) {
@@ -182,7 +148,7 @@ const td_stage_writer *td_find_stage(const char *name) {
       {"ptx", write_device_code, "cuda"},
       {"vta", write_device_code, "vta"},
       {"plan", write_plan},
-      {"bundle", write_bundle},
+      {"bundle", write_c_in_place_of_bundle},
   };
   for (size_t i = 0; i < TD_COUNT(stages); i++)
     if (td_streq(stages[i].name, name)) return &stages[i];

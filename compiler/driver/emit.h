@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/driver/compilation.h"
+#include "graph-runtime/bundle.h"
 
 typedef struct {
   const char *name;
@@ -11,3 +12,7 @@ typedef struct {
 
 // NULL if there is no such stage.
 const td_stage_writer *td_find_stage(const char *name);
+// Any stage but a bundle shows one program: the general one, unless a signature is given.
+td_status td_write_stage(td_compilation *self, const td_stage_writer *stage,
+                         const td_signatures *specialised);
+td_status td_optimize_and_assemble(td_compilation *self, td_bundle *out);

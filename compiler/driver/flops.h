@@ -3,4 +3,4 @@
 #include "compiler/graph/fuse.h"
 
 // Twice the multiply-adds in the operators' reference definitions, whichever algorithm runs.
-int64_t td_count_flops(const td_group *group);
+td_size td_count_flops(const td_group *group);

@@ -56,13 +56,18 @@ static td_status check_limits(const td_launch_loops *launch, const td_target *ta
 }
 
 td_status td_compile_for_gpu(td_ir *ir, td_function function, const td_target *target,
-                             td_gpu_code *out) {
+                             td_gpu_code *out, td_device_code *formulas) {
   td_gpu_kernel kernel;
   TD_TRY(prepare(ir, &function, target));
   function.name = unnamed;
   TD_TRY(td_plan_launches(ir, &function, &kernel));
   *out = (td_gpu_code){.tensor_count = (int64_t)function.args.count,
-                       .scratch_bytes = kernel.scratch_bytes};
+                       .size_count = (int64_t)kernel.sizes.count,
+                       .size_arguments = (int64_t)kernel.size_vars.count};
+  formulas->sizes = kernel.sizes;
+  if (td_size_is_fixed(kernel.scratch_bytes))
+    out->scratch_bytes = td_size_value(kernel.scratch_bytes);
+  else formulas->scratch_bytes = kernel.scratch_bytes;
   for (size_t i = 0; i < kernel.launches.count; i++) {
     TD_TRY(check_limits(&kernel.launches.items[i], target));
     TD_PUSH(&ir->arena, &out->launches, kernel.launches.items[i].grid);
@@ -90,7 +95,7 @@ static td_status check_operator(td_ir *ir, td_value node) {
     if (stages.items[i]->procedure)
       return td_fail(TD_UNSUPPORTED, "%s works in sequence, which a GPU is slow at",
                      node->op->name);
-  if (td_shape_elements(&node->shape)) return TD_OK;
+  if (!td_dims_are_empty(&node->shape)) return TD_OK;
   return td_fail(TD_UNSUPPORTED, "the result of %s has no elements", node->op->name);
 }
 
@@ -115,7 +120,9 @@ static td_status compile_group(td_ir *ir, const td_composite *composite, td_devi
   td_lowered_kernel kernel;
   td_gpu_code code;
   TD_TRY(lower(ir, composite, true, &kernel));
-  TD_TRY(td_compile_for_gpu(ir, kernel.function, composite->target, &code));
+  TD_TRY(td_compile_for_gpu(ir, kernel.function, composite->target, &code, out));
+  out->sizes.items = td_arena_copy(arena, out->sizes.items, out->sizes.count * sizeof(td_size));
+  out->sizes.capacity = out->sizes.count;
   out->code = td_gpu_code_print(arena, &code);
   out->listing = td_arena_strdup(arena, code.source);
   out->prelude = td_arena_strdup(arena, code.prelude);

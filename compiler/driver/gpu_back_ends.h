@@ -6,6 +6,7 @@
 
 extern const td_back_end td_opencl_back_end, td_cuda_back_end;
 
-// Code for a lowered function on which no loop pass has run. It lives in the IR's arena.
+// Code for a lowered function on which no loop pass has run. It lives in the IR's arena, and so do
+// the `sizes` that `formulas` receives with its `scratch_bytes`.
 td_status td_compile_for_gpu(td_ir *ir, td_function function, const td_target *target,
-                             td_gpu_code *out);
+                             td_gpu_code *out, td_device_code *formulas);

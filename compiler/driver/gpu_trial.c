@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/compare.h"
-#include "compiler/driver/arguments.h"
+#include "base/memory.h"
 #include "compiler/driver/trial.h"
 #include "compiler/schedules/gpu/gpu.h"
 
@@ -86,17 +86,45 @@ static void set_inputs(const td_tensor *given, const td_trial *trial, int64_t la
   }
 }
 
-static td_status run_both(td_compilation *self, td_trial *cpu, td_trial *gpu) {
-  td_tensor *given;
-  TD_TRY(td_bind_inputs(&self->arena, &self->import.description.inputs, &self->settings.shapes,
-                        &self->settings.values, &given));
-  td_status refusal = TD_OK;
-  for (int64_t largest = 1; largest >= 0 && (largest || refusal); largest--) {
-    td_status_free(refusal);
-    set_inputs(given, cpu, largest);
-    refusal = td_run_whole(&cpu->run);
+// For free dimensions, small ones first. Zeros stand for the hints, which keep to what the model
+// needs of sums of dimensions.
+typedef struct {
+  int64_t batch, other;
+} guess;
+static const guess guesses[] = {{2, 32}, {1, 64}, {1, 224}, {0, 0}};
+
+static td_status make_inputs(const td_graph *graph, const guess *extents, td_trial *trial) {
+  td_tensors inputs = {0};
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    td_tensor input = trial->program->inputs.items[i];
+    for (int axis = 0; axis < input.shape.rank; axis++) {
+      int64_t extent = axis == 0 && input.shape.rank > 1 ? extents->batch : extents->other;
+      td_size size = graph->inputs.items[i]->shape.dims[axis];
+      input.shape.dims[axis] = extent && !td_size_is_fixed(size) ? extent : td_size_hint(size);
+    }
+    TD_PUSH(&trial->arena, &inputs, input);
   }
-  TD_TRY(td_context(refusal, "the GPU cannot be checked, since the model refuses made-up inputs"));
+  return td_trial_make_inputs(trial, &inputs);
+}
+
+// Stops at the first inputs that the model takes.
+static td_status run_on_cpu(const td_compilation *self, const td_graph *graph, td_trial *cpu) {
+  bool is_general = td_program_is_general(cpu->program);
+  td_status refusal = TD_OK;
+  for (size_t i = 0; i < (is_general ? TD_COUNT(guesses) : 1); i++)
+    for (int64_t largest = 1; largest >= 0; largest--) {
+      td_status_free(refusal);
+      if (is_general) TD_TRY(make_inputs(graph, &guesses[i], cpu));
+      set_inputs(self->inputs, cpu, largest);
+      if (!(refusal = td_run_whole(&cpu->run))) return TD_OK;
+    }
+  return td_context(refusal, "the GPU cannot be checked, since the model refuses made-up inputs");
+}
+
+static td_status run_both(td_compilation *self, const td_graph *graph, td_trial *cpu,
+                          td_trial *gpu) {
+  cpu->run.seed = gpu->run.seed = 1;
+  TD_TRY(run_on_cpu(self, graph, cpu));
   gpu->run.inputs = cpu->run.inputs;
   TD_TRY(td_run_whole(&gpu->run));
   bool uses_float16 = td_gpu_limits_of(&self->target).allows_float16;
@@ -117,7 +145,7 @@ static td_status compare_with_cpu(td_compilation *self, td_graph *imported,
   TD_TRY(td_thread_pool_create(1, &bench.pool));
   td_status status = td_trial_load(&bench, bundle, &gpu);
   if (!status) status = td_trial_open(&bench, imported, NULL, &cpu);
-  if (!status) status = run_both(self, &cpu, &gpu);
+  if (!status) status = run_both(self, imported, &cpu, &gpu);
   td_trial_release(&cpu);
   td_trial_release(&gpu);
   td_thread_pool_destroy(bench.pool);

@@ -5,6 +5,8 @@
 
 // In an order of execution. Each becomes one node of the plan.
 td_groups td_group_kernels(const td_graph *graph, const td_pass_options *options);
+// Those of the bodies of its branches and loops too, without the nodes that the run performs.
+td_groups td_all_kernels(const td_graph *graph, const td_pass_options *options);
 
 // Without algorithms, every operator gets its reference definition and the generic schedule.
 static inline bool td_uses_algorithms(const td_pass_options *options) {

@@ -21,7 +21,7 @@ static td_status list_kernel(td_kernel_cache *kernels, td_ir *ir, const td_group
 
 td_status td_list_kernels(td_graph *graph, const td_pass_options *options, td_kernel_cache *kernels,
                           td_listing listing, td_text *out) {
-  td_groups groups = td_group_kernels(graph, options);
+  td_groups groups = td_all_kernels(graph, options);
   td_map listed = {0};
   for (size_t i = 0; i < groups.count; i++) {
     const td_group *group = groups.items[i];
@@ -42,7 +42,7 @@ td_status td_list_kernels(td_graph *graph, const td_pass_options *options, td_ke
 
 td_status td_list_device_kernels(td_graph *graph, const td_pass_options *options,
                                  td_kernel_cache *kernels, td_text *out) {
-  td_groups groups = td_group_kernels(graph, options);
+  td_groups groups = td_all_kernels(graph, options);
   td_map listed = {0};
   for (size_t i = 0; i < groups.count; i++) {
     if (!td_assignment_of(groups.items[i]).is_offloaded) continue;

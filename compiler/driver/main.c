@@ -14,7 +14,8 @@ static const char usage[] =
     "Usage: tensorc MODEL [OPTION...]\n"
     "       tensorc --describe-target TARGET\n"
     "Compiles a model into a bundle that tensord serves. The bundle is MODEL's stem with\n"
-    "\".bundle\", in the current folder, unless -o names another.\n"
+    "\".bundle\", in the current folder, unless -o names another. It has a general program,\n"
+    "which takes every shape, and one for each --shape: the n-th of each input go together.\n"
     "\n"
     "The stages, in order, are graph-json, imported, graph, groups, schedule, loops, the code\n"
     "(llvm, asm, c, opencl, ptx or vta), plan and bundle.\n";
@@ -34,46 +35,61 @@ static td_status choose_target(td_compilation *self, const td_stage_writer *stag
   if (stage->key && !td_streq(self->target.kind, stage->key) &&
       !td_target_has_key(&self->target, stage->key))
     return td_fail(TD_INVALID, "--emit %s needs a %s target", stage->name, stage->key);
-  self->passes.target = &self->target;
   return td_find_back_end(&self->target, &self->passes.back_end);
 }
 
-static td_status trace(td_compilation *self) {
-  td_tensor *inputs;
-  TD_TRY(td_bind_inputs(&self->arena, &self->import.description.inputs, &self->settings.shapes,
-                        &self->settings.values, &inputs));
-  return td_import_trace(&self->import, inputs, &self->graph);
+static td_status read_signatures(td_compilation *self, td_signatures *out) {
+  const td_settings *given = &self->settings;
+  *out = (td_signatures){0};
+  if (given->only_general) return TD_OK;
+  TD_TRY(td_read_signatures(&self->arena, &self->import.description, &given->shapes, &given->values,
+                            out));
+  if (out->count || !given->omits_general) return TD_OK;
+  return td_fail(TD_INVALID, "--no-general leaves no program: give --shape or --value");
 }
 
+static td_status gather_problems(td_compilation *self, const td_tensor *inputs) {
+  td_compilation own;
+  td_status status = td_compilation_branch(self, &own);
+  if (!status) status = td_compilation_trace(&own, inputs);
+  for (size_t i = 0; i < own.import.problems.count; i++)
+    td_import_note(&self->import, td_fail(TD_UNSUPPORTED, "%s", own.import.problems.items[i]));
+  td_compilation_release(&own);
+  return status;
+}
+
+// Attributes are checked while tracing. What only stands in the way of a general program is no
+// problem, since the model can still be compiled for each shape.
 static td_status check(td_compilation *self) {
+  const td_settings *given = &self->settings;
+  const td_description *model = &self->import.description;
   const td_frontend *frontend = self->import.frontend;
-  // Attributes are checked while tracing, which needs every shape.
-  if (td_description_is_static(&self->import.description) || self->settings.shapes.count ||
-      self->settings.values.count)
-    TD_TRY(trace(self));
-  else if (frontend && frontend->rehearse) frontend->rehearse(&self->import);
+  td_signatures signatures = {0};
+  if (td_description_is_static(model) || given->shapes.count || given->values.count)
+    TD_TRY(read_signatures(self, &signatures));
+  if (given->only_general)
+    TD_PUSH(&self->arena, &signatures, td_general_signature(&self->arena, model));
+  for (size_t i = 0; i < signatures.count; i++)
+    TD_TRY((i + 1 < signatures.count ? gather_problems
+                                     : td_compilation_trace)(self, signatures.items[i]));
+  if (!signatures.count && frontend && frontend->rehearse) frontend->rehearse(&self->import);
   return td_report_problems(self);
 }
 
 static td_status compile(td_compilation *self) {
   const td_settings *given = &self->settings;
   const td_stage_writer *stage = td_find_stage(given->emit);
-  td_cache cache = {given->cache_folder};
   TD_TRY(choose_target(self, stage));
-  TD_TRY(td_host_init(&self->host, &self->arena, cache));
-  self->kernels = (td_kernel_cache){&self->arena, &self->target, cache};
-  self->graph = (td_graph){&self->arena, td_host_folder(&self->host)};
-
-  TD_TRY(td_import_open(&self->arena, &given->source, &self->import));
+  TD_TRY(td_compilation_open(self));
   if (given->check) return check(self);
   TD_TRY(td_import_problems(&self->import));
   if (given->describe) {
     td_report_model(self);
     return TD_OK;
   }
-  TD_TRY(trace(self));
-  TD_TRY(td_import_problems(&self->import));
-  return stage->write(self);
+  td_signatures specialised;
+  TD_TRY(read_signatures(self, &specialised));
+  return td_write_stage(self, stage, &specialised);
 }
 
 static td_status run(td_compilation *self) {
@@ -125,10 +141,14 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
        .value = &out->target},
       {"--no-fallback", NULL, "fail if a device leaves a convolution or product to the CPU",
        .flag = &passes->forbids_fallback},
-      {"--shape", "NAME=1x3x8x8", "an input's shape, where the model leaves it free",
+      {"--shape", "NAME=1x3x8x8", "add a program for this shape of an input; can be repeated",
        .values = &out->shapes},
       {"--value", "NAME=1,2", "an input's values, where they decide a shape",
        .values = &out->values},
+      {"--no-general", NULL, "leave out the general program, which takes every shape",
+       .flag = &out->omits_general},
+      {"--only-general", NULL, "leave out the program for the model's usual shapes",
+       .flag = &out->only_general},
       {"--opt-level", "0..3", "how much to optimise (default: 3)", .value = &level},
       {"--enable-pass", "PASS", "run a graph pass at any level", .values = &passes->enabled},
       {"--disable-pass", "PASS", "leave a graph pass out", .values = &passes->disabled},
@@ -144,6 +164,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--cache-dir", "DIR", "keep and reuse compiled kernels there", .value = &out->cache_folder},
       {"--for-cache", NULL, "for tensord: leave out the shared library", .flag = &out->for_cache},
       {"--have-weight", "NAME", "for tensord: leave out a weight", .values = &out->held_weights},
+      {"--share-weights", NULL, "for tensord: pack weights as the general program does",
+       .flag = &passes->shares_weights},
       {"--json", NULL, "print the result as JSON", .flag = &out->json},
   };
   td_words words = td_parse_command_line(
@@ -152,6 +174,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
   if (words.count != needs_model) td_exit_usage(needs_model ? "give one model" : "give no model");
   if (needs_model) out->source.model = words.items[0];
   check_pass_options(passes, level);
+  if (out->only_general && (out->omits_general || out->shapes.count || out->values.count))
+    td_exit_usage("--only-general cannot go with --no-general, --shape or --value");
   if (tune) read_tuning_options(self, tune);
   if (!td_find_stage(out->emit)) td_exit_usage("--emit cannot be \"%s\"", out->emit);
   if (td_streq(out->emit, "graph-json") && !out->output)
@@ -166,9 +190,6 @@ int main(int argc, char **argv) {
   fputs(td_text_string(&log), stderr);
   fputs(td_text_string(&self.printed), stdout);
   td_text_free(&log);
-  td_text_free(&self.printed);
-  td_kernel_cache_release(&self.kernels);
-  td_host_release(&self.host);
-  td_arena_release(&self.arena);
+  td_compilation_release(&self);
   return td_exit_status(status);
 }

@@ -24,6 +24,11 @@ void td_report_model(td_compilation *self) {
   td_text_printf(&self->printed, "format: %s\n", description->format);
   print_ports(&self->printed, "input ", &description->inputs);
   print_ports(&self->printed, "output", &description->outputs);
+  for (size_t i = 0; i < description->programs.count; i++) {
+    td_text_puts(&self->printed, "program: ");
+    td_signature_print(description->programs.items[i], description->inputs.count, &self->printed);
+    td_text_puts(&self->printed, "\n");
+  }
 }
 
 td_status td_report_problems(td_compilation *self) {

@@ -29,14 +29,15 @@ static void fill(const td_tensor *tensor, uint64_t seed) {
   }
 }
 
-static td_status make_inputs(td_arena *arena, const td_tensors *described, const td_tensor **out) {
+td_status td_trial_make_inputs(td_trial *trial, const td_tensors *described) {
+  td_arena *arena = &trial->arena;
   td_tensor *tensors = TD_NEW_ARRAY(arena, td_tensor, described->count);
   for (size_t i = 0; i < described->count; i++) {
     tensors[i] = described->items[i];
     TD_TRY(td_arena_alloc_data(arena, td_tensor_bytes(&tensors[i]), &tensors[i].data));
     fill(&tensors[i], i);
   }
-  *out = tensors;
+  trial->run.inputs = tensors;
   return TD_OK;
 }
 
@@ -58,9 +59,11 @@ td_status td_trial_open(const td_bench *bench, const td_graph *graph, const td_r
 td_status td_trial_load(const td_bench *bench, const td_bundle *bundle, td_trial *out) {
   TD_TRY(td_program_load_copy(bundle, &(td_program_options){0}, &out->program));
   out->run = (td_run){out->program, bench->pool, &out->arena};
-  TD_TRY(make_inputs(&out->arena, &out->program->inputs, &out->run.inputs));
+  if (!td_program_is_general(out->program))
+    TD_TRY(td_trial_make_inputs(out, &out->program->inputs));
   TD_TRY(td_run_allocate_outputs(&out->run));
-  for (size_t i = 0; i < out->program->outputs.count; i++) fill(&out->run.outputs[i], i);
+  for (size_t i = 0; i < out->program->outputs.count; i++)
+    if (out->run.outputs[i].data) fill(&out->run.outputs[i], i);
   return TD_OK;
 }
 

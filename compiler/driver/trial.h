@@ -23,8 +23,10 @@ typedef struct {
 // fails.
 td_status td_trial_open(const td_bench *bench, const td_graph *graph, const td_records *records,
                         td_trial *out);
-// Into a zeroed trial.
+// Into a zeroed trial. A general program gets no inputs.
 td_status td_trial_load(const td_bench *bench, const td_bundle *bundle, td_trial *out);
+// Of these types and shapes.
+td_status td_trial_make_inputs(td_trial *trial, const td_tensors *described);
 void td_trial_release(td_trial *trial);
 
 // The group as a graph of its own.

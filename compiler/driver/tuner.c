@@ -47,10 +47,23 @@ static workload *find_workload(const tuner *self, const char *name) {
   return NULL;
 }
 
+static bool has_fixed_shapes(const td_group *group) {
+  for (size_t i = 0; i < group->nodes.count; i++) {
+    td_value node = group->nodes.items[i];
+    if (!td_dims_are_fixed(&node->shape)) return false;
+    for (size_t j = 0; j < node->inputs.count; j++)
+      if (!td_dims_are_fixed(&node->inputs.items[j]->shape)) return false;
+    for (size_t j = 0; j < node->attrs.count; j++)
+      if (node->attrs.items[j].sizes) return false;
+  }
+  return true;
+}
+
+// A kernel whose sizes the data decides cannot be checked alone, and is left as it is.
 static void collect_workloads(tuner *self) {
   for (size_t i = 0; i < self->original.tunables.count; i++) {
     const td_tunable *kernel = &self->original.tunables.items[i];
-    if (find_workload(self, kernel->workload)) continue;
+    if (find_workload(self, kernel->workload) || !has_fixed_shapes(kernel->group)) continue;
     td_search search = {self->arena, td_records_get(self->arena, self->records, kernel->workload),
                         kernel->knobs};
     TD_PUSH(self->arena, &self->workloads,
@@ -196,6 +209,10 @@ static td_status search(tuner *self, double seconds) {
 td_status td_tune(const td_graph *graph, const td_pass_options *passes, td_kernel_cache *kernels,
                   double seconds) {
   td_arena *arena = kernels->arena;
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    if (!td_dims_are_fixed(&graph->inputs.items[i]->shape))
+      return td_fail(TD_INVALID, "tuning measures one shape: give --shape for the input \"%s\"",
+                     graph->inputs.items[i]->name);
   TD_TRY(td_context(td_target_check_host(kernels->target), "tuning needs the target's machine"));
   if (td_spec_has_key(&kernels->target->spec, "gpu")) TD_TRY(td_find_gpu(kernels->target));
   TD_TRY(td_make_folders(kernels->cache.folder));

@@ -35,7 +35,8 @@ const char *td_add_weight(td_weight_table *self, const td_tensor *tensor) {
 }
 
 static td_tensor tensor_of(const td_te *te) {
-  return (td_tensor){NULL, td_type(te), td_te_shape(te), (void *)te->data};
+  td_dims shape = td_extents(te);
+  return (td_tensor){NULL, td_type(te), td_shape_of(&shape), (void *)te->data};
 }
 
 // The kernel that would compute the constant, and the data that it would read.

@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "compiler/frontends/positions.h"
+#include "compiler/graph/size_values.h"
 
 // The matrix grows with the square of this.
 enum { MAX_TRANSFORM_LENGTH = 4096 };
@@ -20,18 +21,19 @@ td_value td_fourier_transform(td_graph *graph, td_value x, int64_t length, bool 
                               bool one_sided) {
   if (!td_check_transform_length(graph, length)) return x;
   int axis = x->shape.rank - 2;
-  int64_t parts = x->shape.dims[axis + 1], half = length / 2 + 1;
+  int64_t parts = td_fixed(graph, "the number of a sample's parts", x->shape.dims[axis + 1]),
+          half = length / 2 + 1;
   if (parts != 1 && parts != 2)
     return td_graph_fail(graph, TD_INVALID, "the last axis must be of extent 1 or 2");
-  int64_t samples = td_min64(x->shape.dims[axis], inverse && one_sided ? half : length);
-  td_shape result = x->shape;
-  result.dims[axis] = one_sided && !inverse ? half : length;
-  result.dims[axis + 1] = one_sided && inverse ? 1 : 2;
+  td_size samples = td_size_min(x->shape.dims[axis], inverse && one_sided ? half : length);
+  td_dims result = x->shape;
+  result.dims[axis] = TD_SIZE(one_sided && !inverse ? half : length);
+  result.dims[axis + 1] = TD_SIZE(one_sided && inverse ? 1 : 2);
 
   // [result, its part, sample, its part]. Each imaginary part is a quarter turn.
   td_value sample = td_real_positions(graph, samples, 2, 4);
   td_value turns = td_times(graph, td_real_positions(graph, result.dims[axis], 0, 4), sample);
-  td_value quarters = td_minus(graph, td_real_positions(graph, parts, 3, 4),
+  td_value quarters = td_minus(graph, td_real_positions(graph, TD_SIZE(parts), 3, 4),
                                td_real_positions(graph, result.dims[axis + 1], 1, 4));
   td_value angles =
       td_plus(graph, td_scaled(graph, turns, (inverse ? 2 : -2) * M_PI / (double)length),
@@ -45,15 +47,18 @@ td_value td_fourier_transform(td_graph *graph, td_value x, int64_t length, bool 
   }
   matrix =
       td_cast_to(graph, td_merge_axes(graph, td_merge_axes(graph, matrix, 2, 4), 0, 2), x->type);
-  td_value rows = td_merge_axes(graph, td_slice(graph, x, axis, 0, samples), axis, axis + 2);
+  td_value rows =
+      td_merge_axes(graph, td_slice(graph, x, axis, TD_SIZE(0), samples), axis, axis + 2);
   return td_reshape(graph, td_binary_op(graph, "nn.dense", rows, matrix), result);
 }
 
 td_value td_cut_frames(td_graph *graph, td_value signal, int64_t length, int64_t step) {
-  int64_t samples = signal->shape.dims[1];
-  if (step < 1 || length > samples)
+  td_size samples = signal->shape.dims[1];
+  if (step < 1 || !td_require_at_most(length, samples))
     return td_graph_fail(graph, TD_INVALID, "no frame fits the signal");
-  td_value starts = td_scaled(graph, td_iota(graph, (samples - length) / step + 1), (double)step);
+  td_size frames = td_size_add(td_size_div(td_size_sub(samples, length), step), 1);
+  td_value starts = td_scaled(graph, td_iota(graph, frames), (double)step);
   return td_take_from(
-      graph, signal, td_plus(graph, td_along_axis(graph, starts, 0, 2), td_iota(graph, length)), 1);
+      graph, signal,
+      td_plus(graph, td_along_axis(graph, starts, 0, 2), td_iota(graph, TD_SIZE(length))), 1);
 }

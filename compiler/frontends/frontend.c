@@ -12,7 +12,7 @@
 #include "graph-runtime/params.h"
 #include "graph-runtime/stand_ins.h"
 #include "graph-runtime/tvm/deployment.h"
-#include "jit/precompiled.h"
+#include "jit/bundle_description.h"
 
 enum { MAX_PROBLEMS_IN_A_MESSAGE = 8 };
 
@@ -59,19 +59,38 @@ td_status td_import_open(td_arena *arena, const td_source *source, td_import *ou
   return td_context(describe(out), "loading %s", source->model);
 }
 
+// Tiles are chosen for these: one sample, which is a picture or else a sequence.
+static int64_t likely_extent(const td_port *port, int rank, int axis) {
+  enum { SEQUENCE_LENGTH = 64, PICTURE_SIDE = 512 };
+  if (port->usual.rank == rank && port->usual.dims[axis] > 1) return port->usual.dims[axis];
+  return axis == 0 && rank > 1 ? 1 : rank == 4 ? PICTURE_SIDE : SEQUENCE_LENGTH;
+}
+
+// Each free dimension is a symbol of its own, whatever the file calls it: exporters reuse names
+// carelessly, and the operators' guards join those that must be equal.
+td_value td_import_input(td_graph *graph, const td_port *port, const td_tensor *input) {
+  td_dims shape = td_dims_of(input->shape);
+  for (int i = 0; i < shape.rank; i++)
+    if (input->shape.dims[i] == TD_FREE_DIM)
+      shape.dims[i] = td_input_symbol(td_symbols_in(graph), input->name, graph->inputs.count, i,
+                                      likely_extent(port, shape.rank, i));
+  td_value value = td_input(graph, input->name, input->type, shape);
+  bool is_known = td_dims_are_fixed(&shape) &&
+                  ((port->decides_shapes && input->data) || td_dims_are_empty(&shape));
+  return is_known ? td_literal(graph, input) : value;
+}
+
 td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *graph) {
   if (!import->frontend)
     return td_fail(TD_INVALID, "loading %s: it is a bundle, and so already compiled",
                    import->source.model);
   const td_ports *ports = &import->description.inputs;
   td_value *values = TD_NEW_ARRAY(import->arena, td_value, ports->count);
-  for (size_t i = 0; i < ports->count; i++) {
-    values[i] = td_input(graph, inputs[i].name, inputs[i].type, inputs[i].shape);
-    if (ports->items[i].decides_shapes || td_shape_elements(&inputs[i].shape) == 0)
-      values[i] = td_literal(graph, &inputs[i]);
-  }
+  for (size_t i = 0; i < ports->count; i++)
+    values[i] = td_import_input(graph, &ports->items[i], &inputs[i]);
   td_status status = td_graph_take_error(graph);
   if (!status) status = import->frontend->trace(import, values, graph);
+  if (graph->symbols) graph->symbols->is_sealed = true;
   return td_context(status, "loading %s", import->source.model);
 }
 

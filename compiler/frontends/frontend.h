@@ -24,18 +24,22 @@ struct td_frontend {
   bool (*recognises)(td_bytes file);
   // Sets the description's inputs and outputs, and reads every other file that the model needs.
   td_status (*describe)(td_import *);
-  // `inputs` are the graph's values for the described inputs; a deciding one is a literal.
+  // `inputs` are the graph's values for the described inputs; a deciding one is a literal, if
+  // its values were given.
   td_status (*trace)(td_import *, const td_value *inputs, td_graph *);
   // Optional: notes more of the problems that any shapes would have, by tracing with a guess.
   void (*rehearse)(td_import *);
 };
 
 td_status td_import_open(td_arena *arena, const td_source *source, td_import *out);
+// TD_FREE_DIM in an input's shape, or a deciding input without data, is left to the run.
 // The graph is complete only if there are no problems afterwards.
 td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *graph);
 td_status td_import_problems(const td_import *import);
 
 // For frontends.
+// The value that td_import_trace makes of one input.
+td_value td_import_input(td_graph *graph, const td_port *port, const td_tensor *input);
 td_status td_import_read(td_import *import, td_file_role role, const char *name, td_bytes *out);
 // Records and frees a failure, unless it is already listed. Returns whether there was one.
 bool td_import_note(td_import *import, td_status status);

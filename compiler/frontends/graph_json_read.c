@@ -239,7 +239,7 @@ static td_values stand_ins_for(td_graph *graph, const node *bad) {
   for (size_t i = 0; i < bad->results.count; i++)
     TD_PUSH(graph->arena, &values,
             td_input(graph, td_arena_printf(graph->arena, "%s.%zu", graph->origin, i),
-                     bad->results.items[i].type, bad->results.items[i].shape));
+                     bad->results.items[i].type, td_dims_of(bad->results.items[i].shape)));
   return values;
 }
 

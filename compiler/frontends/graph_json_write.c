@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "compiler/frontends/graph_json.h"
 #include "compiler/frontends/relay/unread.h"
+#include "compiler/graph/steps.h"
 #include "graph-runtime/params.h"
 #include "graph-runtime/plan.h"
 
@@ -28,7 +29,7 @@ static const char *add_param(writer *self, td_value literal) {
   for (size_t n = self->params.count; !name || !*name || td_map_get_name(&self->names, name); n++)
     name = td_arena_printf(self->arena, "main_const_%zu", n);
   TD_PUSH(self->arena, &self->params,
-          (td_tensor){name, literal->type, literal->shape, (void *)literal->data});
+          (td_tensor){name, literal->type, td_shape_of(&literal->shape), (void *)literal->data});
   return name;
 }
 
@@ -60,7 +61,8 @@ static void add_node(writer *self, td_value node) {
   else cJSON_AddItemToArray(self->arguments, td_json_new_int((int64_t)index));
   cJSON_AddItemToArray(add_nested_list(attrs, "dtype"),
                        td_json_new_string(td_dtype_name(node->type)));
-  cJSON_AddItemToArray(add_nested_list(attrs, "shape"), td_json_new_shape(&node->shape));
+  td_shape shape = td_shape_of(&node->shape);
+  cJSON_AddItemToArray(add_nested_list(attrs, "shape"), td_json_new_shape(&shape));
   cJSON_AddItemToObject(json, "attrs", attrs);
 
   td_text_puts(&self->nodes, index ? ",\n\t\t" : "[\n\t\t");
@@ -69,19 +71,45 @@ static void add_node(writer *self, td_value node) {
   td_map_put(self->arena, &self->indices, node, (void *)(index + 1));
 }
 
+static td_status check_is_fixed(const td_graph *graph) {
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    td_value input = graph->inputs.items[i];
+    if (!td_dims_are_fixed(&input->shape))
+      return td_fail(TD_UNSUPPORTED,
+                     "input \"%s\" has free dimensions, which graph JSON cannot express: give "
+                     "them with --shape",
+                     input->name);
+  }
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    if (graph->outputs.items[i].role == TD_BINDING)
+      return td_fail(TD_UNSUPPORTED, "a size depends on the data, which graph JSON cannot express");
+  td_values order = td_graph_order(graph);
+  for (size_t i = 0; i < order.count; i++) {
+    td_value node = order.items[i];
+    if (td_control_of(node))
+      return td_fail(TD_UNSUPPORTED,
+                     "node \"%s\" is a branch or a loop, which graph JSON cannot express",
+                     node->name ? node->name : node->op->name);
+    bool is_fixed = td_dims_are_fixed(&node->shape);
+    for (size_t j = 0; j < node->attrs.count; j++) is_fixed &= !node->attrs.items[j].sizes;
+    if (!is_fixed)
+      return td_fail(TD_UNSUPPORTED,
+                     "node \"%s\" depends on a size or a seed that only the run knows, which "
+                     "graph JSON cannot express",
+                     node->name ? node->name : node->op->name);
+  }
+  return TD_OK;
+}
+
 td_status td_write_graph_json(td_graph *graph, const char *json_path, const char *params_path) {
   if (td_streq(json_path, params_path))
     return td_fail(TD_INVALID, "%s would be both the graph and its params", json_path);
+  TD_TRY(check_is_fixed(graph));
   // The format has no place for requirements, and kernels stay in bounds without them.
-  td_graph results = *graph;
-  results.outputs.count = 0;
-  for (size_t i = 0; i < graph->outputs.count; i++) {
-    if (graph->outputs.items[i].role == TD_RESULT_LENGTH)
-      return td_fail(TD_UNSUPPORTED,
-                     "the length of \"%s\" depends on the data, which graph JSON cannot express",
-                     graph->outputs.items[i].name);
-    results.outputs.count += graph->outputs.items[i].role == TD_RESULT;
-  }
+  td_graph results = {graph->arena, .inputs = graph->inputs};
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    if (graph->outputs.items[i].role == TD_RESULT)
+      TD_PUSH(graph->arena, &results.outputs, graph->outputs.items[i]);
   graph = &results;
   writer self = {graph->arena, .arguments = cJSON_CreateArray(),
                  .rows = cJSON_CreateIntArray((int[]){0}, 1)};

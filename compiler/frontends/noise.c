@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#include "base/log.h"
+#include "compiler/graph/size_values.h"
+#include "compiler/graph/steps.h"
 
 static td_value word(td_graph *graph, uint64_t bits) {
   return td_literal(
@@ -15,40 +16,29 @@ static td_value fold_down(td_graph *graph, td_value x, int shift) {
 
 // SplitMix64 (Steele, Lea and Flood): for each element of `shape`, the output that is as many steps
 // after the state `key` as the element is after the first.
-static td_value hashed(td_graph *graph, td_value key, const td_shape *shape) {
-  uint64_t step = 0x9e3779b97f4a7c15u;
-  for (int i = shape->rank; i-- > 0; step *= (uint64_t)shape->dims[i]) {
+static td_value hashed(td_graph *graph, td_value key, const td_dims *shape) {
+  td_value step = word(graph, 0x9e3779b97f4a7c15u);
+  for (int i = shape->rank; i-- > 0;) {
     td_value positions = td_cast_to(graph, td_iota(graph, shape->dims[i]), TD_U64);
-    key = td_plus(
-        graph, key,
-        td_along_axis(graph, td_times(graph, positions, word(graph, step)), i, shape->rank));
+    key =
+        td_plus(graph, key, td_along_axis(graph, td_times(graph, positions, step), i, shape->rank));
+    step = td_times(graph, step, td_size_like(graph, step, shape->dims[i]));
   }
   key = td_times(graph, fold_down(graph, key, 30), word(graph, 0xbf58476d1ce4e5b9u));
   key = td_times(graph, fold_down(graph, key, 27), word(graph, 0x94d049bb133111ebu));
   return fold_down(graph, key, 31);
 }
 
-static td_value bits_of(td_graph *graph, td_value x) {
-  if (td_is_float(x->type))
-    x = td_apply(graph, "reinterpret", TD_VALUES(td_cast_to(graph, x, TD_F32)),
-                 TD_ATTRS(TD_TEXT("dtype", "uint32")));
-  return td_cast_to(graph, x, TD_U64);
-}
-
-td_value td_uniform_noise(td_graph *graph, uint64_t key, const td_shape *shape) {
-  td_value state = word(graph, key);
-  for (size_t i = 0; i < graph->inputs.count; i++) {
-    td_value x = graph->inputs.items[i], own = word(graph, td_hash_mix(1, i));
-    td_value hashes = hashed(graph, td_plus(graph, bits_of(graph, x), own), &x->shape);
-    state = td_plus(graph, state, td_unary_op(graph, "sum", hashes));
-  }
+td_value td_uniform_noise(td_graph *graph, uint64_t key, const td_dims *shape) {
+  td_value state =
+      td_plus(graph, td_cast_to(graph, td_fresh_seed(graph), TD_U64), word(graph, key));
   td_value bits = td_number_op(graph, "right_shift", hashed(graph, state, shape), 64 - 23);
   td_value steps = td_cast_to(graph, td_cast_to(graph, bits, TD_I32), TD_F32);
   return td_scaled(graph, td_number_op(graph, "add", steps, 0.5), 0x1p-23);
 }
 
 // By the method of Box and Muller.
-td_value td_normal_noise(td_graph *graph, uint64_t key, const td_shape *shape) {
+td_value td_normal_noise(td_graph *graph, uint64_t key, const td_dims *shape) {
   td_value squares =
       td_scaled(graph, td_unary_op(graph, "log", td_uniform_noise(graph, key, shape)), -2);
   td_value angles = td_scaled(graph, td_uniform_noise(graph, td_hash_mix(key, 1), shape), 2 * M_PI);
@@ -56,18 +46,11 @@ td_value td_normal_noise(td_graph *graph, uint64_t key, const td_shape *shape) {
 }
 
 // With Gumbel noise on log-probabilities, each class is the largest as often as it is probable.
-td_value td_draw_classes(td_graph *graph, uint64_t key, td_value logits, int64_t count) {
-  td_shape shape = TD_SHAPE(logits->shape.dims[0], count, logits->shape.dims[1]);
+td_value td_draw_classes(td_graph *graph, uint64_t key, td_value logits, td_size count) {
+  td_dims shape = TD_DIMS(logits->shape.dims[0], count, logits->shape.dims[1]);
   td_value waits = td_unary_op(graph, "negative",
                                td_unary_op(graph, "log", td_uniform_noise(graph, key, &shape)));
   td_value scores = td_minus(graph, td_merge_axes(graph, td_cast_to(graph, logits, TD_F32), 1, 1),
                              td_unary_op(graph, "log", waits));
   return td_drop_axis(graph, td_reduce_range(graph, "argmax", scores, 2, 3), 2);
-}
-
-void td_warn_of_noise(const td_import *import, const char *node, const char *op) {
-  td_log(TD_LOG_WARNING,
-         "%s: node \"%s\" (%s) draws its random numbers from the request, so equal requests get "
-         "equal answers",
-         import->source.model, node, op);
 }

@@ -3,12 +3,13 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "compiler/graph/size_values.h"
 
 td_value td_positions_along(td_graph *graph, td_value x, int axis) {
   return td_along_axis(graph, td_iota(graph, x->shape.dims[axis]), axis, x->shape.rank);
 }
 
-td_value td_real_positions(td_graph *graph, int64_t count, int axis, int rank) {
+td_value td_real_positions(td_graph *graph, td_size count, int axis, int rank) {
   return td_along_axis(graph, td_cast_to(graph, td_iota(graph, count), TD_F64), axis, rank);
 }
 
@@ -17,7 +18,8 @@ td_value td_diagonals_of(td_graph *graph, td_value x) {
   return td_minus(graph, td_iota(graph, x->shape.dims[x->shape.rank - 1]), rows);
 }
 
-static int64_t range_length(td_graph *graph, td_value start, td_value limit, td_value step) {
+static int64_t constant_range_length(td_graph *graph, td_value start, td_value limit,
+                                     td_value step) {
   double from = td_constant_real(graph, start), to = td_constant_real(graph, limit),
          stride = td_constant_real(graph, step), length = ceil((to - from) / stride);
   if (!(length <= (double)TD_MAX_TENSOR_BYTES) || stride == 0)
@@ -31,34 +33,74 @@ static int64_t range_length(td_graph *graph, td_value start, td_value limit, td_
   return td_max64(td_ceil_div(span, td_constant_ints(graph, step).items[0]), 0);
 }
 
+// The scalar as an int64, or NULL unless it is known to be a whole number.
+static td_value as_whole(td_graph *graph, td_value x) {
+  while (td_is_op(x, "reshape")) x = x->inputs.items[0];
+  if (td_is_op(x, "cast") && x->type.bits >= 32 && !td_is_float(x->inputs.items[0]->type))
+    x = x->inputs.items[0];
+  if (td_is_float(x->type)) {
+    double number = x->is_constant ? td_constant_real(graph, x) : NAN;
+    if (number != floor(number) || fabs(number) > (double)TD_MAX_SIZE) return NULL;
+  }
+  return td_cast_to(graph, td_reshape(graph, x, (td_dims){0}), TD_I64);
+}
+
+static td_value real_range_length(td_graph *graph, td_value start, td_value limit, td_value step) {
+  td_value span =
+      td_minus(graph, td_cast_to(graph, limit, TD_F64), td_cast_to(graph, start, TD_F64));
+  td_value steps =
+      td_unary_op(graph, "ceil", td_over(graph, span, td_cast_to(graph, step, TD_F64)));
+  steps = td_where(graph, td_number_op(graph, "equal", step, 0), td_scalar_like(graph, steps, 0),
+                   steps);
+  return td_cast_to(graph, td_clip(graph, steps, 0, (double)TD_MAX_SIZE), TD_I64);
+}
+
+// The kernel takes the maximum, so that the count is a plain symbol.
+static td_size count_in(td_graph *graph, td_value x) {
+  return td_size_in_value(graph, td_number_op(graph, "maximum", x, 0));
+}
+
+static td_size range_length(td_graph *graph, td_value start, td_value limit, td_value step) {
+  if (start->is_constant && limit->is_constant && step->is_constant)
+    return TD_SIZE(constant_range_length(graph, start, limit, step));
+  td_value from = as_whole(graph, start), to = as_whole(graph, limit),
+           stride = as_whole(graph, step);
+  if (!from || !to || !stride) return count_in(graph, real_range_length(graph, start, limit, step));
+  if (td_has_known_elements(from) && td_has_known_elements(to) && stride->is_constant) {
+    td_size span = td_size_sub(td_size_in_value(graph, to), td_size_in_value(graph, from));
+    return td_size_max(td_size_ceil_div(span, td_size_in_value(graph, stride)), 0);
+  }
+  td_value back = td_binary_op(graph, "floor_divide", td_minus(graph, from, to), stride);
+  return count_in(graph, td_unary_op(graph, "negative", back));
+}
+
 td_value td_range(td_graph *graph, td_value start, td_value limit, td_value step) {
   td_dtype wide = td_dtype_equal(start->type, TD_F16) ? TD_F32 : start->type;
   td_value steps = td_cast_to(graph, td_iota(graph, range_length(graph, start, limit, step)), wide);
-  td_value stride = td_cast_to(graph, td_reshape(graph, step, (td_shape){0}), wide),
-           first = td_cast_to(graph, td_reshape(graph, start, (td_shape){0}), wide);
+  td_value stride = td_cast_to(graph, td_reshape(graph, step, (td_dims){0}), wide),
+           first = td_cast_to(graph, td_reshape(graph, start, (td_dims){0}), wide);
   return td_cast_to(graph, td_plus(graph, td_times(graph, steps, stride), first), start->type);
 }
 
-td_value td_between(td_graph *graph, td_value x, int64_t low, int64_t high) {
-  td_value from = td_number_op(graph, "greater_equal", x, (double)low);
-  return td_binary_op(graph, "logical_and", from,
-                      td_number_op(graph, "less_equal", x, (double)high));
+td_value td_between(td_graph *graph, td_value x, td_size low, td_size high) {
+  td_value from = td_size_op(graph, "greater_equal", x, low);
+  return td_binary_op(graph, "logical_and", from, td_size_op(graph, "less_equal", x, high));
 }
 
-td_value td_one_hot(td_graph *graph, td_value indices, int64_t depth, int axis) {
+td_value td_one_hot(td_graph *graph, td_value indices, td_size depth, int axis) {
   indices = td_merge_axes(graph, td_cast_to(graph, indices, TD_I64), axis, axis);
   return td_binary_op(graph, "equal", indices,
                       td_along_axis(graph, td_iota(graph, depth), axis, indices->shape.rank));
 }
 
-td_value td_item_along(td_graph *graph, td_value x, int axis, int64_t position) {
-  return td_drop_axis(graph, td_slice(graph, x, axis, position, position + 1), axis);
+td_value td_item_along(td_graph *graph, td_value x, int axis, td_size position) {
+  return td_drop_axis(graph, td_slice(graph, x, axis, position, td_size_add(position, 1)), axis);
 }
 
-td_value td_sorted_positions(td_graph *graph, td_value x, int axis, int64_t count, bool ascending) {
+td_value td_sorted_positions(td_graph *graph, td_value x, int axis, td_size count, bool ascending) {
   return td_apply(graph, "argsort", TD_VALUES(x),
-                  TD_ATTRS(TD_INT("axis", axis), TD_INT("k", count), TD_INT("is_ascend", ascending),
-                           TD_TEXT("dtype", "int64")));
+                  TD_ATTRS(TD_INT("axis", axis), TD_ONE_SIZE("k", count),
+                           TD_INT("is_ascend", ascending), TD_TEXT("dtype", "int64")));
 }
 
 td_value td_gather_along(td_graph *graph, td_value x, td_value indices, int axis) {

@@ -6,9 +6,9 @@
 #include "compiler/ops/attention.h"
 
 // Each item along the axis, `times` times in a row.
-static td_value repeated(td_graph *graph, td_value x, int axis, int64_t times) {
+static td_value repeated(td_graph *graph, td_value x, int axis, td_size times) {
   td_value apart = td_merge_axes(graph, x, axis + 1, axis + 1);
-  td_shape shape = apart->shape;
+  td_dims shape = apart->shape;
   shape.dims[axis + 1] = times;
   return td_merge_axes(graph, td_broadcast_to(graph, apart, shape), axis, axis + 2);
 }
@@ -16,20 +16,21 @@ static td_value repeated(td_graph *graph, td_value x, int axis, int64_t times) {
 td_value td_shared_product(td_graph *graph, td_value x, td_value shared) {
   if (graph->error) return x;
   int row = x->shape.rank - 2;
-  td_shape folded = x->shape, result = x->shape;
+  td_dims folded = x->shape, result = x->shape;
   result.dims[row + 1] = shared->shape.dims[row + 1];
   for (int axis = 0; axis < row; axis++) {
-    int64_t all = x->shape.dims[axis], own = shared->shape.dims[axis];
-    if (own == all) continue;
-    if (!own || all % own)
-      return td_graph_fail(graph, TD_INVALID, "%" PRId64 " heads cannot share %" PRId64 " others",
-                           all, own);
+    td_size all = x->shape.dims[axis], own = shared->shape.dims[axis];
+    if (!td_require_sharing(all, own))
+      return td_graph_fail(graph, TD_INVALID, "%s heads cannot share %s others",
+                           td_size_format(all).text, td_size_format(own).text);
+    if (td_size_is(own, all)) continue;
+    td_size sharers = td_size_div(all, own);
     // Along the last batch axis, those that share are neighbours in memory, like more rows.
     if (axis == row - 1) {
       folded.dims[axis] = own;
-      folded.dims[row] *= all / own;
-    } else if (own > 1) {
-      shared = repeated(graph, shared, axis, all / own);
+      folded.dims[row] = td_size_mul(folded.dims[row], sharers);
+    } else if (!td_size_is(own, 1)) {
+      shared = repeated(graph, shared, axis, sharers);
     }
   }
   return td_reshape(graph, td_matrix_product(graph, td_reshape(graph, x, folded), shared), result);
@@ -38,7 +39,7 @@ td_value td_shared_product(td_graph *graph, td_value x, td_value shared) {
 static td_value is_in_window(td_graph *graph, const td_attention *attention, td_value positions) {
   td_value ahead =
       td_minus(graph, td_iota(graph, attention->key_count), td_cast_to(graph, positions, TD_I64));
-  td_value is_within = td_full(graph, TD_BOOL, (td_shape){0}, 1);
+  td_value is_within = td_full(graph, TD_BOOL, (td_dims){0}, 1);
   if (attention->left_window >= 0)
     is_within = td_number_op(graph, "greater_equal", ahead, -(double)attention->left_window);
   if (attention->right_window >= 0)
@@ -95,12 +96,12 @@ td_attention_steps td_spell_out_attention(td_graph *graph, td_values inputs, td_
 static const int64_t swap_heads_and_steps[] = {0, 2, 1, 3};
 
 td_value td_split_heads(td_graph *graph, td_value x, int64_t heads) {
-  const int64_t *dims = x->shape.dims;
-  if (dims[2] % heads)
-    return td_graph_fail(graph, TD_INVALID, "%" PRId64 " features do not make %" PRId64 " heads",
-                         dims[2], heads);
-  return td_transpose(graph,
-                      td_reshape(graph, x, TD_SHAPE(dims[0], dims[1], heads, dims[2] / heads)),
+  const td_size *dims = x->shape.dims;
+  td_size size = td_size_div(dims[2], heads);
+  if (!td_require_equal(td_size_mul(size, heads), dims[2]))
+    return td_graph_fail(graph, TD_INVALID, "%s features do not make %" PRId64 " heads",
+                         td_size_format(dims[2]).text, heads);
+  return td_transpose(graph, td_reshape(graph, x, TD_DIMS(dims[0], dims[1], heads, size)),
                       swap_heads_and_steps);
 }
 

@@ -34,6 +34,8 @@ typedef struct {
 typedef struct {
   td_bytes code;                         // stored in the bundle, and handed to the device
   TD_LIST(td_device_argument) arguments; // the result follows them
+  td_sizes sizes;                        // a launch gets their values, in this order
+  td_size scratch_bytes;                 // of the device's memory, if that depends on sizes
   const char *listing;                   // the code as text, for --emit
   const char *prelude; // optional: makes the listings of all kernels one source file
 } td_device_code;
@@ -51,4 +53,6 @@ typedef struct {
   // A failure leaves the group to the CPU, and its message tells the user why.
   td_status (*supports)(const td_composite *);
   td_status (*compile)(const td_composite *, td_device_code *out);
+  // It is offered no group with a size that is not fixed, and a model with free dimensions fails.
+  bool needs_fixed_shapes;
 } td_back_end;

@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "compiler/graph/constants.h"
-#include "compiler/graph/lengths.h"
 #include "compiler/loops/arithmetic.h"
 #include "compiler/ops/reduction.h"
 
@@ -51,13 +50,13 @@ td_value td_reduce_range(td_graph *graph, const char *op, td_value x, int first,
                   TD_ATTRS(TD_INTS("axis", count, axes), TD_INT("keepdims", 1)));
 }
 
-td_value td_full(td_graph *graph, td_dtype type, td_shape shape, double value) {
+td_value td_full(td_graph *graph, td_dtype type, td_dims shape, double value) {
   return td_broadcast_to(graph, td_scalar_like(graph, &(struct td_graph_node){.type = type}, value),
                          shape);
 }
 
-td_value td_iota(td_graph *graph, int64_t count) {
-  return td_apply(graph, "iota", (td_values){0}, TD_ATTRS(TD_INT("count", count)));
+td_value td_iota(td_graph *graph, td_size count) {
+  return td_apply(graph, "iota", (td_values){0}, TD_ATTRS(TD_ONE_SIZE("count", count)));
 }
 
 td_value td_scalar_like(td_graph *graph, td_value like, double value) {
@@ -96,11 +95,11 @@ td_value td_gelu(td_graph *graph, td_value x, bool by_tanh) {
   return td_cast_to(graph, y, x->type);
 }
 
-td_value td_reshape(td_graph *graph, td_value x, td_shape shape) {
+td_value td_reshape(td_graph *graph, td_value x, td_dims shape) {
   if (td_is_op(x, "reshape")) x = x->inputs.items[0];
-  if (td_shape_equal(&x->shape, &shape)) return x;
+  if (td_dims_equal(&x->shape, &shape)) return x;
   return td_apply(graph, "reshape", TD_VALUES(x),
-                  TD_ATTRS(TD_INTS("newshape", shape.rank, shape.dims), TD_INT("allowzero", 1)));
+                  TD_ATTRS(TD_SIZES("newshape", shape.rank, shape.dims), TD_INT("allowzero", 1)));
 }
 
 void td_transpose_order(td_value transpose, int64_t *order) {
@@ -134,19 +133,19 @@ td_value td_move_axis(td_graph *graph, td_value x, int from, int to) {
 }
 
 td_value td_merge_axes(td_graph *graph, td_value x, int first, int end) {
-  td_shape shape = {0};
-  int64_t merged = 1;
+  td_dims shape = {0};
+  td_size merged = TD_SIZE(1);
   for (int i = 0; i <= x->shape.rank; i++) {
-    if (i == end) td_graph_check(graph, td_shape_append(&shape, merged));
+    if (i == end) td_graph_check(graph, td_dims_append(&shape, merged));
     if (i == x->shape.rank) break;
-    if (i >= first && i < end) merged *= x->shape.dims[i];
-    else td_graph_check(graph, td_shape_append(&shape, x->shape.dims[i]));
+    if (i >= first && i < end) merged = td_size_mul(merged, x->shape.dims[i]);
+    else td_graph_check(graph, td_dims_append(&shape, x->shape.dims[i]));
   }
   return td_reshape(graph, x, shape);
 }
 
 td_value td_drop_axis(td_graph *graph, td_value x, int axis) {
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (int i = 0; i < x->shape.rank; i++)
     if (i != axis) shape.dims[shape.rank++] = x->shape.dims[i];
   return td_reshape(graph, x, shape);
@@ -163,89 +162,75 @@ td_value td_stack(td_graph *graph, td_values parts, int axis) {
   return td_concatenate(graph, widened, axis);
 }
 
-td_value td_pad_axis(td_graph *graph, td_value x, int axis, int64_t before, int64_t after,
+td_value td_pad_axis(td_graph *graph, td_value x, int axis, td_size before, td_size after,
                      double fill) {
-  if (graph->error || (!before && !after)) return x;
-  int64_t widths[TD_MAX_RANK][2] = {0};
+  if (graph->error || (td_size_is(before, 0) && td_size_is(after, 0))) return x;
+  td_size widths[TD_MAX_RANK][2] = {0};
   widths[axis][0] = before;
   widths[axis][1] = after;
   return td_apply(graph, "nn.pad", TD_VALUES(x, td_scalar_like(graph, x, fill)),
-                  TD_ATTRS(TD_INTS("pad_width", 2 * x->shape.rank, (const int64_t *)widths)));
+                  TD_ATTRS(TD_SIZES("pad_width", 2 * x->shape.rank, (const td_size *)widths)));
 }
 
 td_value td_take_from(td_graph *graph, td_value x, td_value indices, int axis) {
-  // With one choice the indices would not be read, and so would not hand on their length.
-  if (td_length_of(graph, indices) && x->shape.dims[axis] == 1)
-    x = td_concatenate(graph, TD_VALUES(x, x), axis);
   return td_apply(graph, "take", TD_VALUES(x, indices),
                   TD_ATTRS(TD_INT("axis", axis), TD_TEXT("mode", "wrap")));
 }
 
-td_value td_broadcast_to(td_graph *graph, td_value x, td_shape shape) {
-  return td_shape_equal(&x->shape, &shape)
+td_value td_broadcast_to(td_graph *graph, td_value x, td_dims shape) {
+  return td_dims_equal(&x->shape, &shape)
              ? x
              : td_apply(graph, "broadcast_to", TD_VALUES(x),
-                        TD_ATTRS(TD_INTS("shape", shape.rank, shape.dims)));
+                        TD_ATTRS(TD_SIZES("shape", shape.rank, shape.dims)));
 }
 
-static bool joins_single_items(td_value x) {
-  if (!td_is_op(x, "concatenate") || x->shape.rank != 1) return false;
-  for (size_t i = 0; i < x->inputs.count; i++)
-    if (x->inputs.items[i]->shape.dims[0] != 1) return false;
-  return true;
-}
-
-static size_t within(int64_t position, int64_t extent) {
-  return (size_t)td_min64(td_max64(position < 0 ? position + extent : position, 0), extent);
-}
-
-td_value td_slice(td_graph *graph, td_value x, int axis, int64_t begin, int64_t end) {
-  if (begin == 0 && axis < x->shape.rank && end == x->shape.dims[axis]) return x;
-  // What is constant in a shape that partly depends on the data stays so.
-  size_t first = within(begin, x->shape.dims[0]), last = within(end, x->shape.dims[0]);
-  if (axis == 0 && first < last && joins_single_items(x))
-    return td_concatenate(graph, (td_values){x->inputs.items + first, last - first}, 0);
-  return td_apply(graph, "strided_slice", TD_VALUES(x),
-                  TD_ATTRS(TD_INT("begin", begin), TD_INT("end", end), TD_INT("axes", axis)));
+td_value td_slice(td_graph *graph, td_value x, int axis, td_size begin, td_size end) {
+  if (td_size_is(begin, 0) && axis < x->shape.rank && td_size_is(end, x->shape.dims[axis]))
+    return x;
+  return td_apply(
+      graph, "strided_slice", TD_VALUES(x),
+      TD_ATTRS(TD_ONE_SIZE("begin", begin), TD_ONE_SIZE("end", end), TD_INT("axes", axis)));
 }
 
 td_value td_along_axis(td_graph *graph, td_value vector, int axis, int rank) {
-  td_shape shape = {rank};
-  for (int i = 0; i < rank; i++) shape.dims[i] = i == axis ? td_shape_elements(&vector->shape) : 1;
+  td_dims shape = {rank};
+  for (int i = 0; i < rank; i++)
+    shape.dims[i] = i == axis ? td_dims_elements(&vector->shape) : TD_SIZE(1);
   return td_reshape(graph, vector, shape);
 }
 
-static td_shape leading_dims(td_value x) {
-  td_shape shape = x->shape;
+static td_dims leading_dims(td_value x) {
+  td_dims shape = x->shape;
   shape.rank = shape.rank > 2 ? shape.rank - 2 : 0;
   return shape;
 }
 
 // As [batch, rows, columns], where the batch is 1 or all of `batch`.
-static td_value as_batch_of_matrices(td_graph *graph, td_value x, td_shape batch) {
-  td_shape own = leading_dims(x);
-  int64_t rows = x->shape.dims[own.rank], columns = x->shape.dims[own.rank + 1];
-  int64_t count = td_shape_elements(&own) == 1 ? 1 : td_shape_elements(&batch);
+static td_value as_batch_of_matrices(td_graph *graph, td_value x, td_dims batch) {
+  td_dims own = leading_dims(x);
+  td_size rows = x->shape.dims[own.rank], columns = x->shape.dims[own.rank + 1];
+  td_size count = td_dims_elements(td_dims_are_single(&own) ? &own : &batch);
   batch.dims[batch.rank++] = rows;
   batch.dims[batch.rank++] = columns;
-  return td_reshape(graph, count == td_shape_elements(&own) ? x : td_broadcast_to(graph, x, batch),
-                    TD_SHAPE(count, rows, columns));
+  return td_reshape(
+      graph, td_size_is(count, td_dims_elements(&own)) ? x : td_broadcast_to(graph, x, batch),
+      TD_DIMS(count, rows, columns));
 }
 
 td_value td_matrix_product(td_graph *graph, td_value a, td_value b) {
-  td_shape shape, a_batch = leading_dims(a), b_batch = leading_dims(b);
-  if (a->shape.rank == 0 || b->shape.rank == 0 || !td_broadcast_shapes(&a_batch, &b_batch, &shape))
+  td_dims shape, a_batch = leading_dims(a), b_batch = leading_dims(b);
+  if (a->shape.rank == 0 || b->shape.rank == 0 || !td_broadcast_dims(&a_batch, &b_batch, &shape))
     return td_graph_fail(graph, TD_INVALID, "%s and %s cannot be multiplied",
-                         td_shape_format(&a->shape).text, td_shape_format(&b->shape).text);
-  td_shape batch = shape;
+                         td_dims_format(&a->shape).text, td_dims_format(&b->shape).text);
+  td_dims batch = shape;
   if (a->shape.rank > 1) shape.dims[shape.rank++] = a->shape.dims[a->shape.rank - 2];
   if (b->shape.rank > 1) shape.dims[shape.rank++] = b->shape.dims[b->shape.rank - 1];
   if (b->shape.rank <= 2) {
     td_value weights = b->shape.rank == 2 ? td_transpose(graph, b, (int64_t[]){1, 0})
-                                          : td_reshape(graph, b, TD_SHAPE(1, b->shape.dims[0]));
+                                          : td_reshape(graph, b, TD_DIMS(1, b->shape.dims[0]));
     return td_reshape(graph, td_binary_op(graph, "nn.dense", a, weights), shape);
   }
-  if (a->shape.rank == 1) a = td_reshape(graph, a, TD_SHAPE(1, a->shape.dims[0]));
+  if (a->shape.rank == 1) a = td_reshape(graph, a, TD_DIMS(1, a->shape.dims[0]));
   a = as_batch_of_matrices(graph, a, batch);
   return td_reshape(
       graph, td_binary_op(graph, "nn.batch_matmul", a, as_batch_of_matrices(graph, b, batch)),
@@ -260,11 +245,11 @@ td_value td_squared_distances(td_graph *graph, td_value a, td_value b) {
 }
 
 td_ints td_constant_ints(td_graph *graph, td_value constant) {
-  if (constant->is_constant && td_shape_elements(&constant->shape) > MAX_LIST_ITEMS)
+  if (constant->is_constant && td_size_below(MAX_LIST_ITEMS, td_dims_elements(&constant->shape)))
     td_graph_fail(graph, TD_EXHAUSTED, "a list of numbers cannot be as large as %s",
-                  td_shape_format(&constant->shape).text);
+                  td_dims_format(&constant->shape).text);
   td_value literal = td_fold(graph, constant);
-  size_t count = graph->error ? 0 : (size_t)td_shape_elements(&literal->shape);
+  size_t count = graph->error ? 0 : (size_t)td_size_value(td_dims_elements(&literal->shape));
   td_ints ints = {TD_NEW_ARRAY(graph->arena, int64_t, count), count, count};
   for (size_t i = 0; i < count; i++)
     ints.items[i] = td_convert_scalar(literal->type, TD_I64,
@@ -274,9 +259,9 @@ td_ints td_constant_ints(td_graph *graph, td_value constant) {
 }
 
 double td_constant_real(td_graph *graph, td_value constant) {
-  if (td_shape_elements(&constant->shape) != 1)
+  if (!td_dims_are_single(&constant->shape))
     td_graph_fail(graph, TD_INVALID, "one number is needed, not %s",
-                  td_shape_format(&constant->shape).text);
+                  td_dims_format(&constant->shape).text);
   td_value literal = td_fold(graph, constant);
   return graph->error
              ? 0

@@ -17,9 +17,9 @@ td_value td_where(td_graph *graph, td_value condition, td_value then, td_value o
 // Reduces the axes [first, end), which stay with extent 1.
 td_value td_reduce_range(td_graph *graph, const char *op, td_value x, int first, int end);
 
-td_value td_full(td_graph *graph, td_dtype type, td_shape shape, double value);
+td_value td_full(td_graph *graph, td_dtype type, td_dims shape, double value);
 // 0, 1, 2 and so on, as int64.
-td_value td_iota(td_graph *graph, int64_t count);
+td_value td_iota(td_graph *graph, td_size count);
 // A scalar of the same type as `like`.
 td_value td_scalar_like(td_graph *graph, td_value like, double value);
 // A vector of int64. The items are copied.
@@ -32,7 +32,7 @@ td_value td_clip(td_graph *graph, td_value x, double low, double high);
 td_value td_gelu(td_graph *graph, td_value x, bool by_tanh);
 
 // These two merge with a reshape or transpose before them, and vanish if they change nothing.
-td_value td_reshape(td_graph *graph, td_value x, td_shape shape);
+td_value td_reshape(td_graph *graph, td_value x, td_dims shape);
 // Axis i of the result is axis order[i] of x.
 td_value td_transpose(td_graph *graph, td_value x, const int64_t *order);
 // The order of a transpose node, whichever way its attributes give it.
@@ -47,13 +47,13 @@ td_value td_drop_axis(td_graph *graph, td_value x, int axis);
 td_value td_concatenate(td_graph *graph, td_values parts, int axis);
 td_value td_stack(td_graph *graph, td_values parts, int axis);
 // A negative width crops.
-td_value td_pad_axis(td_graph *graph, td_value x, int axis, int64_t before, int64_t after,
+td_value td_pad_axis(td_graph *graph, td_value x, int axis, td_size before, td_size after,
                      double fill);
 // NumPy's take. Each index is taken modulo the axis's extent.
 td_value td_take_from(td_graph *graph, td_value x, td_value indices, int axis);
-td_value td_broadcast_to(td_graph *graph, td_value x, td_shape shape);
-// Elements [begin, end) along one axis.
-td_value td_slice(td_graph *graph, td_value x, int axis, int64_t begin, int64_t end);
+td_value td_broadcast_to(td_graph *graph, td_value x, td_dims shape);
+// Elements [begin, end) along one axis, by Python's rules.
+td_value td_slice(td_graph *graph, td_value x, int axis, td_size begin, td_size end);
 // A vector, shaped to broadcast along `axis` of a tensor of `rank` dimensions.
 td_value td_along_axis(td_graph *graph, td_value vector, int axis, int rank);
 // NumPy's matmul, with its broadcasting.

@@ -8,9 +8,8 @@ enum { MAX_COST_TO_EVALUATE = 40000 };
 td_status td_express_constant(td_ir *ir, td_value constant, td_map *known, td_te **out) {
   if ((*out = td_map_get(known, constant))) return TD_OK;
   if (constant->data) {
-    *out =
-        td_constant_te(ir, "constant",
-                       &(td_tensor){NULL, constant->type, constant->shape, (void *)constant->data});
+    td_tensor tensor = td_tensor_of(constant);
+    *out = td_constant_te(ir, "constant", &tensor);
   } else {
     td_op_call call = td_call_of(ir, constant);
     for (size_t i = 0; i < call.count; i++)
@@ -23,7 +22,8 @@ td_status td_express_constant(td_ir *ir, td_value constant, td_map *known, td_te
 }
 
 td_status td_compute_constant(td_graph *graph, td_te *te, td_tensor *out) {
-  *out = (td_tensor){NULL, td_type(te), td_te_shape(te), (void *)te->data};
+  td_dims shape = td_extents(te);
+  *out = (td_tensor){NULL, td_type(te), td_shape_of(&shape), (void *)te->data};
   if (te->data) return TD_OK;
   TD_TRY(td_arena_alloc_data(graph->arena, td_tensor_bytes(out), &out->data));
   if (!graph->folder.compute || td_evaluation_cost(te) <= MAX_COST_TO_EVALUATE)
@@ -35,7 +35,7 @@ td_value td_fold(td_graph *graph, td_value constant) {
   if (graph->error || constant->data) return constant;
   if (!constant->is_constant)
     return td_graph_fail(graph, TD_UNSUPPORTED,
-                         "a value that must be known at compile time depends on the data");
+                         "a value that must be known at compile time depends on the request");
   td_ir ir = {0};
   td_te *te;
   td_tensor result = {0};

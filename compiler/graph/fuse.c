@@ -24,7 +24,7 @@ typedef struct {
 static placement *place_of(const td_map *places, td_value node) { return td_map_get(places, node); }
 
 static bool passes_through(td_value user, td_value node) {
-  return user->op->fusion == TD_ELEMENTWISE && td_shape_equal(&user->shape, &node->shape);
+  return user->op->fusion == TD_ELEMENTWISE && td_dims_equal(&user->shape, &node->shape);
 }
 
 static bool follows_anchor(const td_map *places, const td_map *users, td_value node) {
@@ -50,7 +50,8 @@ static bool can_compute_within(td_value node, const placement *place, td_value u
   // The cheapest place for what follows an anchor is the kernel of that anchor.
   if (place->follows_anchor || user->op->fusion == TD_ELEMENTWISE)
     return place->follows_anchor ? in_step : passes_through(user, node);
-  return td_shape_elements(&user->shape) <= td_shape_elements(&node->shape) ||
+  return td_size_hint(td_dims_elements(&user->shape)) <=
+             td_size_hint(td_dims_elements(&node->shape)) ||
          td_is_op(user, "concatenate") || td_is_op(user, "take");
 }
 

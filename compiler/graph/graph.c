@@ -2,8 +2,11 @@
 
 #include "base/checked.h"
 #include "base/text.h"
+#include "compiler/graph/build.h"
 #include "compiler/graph/constants.h"
-#include "compiler/graph/lengths.h"
+#include "compiler/graph/elements.h"
+#include "compiler/graph/function.h"
+#include "compiler/graph/steps.h"
 #include "compiler/te/evaluate.h"
 
 enum { MAX_COST_TO_FOLD_AT_ONCE = 4096 };
@@ -39,12 +42,37 @@ td_status td_graph_take_error(td_graph *graph) {
 }
 
 static td_value keep(td_graph *graph, struct td_graph_node node) {
-  if (graph->error || !td_graph_check(graph, td_check_size(node.type, &node.shape)))
+  if (graph->error || !td_graph_check(graph, td_check_dims(node.type, &node.shape)))
     return stand_in();
+  node.scope = graph->symbols ? graph->symbols->scope : 0;
   return td_arena_copy(graph->arena, &node, sizeof node);
 }
 
-td_value td_input(td_graph *graph, const char *name, td_dtype type, td_shape shape) {
+int64_t td_fixed(td_graph *graph, const char *what, td_size size) {
+  if (td_size_is_fixed(size)) return td_size_value(size);
+  td_graph_fail(graph, TD_UNSUPPORTED, "%s must be known at compile time, but is %s", what,
+                td_size_format(size).text);
+  return 1;
+}
+
+td_shape td_fixed_shape(td_graph *graph, const char *what, const td_dims *dims) {
+  td_shape shape = {dims->rank};
+  for (int i = 0; i < shape.rank; i++) shape.dims[i] = td_fixed(graph, what, dims->dims[i]);
+  return shape;
+}
+
+td_symbols *td_symbols_in(td_graph *graph) {
+  if (!graph->symbols)
+    graph->symbols = td_arena_copy(graph->arena, &(td_symbols){graph->arena, &graph->origin},
+                                   sizeof(td_symbols));
+  return graph->symbols;
+}
+
+td_tensor td_tensor_of(td_value value) {
+  return (td_tensor){value->name, value->type, td_shape_of(&value->shape), (void *)value->data};
+}
+
+td_value td_input(td_graph *graph, const char *name, td_dtype type, td_dims shape) {
   for (size_t i = 0; i < graph->inputs.count; i++)
     if (td_streq(graph->inputs.items[i]->name, name))
       return td_graph_fail(graph, TD_INVALID, "two inputs are named \"%s\"", name);
@@ -59,7 +87,7 @@ td_value td_literal(td_graph *graph, const td_tensor *tensor) {
   const void *data = tensor->data ? tensor->data : ""; // an empty tensor may have none
   return keep(graph, (struct td_graph_node){.name = tensor->name,
                                             .type = tensor->type,
-                                            .shape = tensor->shape,
+                                            .shape = td_dims_of(tensor->shape),
                                             .data = data,
                                             .is_constant = true});
 }
@@ -69,30 +97,34 @@ td_op_call td_call_of(td_ir *ir, td_value node) {
                      node->inputs.count, node->attrs};
   for (size_t i = 0; i < call.count; i++)
     call.inputs[i] =
-        td_placeholder(ir, "x", node->inputs.items[i]->type, node->inputs.items[i]->shape);
+        td_placeholder_over(ir, "x", node->inputs.items[i]->type, node->inputs.items[i]->shape);
   return call;
 }
 
-static td_status infer_type(struct td_graph_node *node, int64_t *cost) {
+static td_status infer_type(td_graph *graph, struct td_graph_node *node, int64_t *cost) {
   td_ir ir = {0};
   td_op_call call = td_call_of(&ir, node);
   td_te *result;
   td_status status = td_define_op(&call, &result);
   if (!status) {
     node->type = td_type(result);
-    node->shape = td_te_shape(result);
-    *cost = td_evaluation_cost(result);
+    node->shape = td_extents(result);
+    if (node->is_constant) *cost = td_evaluation_cost(result);
+    else if (!td_is_step(node)) node->elements = td_follow_elements(graph, node, &call, result);
   }
   td_ir_release(&ir);
   return status;
 }
 
-td_value td_apply_op(td_graph *graph, const td_op *op, td_values inputs, td_attrs attrs) {
+static td_value add_node(td_graph *graph, const td_op *op, td_values inputs, td_attrs attrs) {
   if (graph->error) return stand_in();
   struct td_graph_node node = {op, graph->origin,
                                .attrs = td_attrs_with(graph->arena, &attrs, TD_NO_ATTRS),
-                               .is_constant = true, .chain_length = 1};
-  bool all_literal = true;
+                               .chain_length = 1};
+  // A function of no tensors is one of sizes.
+  node.is_constant = !td_is_step(&node) && (inputs.count || !td_function_of(&node));
+  for (size_t i = 0; i < node.attrs.count; i++) node.is_constant &= !node.attrs.items[i].sizes;
+  bool all_literal = node.is_constant;
   for (size_t i = 0; i < inputs.count; i++) {
     TD_PUSH(graph->arena, &node.inputs, inputs.items[i]);
     node.is_constant &= inputs.items[i]->is_constant;
@@ -100,16 +132,41 @@ td_value td_apply_op(td_graph *graph, const td_op *op, td_values inputs, td_attr
     if (node.is_constant) node.chain_length += inputs.items[i]->chain_length;
   }
   int64_t cost = 0;
-  if (!td_graph_check(graph, infer_type(&node, &cost))) return stand_in();
-  if (td_shape_elements(&node.shape) == 0)
-    return td_literal(graph, &(td_tensor){NULL, node.type, node.shape});
+  if (!td_graph_check(graph, infer_type(graph, &node, &cost))) return stand_in();
+  if (td_dims_are_fixed(&node.shape) && td_dims_are_empty(&node.shape))
+    return td_literal(graph, &(td_tensor){NULL, node.type, td_shape_of(&node.shape)});
   td_value value = keep(graph, node);
-  if (!graph->error && !td_graph_check(graph, td_carry_length(graph, value))) return stand_in();
+  if (value->elements) return td_fold_to_sizes(graph, value);
   // Quantised weights must stay visible to the pass that fuses them into integer operators.
   bool folds =
       (all_literal && !td_is_op(value, "qnn.dequantize") && cost <= MAX_COST_TO_FOLD_AT_ONCE) ||
       (node.is_constant && node.chain_length > MAX_CHAIN_LENGTH);
   return folds ? td_fold(graph, value) : value;
+}
+
+// An extent that the data decides may turn out to be 1, and so be broadcast.
+static td_values stretch_together(td_graph *graph, td_values inputs) {
+  td_dims all = {0};
+  for (size_t i = 0; i < inputs.count; i++)
+    if (!td_stretch_dims(&all, &inputs.items[i]->shape, &all)) return inputs;
+  td_values stretched = {0};
+  for (size_t i = 0; i < inputs.count; i++) {
+    td_value x = inputs.items[i];
+    td_dims shape = x->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+      if (!td_size_is(shape.dims[axis], 1) &&
+          (td_size_depends_on_data(shape.dims[axis]) ||
+           td_size_depends_on_data(all.dims[all.rank - shape.rank + axis])))
+        shape.dims[axis] = all.dims[all.rank - shape.rank + axis];
+    TD_PUSH(graph->arena, &stretched, td_broadcast_to(graph, x, shape));
+  }
+  return stretched;
+}
+
+td_value td_apply_op(td_graph *graph, const td_op *op, td_values inputs, td_attrs attrs) {
+  bool may_stretch =
+      !op->define && graph->symbols && graph->symbols->last_epoch && !graph->symbols->is_sealed;
+  return add_node(graph, op, may_stretch ? stretch_together(graph, inputs) : inputs, attrs);
 }
 
 static td_value join_in_pieces(td_graph *graph, const char *op, td_values parts, td_attrs attrs) {
@@ -130,14 +187,25 @@ td_value td_apply(td_graph *graph, const char *op, td_values inputs, td_attrs at
              : td_graph_fail(graph, TD_UNSUPPORTED, "the operator %s is not supported", op);
 }
 
+// It goes before the requirements that no binding follows, so that those are computed last.
 void td_add_output(td_graph *graph, const char *name, td_value value) {
   TD_PUSH(graph->arena, &graph->outputs,
           (td_graph_output){td_arena_strdup(graph->arena, name), value});
+  td_graph_output *at = &graph->outputs.items[graph->outputs.count - 1], added = *at;
+  for (; at > graph->outputs.items && at[-1].role == TD_REQUIREMENT; at--) at[0] = at[-1];
+  *at = added;
+}
+
+void td_add_requirement(td_graph *graph, const char *message, td_value holds) {
+  TD_PUSH(graph->arena, &graph->outputs,
+          (td_graph_output){td_arena_strdup(graph->arena, message), holds, TD_REQUIREMENT});
 }
 
 bool td_is_op(td_value value, const char *op) { return value->op && td_streq(value->op->name, op); }
 
-td_values td_graph_order(const td_graph *graph) {
+td_values td_graph_order(const td_graph *graph) { return td_graph_order_within(graph, 0); }
+
+td_values td_graph_order_within(const td_graph *graph, size_t scope) {
   typedef struct {
     td_value node;
     size_t next_input;
@@ -154,7 +222,7 @@ td_values td_graph_order(const td_graph *graph) {
     td_value node = top->node;
     if (td_map_get(&seen, node)) {
       stack.count--;
-    } else if (top->next_input < node->inputs.count) {
+    } else if (top->next_input < node->inputs.count && node->scope >= scope) {
       td_value input = node->inputs.items[top->next_input++];
       TD_PUSH(&scratch, &stack, (frame){input});
     } else {

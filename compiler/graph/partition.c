@@ -27,6 +27,22 @@ const char *td_device_of(td_value value) {
   return is_marked && !td_streq(device->text, TD_CPU) ? device->text : NULL;
 }
 
+bool td_has_fixed_shapes(td_value node) {
+  bool are_fixed = td_dims_are_fixed(&node->shape);
+  for (size_t i = 0; i < node->inputs.count; i++)
+    are_fixed &= td_dims_are_fixed(&node->inputs.items[i]->shape);
+  return are_fixed;
+}
+
+td_status td_check_support(const td_back_end *back_end, const td_composite *composite) {
+  const td_values *nodes = &composite->group.nodes;
+  for (size_t i = 0; back_end->needs_fixed_shapes && i < nodes->count; i++)
+    if (!td_has_fixed_shapes(nodes->items[i]))
+      return td_fail(TD_UNSUPPORTED, "%s needs fixed shapes, but the data decides a size of %s",
+                     back_end->name, nodes->items[i]->op->name);
+  return back_end->supports(composite);
+}
+
 td_assignment td_assignment_of(const td_group *kernel) {
   td_value result = td_group_result(kernel);
   const td_graph_function *function = td_function_of(result);
@@ -46,16 +62,17 @@ td_status td_compile_offloaded(td_graph *graph, const td_target *target, const t
   td_value call = td_group_result(kernel);
   const td_graph_function *function = td_function_of(call);
   *out = (td_device_code){.listing = ""};
-  TD_TRY(function->back_end->compile(
-      &(td_composite){graph, target, function->pattern, function->body, knobs}, out));
+  td_composite composite = {graph, target, function->pattern, function->body, knobs};
+  composite.group.shares_weights = kernel->shares_weights;
+  TD_TRY(function->back_end->compile(&composite, out));
   for (size_t i = 0; i < out->arguments.count; i++) {
     td_device_argument *argument = &out->arguments.items[i];
     for (size_t j = 0; j < call->inputs.count; j++)
       if (argument->value == function->parameters.items[j]) argument->value = call->inputs.items[j];
     if (!argument->value || !argument->value->is_constant) continue;
     td_value literal = td_fold(graph, argument->value);
-    *argument = (td_device_argument){
-        .constant = {NULL, literal->type, literal->shape, (void *)literal->data}};
+    *argument = (td_device_argument){.constant = td_tensor_of(literal)};
+    argument->constant.name = NULL;
   }
   return td_graph_take_error(graph);
 }

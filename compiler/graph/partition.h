@@ -13,6 +13,11 @@ extern const td_op td_device_copy_op;
 // NULL for a value on the CPU.
 const char *td_device_of(td_value value);
 
+// Its own and its inputs'.
+bool td_has_fixed_shapes(td_value node);
+// The back end's `supports`, which is asked only about shapes that it takes.
+td_status td_check_support(const td_back_end *back_end, const td_composite *composite);
+
 typedef struct {
   const char *device; // where it runs and its result lives: "cpu", or a back end's name
   const char *reason; // why it was left to the CPU; NULL if there was no other device

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "compiler/graph/function.h"
+#include "compiler/graph/steps.h"
 
 typedef struct {
   td_text *out;
@@ -25,7 +26,7 @@ static void print_attrs(printer *self, td_value node) {
 
 static void print_literal(printer *self, td_value node) {
   td_text_puts(self->out, "constant");
-  if (td_shape_elements(&node->shape) == 1)
+  if (td_dims_are_single(&node->shape))
     td_text_printf(self->out, " %.9g",
                    td_scalar_to_real(node->type, td_load_scalar(node->type, node->data, 0)));
 }
@@ -48,6 +49,23 @@ static void print_body(printer *self, td_value call, int indent) {
   td_text_printf(self->out, "%*s}", indent, "");
 }
 
+static void print_outputs(printer *self, const td_graph *graph, int indent) {
+  for (size_t i = 0; i < graph->outputs.count; i++) {
+    const td_graph_output *output = &graph->outputs.items[i];
+    td_text_printf(self->out,
+                   output->role == TD_BINDING ? "%*ssize %s = %s\n" : "%*soutput \"%s\" = %s\n",
+                   indent, "", output->name, label_of(self, output->value));
+  }
+}
+
+static void print_control_body(printer *self, const td_graph *body, int indent) {
+  td_values order = td_graph_order(body);
+  td_text_puts(self->out, " {\n");
+  for (size_t i = 0; i < order.count; i++) print_node(self, order.items[i], indent + 2);
+  print_outputs(self, body, indent + 2);
+  td_text_printf(self->out, "%*s}", indent, "");
+}
+
 // Once only, after any inputs that have not been printed.
 static void print_node(printer *self, td_value node, int indent) {
   if (label_of(self, node)) return;
@@ -62,8 +80,11 @@ static void print_node(printer *self, td_value node, int indent) {
     td_text_printf(self->out, "%s%s", i ? ", " : "", label_of(self, node->inputs.items[i]));
   print_attrs(self, node);
   td_text_printf(self->out, "%s: %s%s", node->op ? ")" : "", td_dtype_name(node->type),
-                 td_shape_format(&node->shape).text);
+                 td_dims_format(&node->shape).text);
   if (td_function_of(node)) print_body(self, node, indent);
+  const td_control *control = td_control_of(node);
+  for (size_t i = 0; control && i < control->bodies.count; i++)
+    print_control_body(self, &control->bodies.items[i].graph, indent);
   td_text_puts(self->out, "\n");
 }
 
@@ -89,9 +110,7 @@ void td_print_groups(const td_graph *graph, td_groups groups, td_text *out) {
       print_node(&self, groups.items[i]->nodes.items[j], 2);
     td_text_puts(out, "}\n");
   }
-  for (size_t i = 0; i < graph->outputs.count; i++)
-    td_text_printf(out, "output \"%s\" = %s\n", graph->outputs.items[i].name,
-                   label_of(&self, graph->outputs.items[i].value));
+  print_outputs(&self, graph, 0);
   td_arena_release(&self.arena);
 }
 

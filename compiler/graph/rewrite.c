@@ -53,6 +53,12 @@ static bool same_attr(const td_attr *a, const td_attr *b) {
   if (!b || a->count != b->count) return false;
   if (a->text || b->text) return a->text && b->text && td_streq(a->text, b->text);
   if (a->count == 0) return true;
+  if (a->sizes || b->sizes) {
+    bool same = !a->reals && !b->reals;
+    for (size_t i = 0; same && i < a->count; i++)
+      same = td_size_is(td_attr_item(a, i), td_attr_item(b, i));
+    return same;
+  }
   if (a->ints) return b->ints && memcmp(a->ints, b->ints, a->count * sizeof *a->ints) == 0;
   // By their bits, since 0.0 and -0.0 are not interchangeable.
   const void *bits = a->reals;
@@ -75,10 +81,12 @@ static bool same_value(td_value a, td_value b, int *budget) {
   a = uncopied(a);
   b = uncopied(b);
   if (a == b) return true;
-  if (--*budget < 0 || !td_dtype_equal(a->type, b->type) || !td_shape_equal(&a->shape, &b->shape))
+  if (--*budget < 0 || !td_dtype_equal(a->type, b->type) || !td_dims_equal(&a->shape, &b->shape))
     return false;
-  if (a->data && b->data)
-    return memcmp(a->data, b->data, td_tensor_bytes(&(td_tensor){NULL, a->type, a->shape})) == 0;
+  if (a->data && b->data) {
+    td_tensor literal = td_tensor_of(a);
+    return memcmp(a->data, b->data, td_tensor_bytes(&literal)) == 0;
+  }
   bool same = a->op && a->op == b->op && a->inputs.count == b->inputs.count &&
               td_same_attrs(&a->attrs, &b->attrs);
   for (size_t i = 0; same && i < a->inputs.count; i++)
@@ -89,35 +97,30 @@ static bool same_value(td_value a, td_value b, int *budget) {
 bool td_same_value(td_value a, td_value b) { return same_value(a, b, &(int){128}); }
 
 bool td_is_number(td_graph *graph, td_value value, double number) {
-  return value->is_constant && td_shape_elements(&value->shape) == 1 &&
+  return value->is_constant && td_dims_are_single(&value->shape) &&
          td_constant_real(graph, value) == number;
 }
 
 bool td_varies_only_along(td_value value, int axis, int rank) {
   for (int i = 0; i < value->shape.rank; i++)
-    if (value->shape.dims[i] != 1 && i + rank - value->shape.rank != axis) return false;
+    if (!td_size_is(value->shape.dims[i], 1) && i + rank - value->shape.rank != axis) return false;
   return true;
 }
 
-// The two shapes are cut into runs of axes that hold the same elements. The operand must vary along
-// all of a run or none.
-bool td_broadcast_after_reshape(const td_shape *operand, const td_shape *from, const td_shape *to,
-                                td_shape *out) {
+// The operand must vary along all of a run of axes or none.
+bool td_broadcast_after_reshape(const td_dims *operand, const td_dims *from, const td_dims *to,
+                                td_dims *out) {
   *out = *to;
-  for (int i = 0, j = 0; i < from->rank || j < to->rank;) {
-    int64_t left = 1, right = 1, own = 1;
-    int first = j;
-    do {
-      if (i < from->rank && (left <= right || j == to->rank)) {
-        int axis = i - (from->rank - operand->rank);
-        own *= axis < 0 ? 1 : operand->dims[axis];
-        left *= from->dims[i++];
-      } else {
-        right *= to->dims[j++];
-      }
-    } while (left != right);
-    if (own != 1 && own != left) return false;
-    while (own == 1 && first < j) out->dims[first++] = 1;
+  for (td_run_of_axes run = {0}; td_next_run_of_axes(from, to, &run);) {
+    td_size own = TD_SIZE(1);
+    for (int i = run.from_first; i < run.from_end; i++) {
+      int axis = i - (from->rank - operand->rank);
+      if (axis >= 0) own = td_size_mul(own, operand->dims[axis]);
+    }
+    bool repeats = td_size_is(own, 1);
+    if (!repeats && !td_size_is(own, td_dims_product(from, run.from_first, run.from_end)))
+      return false;
+    for (int i = run.to_first; repeats && i < run.to_end; i++) out->dims[i] = TD_SIZE(1);
   }
   return true;
 }
@@ -127,6 +130,15 @@ static td_value with_new_inputs(td_rewriter *rewriter, td_value node) {
   for (size_t i = 0; i < node->inputs.count; i++)
     TD_PUSH(&rewriter->ir.arena, &inputs, td_rewritten(rewriter, node->inputs.items[i]));
   return td_with_inputs(rewriter->graph, node, inputs);
+}
+
+// A rule's result may have an extent in other terms, but one that was a number must stay so: its
+// readers broadcast only what is known to be 1.
+static td_value keep_numbers(td_graph *graph, td_value node, td_value old) {
+  for (int i = 0; !graph->error && i < old->shape.rank; i++)
+    if (td_size_is_fixed(old->shape.dims[i]) && !td_size_is_fixed(node->shape.dims[i]))
+      return td_reshape(graph, node, old->shape);
+  return node;
 }
 
 void td_rewrite_graph(td_graph *graph, td_graph_rule rule) {
@@ -141,9 +153,9 @@ void td_rewrite_graph_with(td_graph *graph, td_graph_rule rule, void *context) {
     td_value old = rewriter.original = order.items[i];
     graph->origin = old->name;
     td_value node = with_new_inputs(&rewriter, old);
-    if (node->op && !node->is_constant) node = rule(&rewriter, node);
+    if (node->op && !node->is_constant) node = keep_numbers(graph, rule(&rewriter, node), old);
     assert(graph->error ||
-           (td_shape_equal(&node->shape, &old->shape) && td_dtype_equal(node->type, old->type)));
+           (td_dims_may_equal(&node->shape, &old->shape) && td_dtype_equal(node->type, old->type)));
     td_map_put(&rewriter.ir.arena, &rewriter.replacements, old, node);
     if (((td_values *)td_map_get(&users, old))->count > 1)
       td_map_put(&rewriter.ir.arena, &rewriter.shared, node, node);

@@ -40,5 +40,5 @@ bool td_is_number(td_graph *graph, td_value value, double number);
 bool td_varies_only_along(td_value value, int axis, int rank);
 // The shape in which `operand`, now broadcast over `from`, would broadcast over `to`, a reshape of
 // that. False if there is none.
-bool td_broadcast_after_reshape(const td_shape *operand, const td_shape *from, const td_shape *to,
-                                td_shape *out);
+bool td_broadcast_after_reshape(const td_dims *operand, const td_dims *from, const td_dims *to,
+                                td_dims *out);

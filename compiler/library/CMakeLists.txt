@@ -11,7 +11,7 @@ list(TRANSFORM declared REPLACE "\\(" "")
 configure_file(exports.map.in exports.map @ONLY)
 
 add_library(tensord-te SHARED $<TARGET_OBJECTS:td_base> $<TARGET_OBJECTS:td_devices>
-  "$<FILTER:$<TARGET_OBJECTS:td_compiler>,INCLUDE,td_compiler.dir/[./]*(loops|te|library)/>")
+  "$<FILTER:$<TARGET_OBJECTS:td_compiler>,INCLUDE,td_compiler.dir/[./]*(sizes|loops|te|library)/>")
 target_link_libraries(tensord-te PRIVATE td_compiler)
 target_include_directories(tensord-te INTERFACE include)
 target_link_options(tensord-te PRIVATE

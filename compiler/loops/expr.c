@@ -127,11 +127,15 @@ td_expr td_lowest(td_ir *ir, td_dtype type) {
 }
 td_expr td_highest(td_ir *ir, td_dtype type) { return td_number(ir, type, INFINITY); }
 
+td_expr td_var_of(td_ir *ir, const td_variable *variable) {
+  struct td_expr_node node = {TD_VAR, TD_INDEX};
+  node.variable = variable;
+  return intern(ir, node);
+}
+
 td_expr td_var(td_ir *ir, const char *name, td_interval range) {
   TD_NEEDS(ir, ir && name, td_index(ir, 0));
-  struct td_expr_node node = {TD_VAR, TD_INDEX};
-  node.variable = td_arena_copy(&ir->arena, &(td_variable){name, range}, sizeof(td_variable));
-  return intern(ir, node);
+  return td_var_of(ir, td_arena_copy(&ir->arena, &(td_variable){name, range}, sizeof(td_variable)));
 }
 
 td_expr td_counter(td_ir *ir, const char *name, int64_t count) {

@@ -1,6 +1,7 @@
 // Expressions: immutable and interned, so two are equal when they are the same pointer.
 #pragma once
 
+#include "base/checked.h"
 #include "base/map.h"
 #include "base/tensor.h"
 
@@ -62,10 +63,6 @@ typedef enum {
 
 #define TD_INDEX TD_I64
 
-// Both ends are included.
-typedef struct {
-  int64_t low, high;
-} td_interval;
 #define TD_ANY_INDEX ((td_interval){INT64_MIN, INT64_MAX})
 
 typedef const struct td_expr_node *td_expr;
@@ -121,6 +118,8 @@ td_expr td_lowest(td_ir *ir, td_dtype type);
 td_expr td_highest(td_ir *ir, td_dtype type);
 // A new index variable, distinct from all others whatever its name.
 td_expr td_var(td_ir *ir, const char *name, td_interval range);
+// The same for one that the caller keeps.
+td_expr td_var_of(td_ir *ir, const td_variable *variable);
 // A variable that takes the values 0 to count - 1.
 td_expr td_counter(td_ir *ir, const char *name, int64_t count);
 td_expr td_load(td_ir *ir, const td_buffer *buffer, int count, const td_expr *indices);

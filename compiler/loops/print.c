@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compiler/loops/intrinsic.h"
+#include "compiler/loops/size_vars.h"
 
 // A shared node is written out at each use, which could otherwise take for ever.
 enum { MAX_LINE_BYTES = 1 << 16 };
@@ -61,6 +62,8 @@ static void print_expr(td_text *out, td_expr e, int enclosing) {
     td_text_puts(out, "...");
   } else if (e->kind == TD_CONST) {
     print_constant(out, e);
+  } else if (td_is_size_var(e)) {
+    td_text_printf(out, "{%s}", td_size_format(td_size_in(e)).text);
   } else if (e->kind == TD_VAR) {
     td_text_puts(out, e->variable->name);
   } else if (!precedence) {

@@ -57,7 +57,8 @@ static td_interval multiply_ranges(td_interval a, td_interval b) {
 }
 
 static td_interval divide_ranges(td_interval a, td_interval b) {
-  if (b.low <= 0) return TD_ANY_INDEX;
+  if (b.low < 0) return TD_ANY_INDEX;
+  if (!b.low) return hull(a, point(0));
   return hull((td_interval){td_floor_div(a.low, b.low), td_floor_div(a.high, b.low)},
               (td_interval){td_floor_div(a.low, b.high), td_floor_div(a.high, b.high)});
 }
@@ -69,8 +70,8 @@ static td_interval range_of_binary(td_expr_kind kind, td_interval a, td_interval
   case TD_MUL: return multiply_ranges(a, b);
   case TD_DIV: return divide_ranges(a, b);
   case TD_MOD:
-    return b.low > 0 ? (td_interval){0, a.low >= 0 ? td_min64(a.high, b.high - 1) : b.high - 1}
-                     : TD_ANY_INDEX;
+    if (b.low < 0) return TD_ANY_INDEX;
+    return (td_interval){0, td_min64(a.low >= 0 ? a.high : INT64_MAX, td_max64(b.high - 1, 0))};
   case TD_MIN: return (td_interval){td_min64(a.low, b.low), td_min64(a.high, b.high)};
   case TD_MAX: return (td_interval){td_max64(a.low, b.low), td_max64(a.high, b.high)};
   case TD_TAIL:

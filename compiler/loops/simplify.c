@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "compiler/loops/linear.h"
 #include "compiler/loops/rewrite.h"
+#include "compiler/loops/size_vars.h"
 
 typedef struct {
   td_knowledge known;
@@ -106,9 +107,25 @@ static bool rejoin(simplifier *self, td_linear *sum) {
   return false;
 }
 
+// The same for a size, by which only the index into an axis of that extent is divided. So it is not
+// 0.
+static bool rejoin_by_size(td_ir *ir, td_linear *sum) {
+  for (size_t i = 0; i < sum->terms.count; i++) {
+    td_term term = sum->terms.items[i];
+    if (term.atom->kind != TD_MOD || !td_has_size_var(term.atom->args[1])) continue;
+    td_expr x = term.atom->args[0], size = term.atom->args[1],
+            whole = td_mul(ir, td_div(ir, x, size), size);
+    if (td_linear_factor(sum, whole) != term.factor) continue;
+    td_linear_add(ir, sum, td_add(ir, whole, term.atom), td_wrapping_mul(term.factor, -1));
+    td_linear_add(ir, sum, x, term.factor);
+    return true;
+  }
+  return false;
+}
+
 static td_expr simplify_sum(simplifier *self, td_expr e) {
   td_linear sum = td_linear_of(self->known.ir, e);
-  while (rejoin(self, &sum)) continue;
+  while (rejoin(self, &sum) || rejoin_by_size(self->known.ir, &sum)) continue;
   return td_linear_expr(self->known.ir, &sum);
 }
 

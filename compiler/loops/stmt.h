@@ -51,7 +51,7 @@ struct td_stmt_node {
       td_stmt body;
     } loop;
     struct {
-      td_expr condition;
+      td_expr condition; // a vector is true in its first few lanes, and the others stay idle
       td_stmt then, otherwise;
     } branch;
     struct {

@@ -1,6 +1,5 @@
 #include "compiler/ops/attention.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -8,7 +7,13 @@
 #include "compiler/ops/normalization.h"
 #include "compiler/ops/reduction.h"
 
-// Each batch axis of the keys and values must divide the queries': neighbours then share them.
+// An extent that is not fixed, and is not seen to divide the other, is assumed to equal it.
+bool td_require_sharing(td_size all, td_size own) {
+  td_size shared = td_size_mul(td_size_div(all, own), own);
+  if (td_size_is(shared, all)) return true;
+  return (!td_size_is_fixed(own) && td_assume_equal(all, own)) || td_require_equal(shared, all);
+}
+
 static bool check_operands(const td_op_call *call) {
   const td_te *queries = call->inputs[0];
   int rank = td_rank(queries);
@@ -20,21 +25,22 @@ static bool check_operands(const td_op_call *call) {
     if (td_rank(operand) != rank || !td_is_float(td_type(operand)))
       return td_op_fail(call, "queries, keys and values must be floating point, and of one rank");
     for (int axis = 0; axis < rank - 2; axis++) {
-      int64_t all = td_dim(queries, axis), own = td_dim(operand, axis);
-      if (own != all && (!own || all % own))
-        return td_op_fail(call, "along axis %d, %" PRId64 " queries cannot share %" PRId64 " %s",
-                          axis, all, own, i == 1 ? "keys" : "values");
+      td_size all = td_extent(queries, axis), own = td_extent(operand, axis);
+      if (!td_require_sharing(all, own))
+        return td_op_fail(call, "along axis %d, %s queries cannot share %s %s", axis,
+                          td_size_format(all).text, td_size_format(own).text,
+                          i == 1 ? "keys" : "values");
     }
   }
   return true;
 }
 
-static bool check_masks(const td_op_call *call, const td_shape *scores) {
+static bool check_masks(const td_op_call *call, const td_dims *scores) {
   for (size_t i = TD_FIRST_MASK; i < call->count; i++) {
-    td_shape mask = td_te_shape(call->inputs[i]), both;
-    if (!td_broadcast_shapes(&mask, scores, &both) || !td_shape_equal(&both, scores))
-      return td_op_fail(call, "a mask of %s does not fit scores of %s", td_shape_format(&mask).text,
-                        td_shape_format(scores).text);
+    td_dims mask = td_extents(call->inputs[i]);
+    if (!td_require_broadcast(&mask, scores))
+      return td_op_fail(call, "a mask of %s does not fit scores of %s", td_dims_format(&mask).text,
+                        td_dims_format(scores).text);
   }
   return true;
 }
@@ -43,7 +49,7 @@ bool td_read_attention(const td_op_call *call, td_attention *out) {
   if (!check_operands(call)) return false;
   td_te *queries = call->inputs[0], *keys = call->inputs[1], *values = call->inputs[2];
   int row = td_rank(queries) - 2, column = row + 1;
-  td_shape batch = td_te_shape(queries);
+  td_dims batch = td_extents(queries);
   batch.rank = row;
   *out = (td_attention){
       call,
@@ -51,11 +57,11 @@ bool td_read_attention(const td_op_call *call, td_attention *out) {
       keys,
       values,
       row,
-      .batches = td_shape_elements(&batch),
-      .rows = td_dim(queries, row),
-      .depth = td_dim(queries, column),
-      .key_count = td_dim(values, row),
-      .columns = td_dim(values, column),
+      .batches = td_dims_elements(&batch),
+      .rows = td_extent(queries, row),
+      .depth = td_extent(queries, column),
+      .key_count = td_extent(values, row),
+      .columns = td_extent(values, column),
       .keys_transposed = td_attr_int(call, "transpose_keys", 0),
       .scale = td_attr_real(call, "scale", 1),
       .softcap = td_attr_real(call, "softcap", 0),
@@ -63,28 +69,29 @@ bool td_read_attention(const td_op_call *call, td_attention *out) {
       .left_window = td_min64(td_attr_int(call, "left_window", -1), INT64_MAX / 4),
       .right_window = td_min64(td_attr_int(call, "right_window", -1), INT64_MAX / 4),
       .sum_type = td_accumulator_type(td_type(queries)),
-      .scores_shape = td_te_shape(queries),
-      .shape = td_te_shape(queries),
+      .scores_shape = td_extents(queries),
+      .shape = td_extents(queries),
   };
+  td_size depth = td_extent(keys, out->keys_transposed ? row : column),
+          key_count = td_extent(keys, out->keys_transposed ? column : row);
+  if (!td_require_same(&out->depth, depth))
+    return td_op_fail(call, "a query has %s features, and a key %s",
+                      td_size_format(out->depth).text, td_size_format(depth).text);
+  if (!td_require_same(&out->key_count, key_count))
+    return td_op_fail(call, "there are %s keys, and %s values", td_size_format(key_count).text,
+                      td_size_format(out->key_count).text);
   out->scores_shape.dims[column] = out->key_count;
   out->shape.dims[column] = out->columns;
-
-  int64_t depth = td_dim(keys, out->keys_transposed ? row : column),
-          key_count = td_dim(keys, out->keys_transposed ? column : row);
-  if (depth != out->depth)
-    return td_op_fail(call, "a query has %" PRId64 " features, and a key %" PRId64, out->depth,
-                      depth);
-  if (key_count != out->key_count)
-    return td_op_fail(call, "there are %" PRId64 " keys, and %" PRId64 " values", key_count,
-                      out->key_count);
   return check_masks(call, &out->scores_shape) && !call->ir->error;
 }
 
 void td_attention_shared_batch(const td_attention *attention, const td_te *shared,
                                const td_expr *batch, td_expr *out) {
   for (int i = 0; i < attention->batch_rank; i++) {
-    int64_t own = td_dim(shared, i), all = td_dim(attention->queries, i);
-    out[i] = own <= 1 || !all ? td_index(shared->ir, 0) : td_divi(shared->ir, batch[i], all / own);
+    td_size own = td_extent(shared, i), all = td_extent(attention->queries, i);
+    out[i] = td_size_at_most(own, 1) || td_size_is(all, 0)
+                 ? td_index(shared->ir, 0)
+                 : td_div_size(shared->ir, batch[i], td_size_div(all, own));
   }
 }
 
@@ -141,7 +148,7 @@ static td_expr scaled(td_ir *ir, td_expr x, double factor) {
 td_te *td_attention_scores(const td_attention *attention, const td_te *products) {
   const td_op_call *call = attention->call;
   td_ir *ir = call->ir;
-  td_te *scores = td_compute(ir, "scores", attention->scores_shape);
+  td_te *scores = td_compute_over(ir, "scores", attention->scores_shape);
   double cap = attention->softcap;
   td_expr score = scaled(ir, td_at(products, scores->axes), attention->scale / (cap ? cap : 1));
   if (cap) score = scaled(ir, td_math(ir, "tanh", score), cap);
@@ -159,8 +166,8 @@ static td_te *attention(const td_op_call *call) {
   int row = self.batch_rank, column = row + 1;
   td_expr shared[TD_MAX_RANK], indices[TD_MAX_RANK];
 
-  td_te *products = td_compute(ir, "products", self.scores_shape);
-  td_expr depth = td_reduce_axis(products, "k", self.depth);
+  td_te *products = td_compute_over(ir, "products", self.scores_shape);
+  td_expr depth = td_reduce_along(products, "k", self.depth);
   td_attention_shared_batch(&self, self.keys, products->axes, shared);
   td_expr query = td_attention_query(&self, products->axes, products->axes[row], depth);
   td_define_reduction(
@@ -169,9 +176,9 @@ static td_te *attention(const td_op_call *call) {
   td_te *weights = td_softmax(call, td_attention_scores(&self, products), column);
   if (!weights) return NULL;
 
-  td_te *sums = td_compute(ir, "sums", self.shape);
+  td_te *sums = td_compute_over(ir, "sums", self.shape);
   memcpy(indices, sums->axes, sizeof indices);
-  td_expr key = indices[column] = td_reduce_axis(sums, "k", self.key_count);
+  td_expr key = indices[column] = td_reduce_along(sums, "k", self.key_count);
   td_attention_shared_batch(&self, self.values, sums->axes, shared);
   td_expr weight = td_at(weights, indices);
   td_define_reduction(

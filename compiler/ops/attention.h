@@ -12,15 +12,17 @@ typedef struct {
   const td_op_call *call;
   td_te *queries, *keys, *values;
   int batch_rank; // the axes before the last two
-  int64_t batches, rows, depth, key_count, columns;
+  td_size batches, rows, depth, key_count, columns;
   bool keys_transposed;
   double scale, softcap;             // the cap is 0 if there is none
   double fill;                       // the score where a boolean mask is false
   int64_t left_window, right_window; // negative if that side is open
   td_dtype sum_type;
-  td_shape scores_shape, shape; // the latter of the result
+  td_dims scores_shape, shape; // the latter of the result
 } td_attention;
 
+// A batch axis of the keys or values must divide the queries': neighbours then share them.
+bool td_require_sharing(td_size all, td_size own);
 bool td_read_attention(const td_op_call *call, td_attention *out);
 
 // Where the queries at `batch` look among the batch axes of `shared`, the keys or the values.

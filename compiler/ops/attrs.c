@@ -14,10 +14,21 @@ const td_attr *td_find_attr(const td_attrs *attrs, const char *name) {
   return NULL;
 }
 
+static void copy_sizes(td_arena *arena, td_attr *attr) {
+  int64_t *ints = TD_NEW_ARRAY(arena, int64_t, attr->count);
+  size_t fixed = 0;
+  for (; fixed < attr->count && td_size_is_fixed(attr->sizes[fixed]); fixed++)
+    ints[fixed] = td_size_value(attr->sizes[fixed]);
+  attr->ints = fixed == attr->count ? ints : NULL;
+  attr->sizes =
+      attr->ints ? NULL : td_arena_copy(arena, attr->sizes, attr->count * sizeof(td_size));
+}
+
 static td_attr copy_attr(td_arena *arena, td_attr attr) {
   attr.name = td_arena_strdup(arena, attr.name);
   if (attr.text) attr.text = td_arena_strdup(arena, attr.text);
   else if (attr.reals) attr.reals = td_arena_copy(arena, attr.reals, attr.count * sizeof(double));
+  else if (attr.sizes) copy_sizes(arena, &attr);
   else attr.ints = td_arena_copy(arena, attr.ints, attr.count * sizeof(int64_t));
   return attr;
 }
@@ -34,6 +45,7 @@ td_attrs td_attrs_with(td_arena *arena, const td_attrs *attrs, td_attrs changes)
 
 const char *td_attr_item_text(td_arena *arena, const td_attr *attr, size_t index) {
   if (attr->text) return attr->text;
+  if (attr->sizes) return td_arena_strdup(arena, td_size_format(attr->sizes[index]).text);
   return attr->reals ? td_arena_printf(arena, "%.17g", attr->reals[index])
                      : td_arena_printf(arena, "%" PRId64, attr->ints[index]);
 }

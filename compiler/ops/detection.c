@@ -82,24 +82,25 @@ static td_te *select_boxes(const td_op_call *call) {
   td_ir *ir = call->ir;
   td_writer *w = td_new_writer(ir);
   selector self = {ir, w, call->inputs[0], call->inputs[1]};
-  td_shape boxes = td_te_shape(self.boxes), scores = td_te_shape(self.scores);
-  if (scores.rank != 3 || !td_shape_equal(&boxes, &TD_SHAPE(scores.dims[0], scores.dims[2], 4)))
-    return td_op_fail(call, "boxes of %s do not fit scores of %s", td_shape_format(&boxes).text,
-                      td_shape_format(&scores).text);
-  if (td_buffer_elements(&call->inputs[2]->buffer) != 1 ||
-      td_buffer_elements(&call->inputs[3]->buffer) != 1)
+  td_dims boxes = td_extents(self.boxes), scores = td_extents(self.scores);
+  if (scores.rank != 3 ||
+      !td_require_equal_dims(&boxes, &TD_DIMS(scores.dims[0], scores.dims[2], 4)))
+    return td_op_fail(call, "boxes of %s do not fit scores of %s", td_dims_format(&boxes).text,
+                      td_dims_format(&scores).text);
+  if (!td_require_equal(td_element_count(call->inputs[2]), 1) ||
+      !td_require_equal(td_element_count(call->inputs[3]), 1))
     return td_op_fail(call, "each threshold must be one number");
-  int64_t classes = scores.dims[1], count = scores.dims[2], lists = scores.dims[0] * classes;
-  td_te *out =
-      td_placeholder(ir, "chosen", TD_INDEX,
-                     TD_SHAPE(scores.dims[0], classes, td_attr_int(call, "max_output", count)));
+  td_size classes = scores.dims[1], count = scores.dims[2], lists = td_dims_product(&scores, 0, 2);
+  td_te *out = td_placeholder_over(
+      ir, "chosen", TD_INDEX,
+      TD_DIMS(scores.dims[0], classes, td_attr_size(call, "max_output", count)));
   td_expr_kind passes = td_attr_int(call, "keep_equal_score", 0) ? TD_LE : TD_LT;
-  TD_LOOP_OF_KIND(w, td_loop_kind_for(lists, count), list, td_index(ir, lists)) {
-    self.batch = td_divi(ir, list, classes);
-    self.category = td_modi(ir, list, classes);
-    self.candidates = td_local_tensor(w, "candidates", TD_INDEX, TD_SHAPE(count));
+  TD_LOOP_OF_KIND(w, td_loop_kind_for(lists, count), list, td_size_expr(ir, lists)) {
+    self.batch = td_div_size(ir, list, classes);
+    self.category = td_mod_size(ir, list, classes);
+    self.candidates = td_local_tensor(w, "candidates", TD_INDEX, TD_DIMS(count));
     self.remaining = td_local(w, "remaining", td_index(ir, 0));
-    TD_LOOP(w, box, td_index(ir, count)) {
+    TD_LOOP(w, box, td_size_expr(ir, count)) {
       keep_if(&self, td_binary(ir, passes, only_element(call->inputs[3]), score_of(&self, box)),
               box);
     }

@@ -147,15 +147,35 @@ static td_expr where(const td_op_call *call, const td_expr *x) {
   return td_select(call->ir, td_cast(call->ir, TD_BOOL, x[0]), x[1], x[2]);
 }
 
+static bool require_stretch(td_size from, td_size to) {
+  if (td_size_is(from, 1)) return true;
+  if (td_size_is_fixed(from) || td_size_is(to, 1)) return td_require_equal(from, to);
+  return td_size_is(from, to) ||
+         (td_guard_sizes(TD_GUARD_BROADCASTS, from, to, false) &&
+          td_require_at_most(from, td_size_max(to, 1)) && td_require_source(from, to));
+}
+
+// The one operator that takes an extent which is 1 in some runs only.
 static td_te *broadcast_to(const td_op_call *call) {
-  td_shape from = td_te_shape(call->inputs[0]), to, both;
-  if (call->count == 2) to = td_te_shape(call->inputs[1]);
+  td_ir *ir = call->ir;
+  td_dims from = td_extents(call->inputs[0]), to;
+  if (call->count == 2) to = td_extents(call->inputs[1]);
   else if (!td_attr_shape(call, "shape", &to)) return NULL;
-  if (!td_broadcast_shapes(&from, &to, &both) || !td_shape_equal(&both, &to))
-    return td_op_fail(call, "%s cannot be broadcast to %s", td_shape_format(&from).text,
-                      td_shape_format(&to).text);
-  td_te *out = td_compute(call->ir, "broadcast", to);
-  return td_define(out, td_at_broadcast(call->inputs[0], to.rank, out->axes));
+  int added = to.rank - from.rank;
+  bool fits = added >= 0;
+  for (int i = 0; fits && i < from.rank; i++)
+    fits = require_stretch(from.dims[i], to.dims[added + i]);
+  if (!fits)
+    return td_op_fail(call, "%s cannot be broadcast to %s", td_dims_format(&from).text,
+                      td_dims_format(&to).text);
+  td_te *out = td_compute_over(ir, "broadcast", to);
+  td_expr indices[TD_MAX_RANK];
+  for (int i = 0; i < from.rank; i++) {
+    indices[i] = out->axes[added + i];
+    if (!td_size_is_fixed(from.dims[i]) && !td_size_is(from.dims[i], to.dims[added + i]))
+      indices[i] = td_min(ir, indices[i], td_size_expr(ir, td_size_sub(from.dims[i], 1)));
+  }
+  return td_define(out, td_at_broadcast(call->inputs[0], from.rank, indices));
 }
 
 const td_op td_elementwise_ops[] = {

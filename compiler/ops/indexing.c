@@ -6,67 +6,70 @@
 #include "base/text.h"
 #include "compiler/ops/procedure.h"
 
-static td_expr wrapped(td_ir *ir, td_expr index, int64_t extent) {
-  return td_modi(ir, td_cast(ir, TD_INDEX, index), extent);
+static td_expr wrapped(td_ir *ir, td_expr index, td_size extent) {
+  return td_mod_size(ir, td_cast(ir, TD_INDEX, index), extent);
 }
 
 static bool check_indices(const td_op_call *call) {
   const td_te *indices = call->inputs[1];
   if (td_is_float(td_type(indices)) || td_is_bool(td_type(indices)))
     return td_op_fail(call, "the indices must be integers");
-  if (!td_buffer_elements(&call->inputs[0]->buffer) && td_buffer_elements(&indices->buffer))
+  if (!td_require_source(td_element_count(call->inputs[0]), td_element_count(indices)))
     return td_op_fail(call, "there are indices into an empty tensor");
   return true;
 }
 
 static td_te *iota(const td_op_call *call) {
-  td_te *out = td_compute(call->ir, "iota", TD_SHAPE(td_attr_int(call, "count", 0)));
+  td_te *out = td_compute_over(call->ir, "iota", TD_DIMS(td_attr_size(call, "count", TD_SIZE(0))));
   return td_define(out, out->axes[0]);
 }
 
 // For gather and scatter_elements, whose indices replace one coordinate.
 static bool read_element_axis(const td_op_call *call, int *axis) {
-  td_shape data = td_te_shape(call->inputs[0]), indices = td_te_shape(call->inputs[1]);
+  td_dims data = td_extents(call->inputs[0]), indices = td_extents(call->inputs[1]);
   if (!check_indices(call) || !td_resolve_axis(call, td_attr_int(call, "axis", 0), data.rank, axis))
     return false;
   bool fits = data.rank == indices.rank;
-  for (int i = 0; fits && i < data.rank; i++) fits = i == *axis || indices.dims[i] <= data.dims[i];
+  for (int i = 0; fits && i < data.rank; i++)
+    fits = i == *axis || td_require_at_most(indices.dims[i], data.dims[i]);
   return fits || td_op_fail(call, "indices of %s do not fit data of %s",
-                            td_shape_format(&indices).text, td_shape_format(&data).text);
+                            td_dims_format(&indices).text, td_dims_format(&data).text);
 }
 
 static td_expr element_at(const td_te *data, const td_te *indices, int axis, const td_expr *place) {
   td_expr chosen[TD_MAX_RANK];
   memcpy(chosen, place, (size_t)td_rank(data) * sizeof *place);
-  chosen[axis] = wrapped(data->ir, td_at(indices, place), td_dim(data, axis));
+  chosen[axis] = wrapped(data->ir, td_at(indices, place), td_extent(data, axis));
   return td_at(data, chosen);
 }
 
 static td_te *gather(const td_op_call *call) {
   int axis;
   if (!read_element_axis(call, &axis)) return NULL;
-  td_te *out = td_compute(call->ir, "gather", td_te_shape(call->inputs[1]));
+  td_te *out = td_compute_over(call->ir, "gather", td_extents(call->inputs[1]));
   return td_define(out, element_at(call->inputs[0], call->inputs[1], axis, out->axes));
 }
 
 // For gather_nd and scatter_nd, whose indices have a tuple of coordinates along their first axis.
 typedef struct {
   int batch_rank, tuple_size;
-  td_shape shape; // of what the tuples select
+  td_dims shape; // of what the tuples select
 } selection;
 
 static bool read_selection(const td_op_call *call, selection *out) {
-  td_shape data = td_te_shape(call->inputs[0]), indices = td_te_shape(call->inputs[1]);
-  int64_t batch_rank = td_attr_int(call, "batch_dims", 0);
+  td_dims data = td_extents(call->inputs[0]), indices = td_extents(call->inputs[1]);
+  int64_t batch_rank = td_attr_int(call, "batch_dims", 0),
+          tuple_size = td_op_fixed(call, "the length of an index", indices.dims[0]);
   if (!check_indices(call)) return false;
   bool fits = batch_rank >= 0 && batch_rank < indices.rank &&
-              indices.dims[0] <= data.rank - batch_rank &&
-              indices.rank - 1 + data.rank - batch_rank - indices.dims[0] <= TD_MAX_RANK;
-  for (int i = 0; fits && i < batch_rank; i++) fits = data.dims[i] == indices.dims[i + 1];
+              tuple_size <= data.rank - batch_rank &&
+              indices.rank - 1 + data.rank - batch_rank - tuple_size <= TD_MAX_RANK;
+  for (int i = 0; fits && i < batch_rank; i++)
+    fits = td_require_equal(data.dims[i], indices.dims[i + 1]);
   if (!fits)
-    return td_op_fail(call, "indices of %s do not fit data of %s", td_shape_format(&indices).text,
-                      td_shape_format(&data).text);
-  *out = (selection){(int)batch_rank, (int)indices.dims[0]};
+    return td_op_fail(call, "indices of %s do not fit data of %s", td_dims_format(&indices).text,
+                      td_dims_format(&data).text);
+  *out = (selection){(int)batch_rank, (int)tuple_size};
   for (int i = 1; i < indices.rank; i++) out->shape.dims[out->shape.rank++] = indices.dims[i];
   for (int i = out->batch_rank + out->tuple_size; i < data.rank; i++)
     out->shape.dims[out->shape.rank++] = data.dims[i];
@@ -84,7 +87,7 @@ static td_expr selected_at(const td_te *data, const td_te *indices, const select
     if (item < 0) coordinates[i] = place[i];
     else if (item >= chosen->tuple_size)
       coordinates[i] = place[chosen->shape.rank - td_rank(data) + i];
-    else coordinates[i] = wrapped(ir, td_at(indices, tuple), td_dim(data, i));
+    else coordinates[i] = wrapped(ir, td_at(indices, tuple), td_extent(data, i));
   }
   return td_at(data, coordinates);
 }
@@ -92,7 +95,7 @@ static td_expr selected_at(const td_te *data, const td_te *indices, const select
 static td_te *gather_nd(const td_op_call *call) {
   selection chosen;
   if (!read_selection(call, &chosen)) return NULL;
-  td_te *out = td_compute(call->ir, "gather", chosen.shape);
+  td_te *out = td_compute_over(call->ir, "gather", chosen.shape);
   return td_define(out, selected_at(call->inputs[0], call->inputs[1], &chosen, out->axes));
 }
 
@@ -123,15 +126,15 @@ enum { ELEMENTS, TUPLES };
 static td_te *scatter(const td_op_call *call) {
   const td_te *data = call->inputs[0], *indices = call->inputs[1], *updates = call->inputs[2];
   bool by_tuples = call->op->variant == TUPLES;
-  selection chosen = {.shape = td_te_shape(indices)};
+  selection chosen = {.shape = td_extents(indices)};
   int axis = 0;
   if (by_tuples ? !read_selection(call, &chosen) : !read_element_axis(call, &axis)) return NULL;
-  td_shape given = td_te_shape(updates);
-  if (!td_shape_equal(&given, &chosen.shape))
+  td_dims given = td_extents(updates);
+  if (!td_require_equal_dims(&given, &chosen.shape))
     return td_op_fail(call, "the updates are %s, but the indices select %s",
-                      td_shape_format(&given).text, td_shape_format(&chosen.shape).text);
+                      td_dims_format(&given).text, td_dims_format(&chosen.shape).text);
 
-  td_te *out = td_placeholder(call->ir, "scattered", td_type(data), td_te_shape(data));
+  td_te *out = td_placeholder_over(call->ir, "scattered", td_type(data), td_extents(data));
   td_writer *w = td_new_writer(call->ir);
   td_expr place[TD_MAX_RANK] = {0};
   open_loops(w, data, place);
@@ -153,7 +156,7 @@ static td_te *true_positions(const td_op_call *call) {
   const td_te *mask = call->inputs[0];
   if (td_rank(mask) != 1 || !td_is_bool(td_type(mask)))
     return td_op_fail(call, "the input must be a vector of bool");
-  td_te *out = td_placeholder(ir, "positions", TD_INDEX, td_te_shape(mask));
+  td_te *out = td_placeholder_over(ir, "positions", TD_INDEX, td_extents(mask));
   td_writer *w = td_new_writer(ir);
   td_expr found = td_local(w, "found", td_index(ir, 0));
   TD_LOOP(w, i, mask->buffer.shape[0]) {

@@ -2,7 +2,6 @@
 #include "compiler/ops/normalization.h"
 
 #include <float.h>
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -13,10 +12,10 @@ static bool per_channel_axis(const td_op_call *call, int64_t usual_axis, int *ax
   const td_te *x = call->inputs[0];
   if (!td_resolve_axis(call, td_attr_int(call, "axis", usual_axis), td_rank(x), axis)) return false;
   for (size_t i = 1; i < call->count; i++) {
-    td_shape shape = td_te_shape(call->inputs[i]);
-    if (shape.rank != 1 || shape.dims[0] != td_dim(x, *axis))
-      return td_op_fail(call, "input %zu is %s, but there are %" PRId64 " channels", i,
-                        td_shape_format(&shape).text, td_dim(x, *axis));
+    td_dims shape = td_extents(call->inputs[i]);
+    if (shape.rank != 1 || !td_require_equal(shape.dims[0], td_extent(x, *axis)))
+      return td_op_fail(call, "input %zu is %s, but there are %s channels", i,
+                        td_dims_format(&shape).text, td_size_format(td_extent(x, *axis)).text);
   }
   return true;
 }
@@ -24,7 +23,7 @@ static bool per_channel_axis(const td_op_call *call, int64_t usual_axis, int *ax
 static td_te *bias_add(const td_op_call *call) {
   int axis;
   if (!per_channel_axis(call, 1, &axis)) return NULL;
-  td_te *out = td_compute(call->ir, "biased", td_te_shape(call->inputs[0]));
+  td_te *out = td_compute_over(call->ir, "biased", td_extents(call->inputs[0]));
   td_expr x = td_at(call->inputs[0], out->axes);
   return td_define(out, td_add(call->ir, x, TD_AT(call->inputs[1], out->axes[axis])));
 }
@@ -33,7 +32,7 @@ static td_te *prelu(const td_op_call *call) {
   td_ir *ir = call->ir;
   int axis;
   if (!per_channel_axis(call, 1, &axis)) return NULL;
-  td_te *out = td_compute(ir, "prelu", td_te_shape(call->inputs[0]));
+  td_te *out = td_compute_over(ir, "prelu", td_extents(call->inputs[0]));
   td_expr x = td_at(call->inputs[0], out->axes), slope = TD_AT(call->inputs[1], out->axes[axis]);
   return td_define(out,
                    td_select(ir, td_lt(ir, x, td_number(ir, x->type, 0)), td_mul(ir, x, slope), x));
@@ -47,19 +46,20 @@ static td_te *layer_norm(const td_op_call *call) {
   if (!per_channel_axis(call, -1, &axis)) return NULL;
   td_dtype type = td_accumulator_type(td_type(call->inputs[0]));
   td_te *x = td_converted(call->inputs[0], type);
-  td_shape shape = td_te_shape(x);
+  td_dims shape = td_extents(x);
   bool chosen[TD_MAX_RANK] = {0};
   chosen[axis] = true;
-  td_expr count = td_number(ir, type, (double)shape.dims[axis]);
+  td_expr count = td_size_as(ir, type, shape.dims[axis]);
 
   td_te *total = td_reduce(x, "total", TD_ADD, chosen, true),
-        *centred = td_compute(ir, "centred", shape), *squared = td_compute(ir, "squared", shape);
+        *centred = td_compute_over(ir, "centred", shape),
+        *squared = td_compute_over(ir, "squared", shape);
   td_expr mean = td_div(ir, td_at_broadcast(total, shape.rank, centred->axes), count);
   td_define(centred, td_sub(ir, td_at(x, centred->axes), mean));
   td_expr offset = td_at(centred, squared->axes);
   td_define(squared, td_mul(ir, offset, offset));
   td_te *squares = td_reduce(squared, "squares", TD_ADD, chosen, true),
-        *out = td_compute(ir, "normalized", shape);
+        *out = td_compute_over(ir, "normalized", shape);
 
   td_expr variance = td_div(ir, td_at_broadcast(squares, shape.rank, out->axes), count);
   variance = td_add(ir, variance, td_number(ir, type, td_attr_real(call, "epsilon", 1e-5)));
@@ -76,7 +76,7 @@ static td_te *batch_norm(const td_op_call *call) {
   td_ir *ir = call->ir;
   int axis;
   if (!per_channel_axis(call, 1, &axis)) return NULL;
-  td_te *out = td_compute(ir, "normalized", td_te_shape(call->inputs[0]));
+  td_te *out = td_compute_over(ir, "normalized", td_extents(call->inputs[0]));
   td_expr y = td_at(call->inputs[0], out->axes), channel = out->axes[axis];
   td_expr epsilon = td_number(ir, y->type, td_attr_real(call, "epsilon", 1e-5));
   y = td_sub(ir, y, TD_AT(call->inputs[3], channel));
@@ -94,18 +94,19 @@ static td_te *lrn(const td_op_call *call) {
   if (!per_channel_axis(call, 1, &axis)) return NULL;
   if (size < 1 || size > INT32_MAX) return td_op_fail(call, "size must be positive");
 
-  td_te *squares = td_compute(ir, "squares", td_te_shape(x));
+  td_te *squares = td_compute_over(ir, "squares", td_extents(x));
   td_expr indices[TD_MAX_RANK];
   memcpy(indices, squares->axes, sizeof indices);
   indices[axis] =
-      td_addi(ir, td_add(ir, indices[axis], td_reduce_axis(squares, "r", size)), -(size / 2));
+      td_addi(ir, td_add(ir, indices[axis], td_reduce_along(squares, "r", size)), -(size / 2));
   td_expr neighbour = td_at(x, indices), square = td_mul(ir, neighbour, neighbour),
           zero = td_number(ir, td_type(x), 0);
-  td_define_reduction(
-      squares, TD_ADD,
-      td_guard(ir, td_in_range(ir, indices[axis], 0, td_dim(x, axis)), square, zero));
+  td_define_reduction(squares, TD_ADD,
+                      td_guard(ir,
+                               td_between_sizes(ir, indices[axis], TD_SIZE(0), td_extent(x, axis)),
+                               square, zero));
 
-  td_te *out = td_compute(ir, "lrn", td_te_shape(x));
+  td_te *out = td_compute_over(ir, "lrn", td_extents(x));
   td_expr base = td_at(squares, out->axes);
   base =
       td_mul(ir, base, td_number(ir, td_type(x), td_attr_real(call, "alpha", 1e-4) / (double)size));
@@ -124,18 +125,18 @@ typedef struct {
 // total of 0, and not NaN.
 static exponentials exponentiate(td_te *x, int axis, bool allows_empty_rows) {
   td_ir *ir = x->ir;
-  td_shape shape = td_te_shape(x);
+  td_dims shape = td_extents(x);
   bool chosen[TD_MAX_RANK] = {0};
   chosen[axis] = true;
   td_te *largest = td_reduce(x, "largest", TD_MAX, chosen, true),
-        *shifted = td_compute(ir, "shifted", shape);
+        *shifted = td_compute_over(ir, "shifted", shape);
   td_expr element = td_at(x, shifted->axes),
           shift = td_at_broadcast(largest, shape.rank, shifted->axes);
   if (allows_empty_rows)
     shift =
         td_max(ir, shift, td_number(ir, shift->type, shift->type.bits == 64 ? -DBL_MAX : -FLT_MAX));
   td_define(shifted, td_sub(ir, element, shift));
-  td_te *exponential = td_compute(ir, "exponential", shape);
+  td_te *exponential = td_compute_over(ir, "exponential", shape);
   td_define(exponential, td_math(ir, "exp", td_at(shifted, exponential->axes)));
   return (exponentials){shifted, exponential,
                         td_reduce(exponential, "total", TD_ADD, chosen, true)};
@@ -148,7 +149,7 @@ td_te *td_softmax(const td_op_call *call, td_te *x, int axis) {
   if (!if_masked && !if_undefined && !td_streq(zero_rows, "none"))
     return td_op_fail(call, "zero_rows must be none, masked or undefined");
   exponentials terms = exponentiate(x, axis, if_masked);
-  td_te *out = td_compute(ir, "softmax", td_te_shape(x));
+  td_te *out = td_compute_over(ir, "softmax", td_extents(x));
   td_expr total = td_at_broadcast(terms.total, td_rank(x), out->axes);
   // Any other row's total is at least 1, the exponential of its largest.
   if (if_masked) total = td_max(ir, total, td_number(ir, total->type, 1));
@@ -161,7 +162,7 @@ td_te *td_softmax(const td_op_call *call, td_te *x, int axis) {
 static td_te *logarithms_of_softmax(td_te *x, int axis) {
   td_ir *ir = x->ir;
   exponentials terms = exponentiate(x, axis, false);
-  td_te *out = td_compute(ir, "softmax", td_te_shape(x));
+  td_te *out = td_compute_over(ir, "softmax", td_extents(x));
   td_expr total = td_at_broadcast(terms.total, td_rank(x), out->axes);
   return td_define(out, td_sub(ir, td_at(terms.shifted, out->axes), td_math(ir, "log", total)));
 }

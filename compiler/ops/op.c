@@ -7,11 +7,12 @@
 
 const td_op *td_find_op(const char *name) {
   static const td_op *const families[] = {
-      td_elementwise_ops, td_movement_ops,        td_reduction_ops, td_normalization_ops,
-      td_product_ops,     td_pooling_ops,         td_quantized_ops, td_sparse_ops,
-      td_resize_ops,      td_transposed_conv_ops, td_indexing_ops,  td_sequential_ops,
-      td_detection_ops,   td_sampling_ops,        td_recurrent_ops, td_attention_ops,
-      td_forest_ops};
+      td_elementwise_ops,     td_movement_ops, td_reduction_ops,
+      td_normalization_ops,   td_product_ops,  td_pooling_ops,
+      td_quantized_ops,       td_sparse_ops,   td_resize_ops,
+      td_transposed_conv_ops, td_indexing_ops, td_sequential_ops,
+      td_detection_ops,       td_sampling_ops, td_recurrent_ops,
+      td_attention_ops,       td_forest_ops,   td_size_ops};
   for (size_t i = 0; i < TD_COUNT(families); i++)
     for (const td_op *op = families[i]; op->name; op++)
       if (td_streq(op->name, name)) return op;
@@ -19,14 +20,14 @@ const td_op *td_find_op(const char *name) {
 }
 
 static td_te *map_scalar(const td_op_call *call) {
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (size_t i = 0; i < call->count; i++) {
-    td_shape so_far = shape, next = td_te_shape(call->inputs[i]);
-    if (!td_broadcast_shapes(&so_far, &next, &shape))
+    td_dims so_far = shape, next = td_extents(call->inputs[i]);
+    if (!td_broadcast_dims(&so_far, &next, &shape))
       return td_op_fail(call, "the shapes %s and %s cannot be broadcast together",
-                        td_shape_format(&so_far).text, td_shape_format(&next).text);
+                        td_dims_format(&so_far).text, td_dims_format(&next).text);
   }
-  td_te *out = td_compute(call->ir, call->op->name, shape);
+  td_te *out = td_compute_over(call->ir, call->op->name, shape);
   td_expr *args = TD_NEW_ARRAY(&call->ir->arena, td_expr, call->count);
   for (size_t i = 0; i < call->count; i++)
     args[i] = td_at_broadcast(call->inputs[i], shape.rank, out->axes);
@@ -53,8 +54,27 @@ td_te *td_op_fail(const td_op_call *call, const char *format, ...) {
 const td_attr *td_attr_ints(const td_op_call *call, const char *name) {
   const td_attr *attr = td_find_attr(&call->attrs, name);
   if (!attr || attr->ints) return attr;
-  td_op_fail(call, "%s must hold integers", name);
+  if (attr->sizes) td_ir_fail(call->ir, TD_UNSUPPORTED, "%s must be known at compile time", name);
+  else td_op_fail(call, "%s must hold integers", name);
   return NULL;
+}
+
+const td_attr *td_attr_sizes(const td_op_call *call, const char *name) {
+  const td_attr *attr = td_find_attr(&call->attrs, name);
+  return attr && attr->sizes ? attr : td_attr_ints(call, name);
+}
+
+td_size td_attr_size(const td_op_call *call, const char *name, td_size otherwise) {
+  const td_attr *attr = td_attr_sizes(call, name);
+  if (attr && attr->count != 1) td_op_fail(call, "%s must be one integer", name);
+  return attr && attr->count ? td_attr_item(attr, 0) : otherwise;
+}
+
+int64_t td_op_fixed(const td_op_call *call, const char *what, td_size size) {
+  if (td_size_is_fixed(size)) return td_size_value(size);
+  td_ir_fail(call->ir, TD_UNSUPPORTED, "%s must be known at compile time, but is %s", what,
+             td_size_format(size).text);
+  return 1;
 }
 
 int64_t td_attr_int(const td_op_call *call, const char *name, int64_t otherwise) {
@@ -65,7 +85,7 @@ int64_t td_attr_int(const td_op_call *call, const char *name, int64_t otherwise)
 
 double td_attr_real(const td_op_call *call, const char *name, double otherwise) {
   const td_attr *attr = td_find_attr(&call->attrs, name);
-  if (attr && !attr->text && attr->count == 1)
+  if (attr && (attr->reals || attr->ints) && attr->count == 1)
     return attr->reals ? attr->reals[0] : (double)attr->ints[0];
   if (attr) td_op_fail(call, "%s must be one number", name);
   return otherwise;
@@ -101,51 +121,71 @@ bool td_resolve_axes(const td_op_call *call, const td_attr *axes, int rank, bool
   return true;
 }
 
-bool td_attr_shape(const td_op_call *call, const char *name, td_shape *out) {
-  const td_attr *attr = td_attr_ints(call, name);
-  *out = (td_shape){0};
+bool td_attr_shape(const td_op_call *call, const char *name, td_dims *out) {
+  const td_attr *attr = td_attr_sizes(call, name);
+  *out = (td_dims){0};
   if (!attr || attr->count > TD_MAX_RANK)
     return td_op_fail(call, "%s must be a list of at most %d integers", name, TD_MAX_RANK);
-  for (; (size_t)out->rank < attr->count; out->rank++) out->dims[out->rank] = attr->ints[out->rank];
+  for (; (size_t)out->rank < attr->count; out->rank++)
+    out->dims[out->rank] = td_attr_item(attr, (size_t)out->rank);
   return true;
 }
 
-bool td_broadcast_shapes(const td_shape *a, const td_shape *b, td_shape *out) {
-  td_shape result = a->rank > b->rank ? *a : *b;
-  const td_shape *shorter = a->rank > b->rank ? b : a;
-  for (int i = 0; i < shorter->rank; i++) {
-    int64_t *dim = &result.dims[result.rank - shorter->rank + i];
-    if (*dim == 1) *dim = shorter->dims[i];
-    if (shorter->dims[i] != 1 && shorter->dims[i] != *dim) return false;
-  }
-  *out = result;
+bool td_require_same(td_size *size, td_size other) {
+  if (!td_require_equal(*size, other)) return false;
+  if (td_size_is_fixed(other)) *size = other;
   return true;
+}
+
+bool td_require_source(td_size available, td_size readers) {
+  return td_size_below(0, available) || td_require_at_most(td_size_min(readers, 1), available);
+}
+
+bool td_require_broadcast(const td_dims *from, const td_dims *to) {
+  td_dims both;
+  return td_broadcast_dims(from, to, &both) && td_require_equal_dims(&both, to);
+}
+
+td_expr td_size_as(td_ir *ir, td_dtype type, td_size size) {
+  return td_cast(ir, type, td_size_expr(ir, size));
 }
 
 td_expr td_at_broadcast(const td_te *te, int rank, const td_expr *indices) {
   td_expr own[TD_MAX_RANK];
   for (int i = 0; i < td_rank(te); i++)
-    own[i] = td_dim(te, i) == 1 ? td_index(te->ir, 0) : indices[rank - td_rank(te) + i];
+    own[i] =
+        td_is_int(te->buffer.shape[i], 1) ? td_index(te->ir, 0) : indices[rank - td_rank(te) + i];
   return td_at(te, own);
 }
 
-td_expr td_clamp_index(td_ir *ir, td_expr index, int64_t extent) {
-  return td_min(ir, td_max(ir, index, td_index(ir, 0)), td_index(ir, extent - 1));
+td_expr td_clamp_index(td_ir *ir, td_expr index, td_size extent) {
+  return td_min(ir, td_max(ir, index, td_index(ir, 0)), td_size_expr(ir, td_size_sub(extent, 1)));
 }
 
-void td_unflatten_index(td_ir *ir, td_expr position, int rank, const int64_t *dims,
+void td_unflatten_index(td_ir *ir, td_expr position, int rank, const td_size *dims,
                         td_expr *indices) {
   // The first axis that varies needs no remainder, and leaving it out keeps the index linear.
   int first = 0;
-  while (first < rank && dims[first] == 1) indices[first++] = td_index(ir, 0);
+  while (first < rank && td_size_is(dims[first], 1)) indices[first++] = td_index(ir, 0);
   for (int i = rank - 1; i >= first; i--) {
-    indices[i] = i == first ? position : td_modi(ir, position, dims[i]);
-    position = td_divi(ir, position, dims[i]);
+    indices[i] = i == first ? position : td_mod_size(ir, position, dims[i]);
+    position = td_div_size(ir, position, dims[i]);
   }
 }
 
-td_expr td_flatten_index(td_ir *ir, int rank, const int64_t *dims, const td_expr *indices) {
+td_expr td_flatten_index(td_ir *ir, int rank, const td_size *dims, const td_expr *indices) {
   td_expr position = td_index(ir, 0);
-  for (int i = 0; i < rank; i++) position = td_add(ir, td_muli(ir, position, dims[i]), indices[i]);
+  for (int i = 0; i < rank; i++)
+    position = td_add(ir, td_mul_size(ir, position, dims[i]), indices[i]);
   return position;
+}
+
+void td_reshape_indices(td_ir *ir, const td_dims *from, const td_expr *indices, const td_dims *to,
+                        td_expr *out) {
+  for (td_run_of_axes run = {0}; td_next_run_of_axes(from, to, &run);) {
+    td_expr position = td_flatten_index(ir, run.from_end - run.from_first,
+                                        from->dims + run.from_first, indices + run.from_first);
+    td_unflatten_index(ir, position, run.to_end - run.to_first, to->dims + run.to_first,
+                       out + run.to_first);
+  }
 }

@@ -47,15 +47,14 @@ void td_assign(td_writer *w, td_expr target, td_expr value) {
   append(w, td_store(w->ir, target, value));
 }
 
-td_te *td_local_tensor(td_writer *w, const char *name, td_dtype type, td_shape shape) {
-  td_te *local = td_placeholder(w->ir, name, type, shape);
+td_te *td_local_tensor(td_writer *w, const char *name, td_dtype type, td_dims shape) {
+  td_te *local = td_placeholder_over(w->ir, name, type, shape);
   TD_PUSH(&w->ir->arena, &w->current->locals, local);
   return local;
 }
 
 td_expr td_local(td_writer *w, const char *name, td_expr initial) {
-  td_expr variable =
-      TD_AT(td_local_tensor(w, name, initial->type, TD_SHAPE(1)), td_index(w->ir, 0));
+  td_expr variable = TD_AT(td_local_tensor(w, name, initial->type, TD_DIMS(1)), td_index(w->ir, 0));
   td_assign(w, variable, initial);
   return variable;
 }
@@ -81,25 +80,27 @@ td_expr td_close_block(td_writer *w) {
   return NULL;
 }
 
-static td_shape lines_of(const td_te *te, int axis) {
-  td_shape lines = td_te_shape(te);
-  lines.dims[axis] = 1;
+static td_dims lines_of(const td_te *te, int axis) {
+  td_dims lines = td_extents(te);
+  lines.dims[axis] = TD_SIZE(1);
   return lines;
 }
 
-int64_t td_line_count(const td_te *te, int axis) {
-  td_shape lines = lines_of(te, axis);
-  return td_shape_elements(&lines);
+td_size td_line_count(const td_te *te, int axis) {
+  td_dims lines = lines_of(te, axis);
+  return td_dims_elements(&lines);
 }
 
 td_expr td_at_line(const td_te *te, int axis, td_expr line, td_expr position) {
-  td_shape lines = lines_of(te, axis);
+  td_dims lines = lines_of(te, axis);
   td_expr indices[TD_MAX_RANK];
   td_unflatten_index(te->ir, line, lines.rank, lines.dims, indices);
   indices[axis] = position;
   return td_at(te, indices);
 }
 
-td_loop_kind td_loop_kind_for(int64_t count, int64_t work) {
-  return count > 1 && (double)count * (double)work >= MIN_PARALLEL_WORK ? TD_PARALLEL : TD_SERIAL;
+td_loop_kind td_loop_kind_for(td_size count, td_size work) {
+  bool is_small =
+      td_size_at_most(count, 1) || td_size_below(td_size_mul(count, work), MIN_PARALLEL_WORK);
+  return is_small ? TD_SERIAL : TD_PARALLEL;
 }

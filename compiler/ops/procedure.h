@@ -1,6 +1,6 @@
 // Writes loop IR in the order in which it runs, for operators that no formula describes:
 //   td_writer *w = td_new_writer(ir);
-//   TD_LOOP(w, i, td_index(ir, n)) {
+//   TD_LOOP(w, i, td_size_expr(ir, n)) {
 //     TD_WHEN(w, is_wanted(i)) { td_assign(w, TD_AT(out, i), value); }
 //   }
 //   return td_finish_procedure(w, out);
@@ -17,7 +17,7 @@ td_te *td_finish_procedure(td_writer *w, td_te *out);
 
 void td_assign(td_writer *w, td_expr target, td_expr value);
 // These two last until the end of the enclosing block.
-td_te *td_local_tensor(td_writer *w, const char *name, td_dtype type, td_shape shape);
+td_te *td_local_tensor(td_writer *w, const char *name, td_dtype type, td_dims shape);
 // A variable that starts with the value that `initial` has at this point.
 td_expr td_local(td_writer *w, const char *name, td_expr initial);
 
@@ -36,7 +36,7 @@ td_expr td_close_block(td_writer *w);
   for (td_expr open##n = td_open_branch(w, condition); open##n; open##n = td_close_block(w))
 
 // The lines of a tensor along one axis, numbered in row-major order.
-int64_t td_line_count(const td_te *te, int axis);
+td_size td_line_count(const td_te *te, int axis);
 td_expr td_at_line(const td_te *te, int axis, td_expr line, td_expr position);
-// Parallel if `count` iterations of `work` steps each are worth waking threads for.
-td_loop_kind td_loop_kind_for(int64_t count, int64_t work);
+// Parallel if `count` iterations of `work` steps each are worth waking threads for, or may be.
+td_loop_kind td_loop_kind_for(td_size count, td_size work);

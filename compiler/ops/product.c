@@ -16,6 +16,20 @@ static bool read_types(const td_op_call *call, td_dtype *result, td_dtype *sum) 
                     td_dtype_name(right));
 }
 
+static int64_t weight_extent(const td_op_call *call, int axis) {
+  return td_op_fixed(call, "the shape of the weight", td_extent(call->inputs[1], axis));
+}
+
+// An input whose channels are not fixed must have as many as the weight reads.
+static int64_t input_channels(const td_op_call *call, const td_conv *conv, int64_t outputs) {
+  td_size given = td_extent(conv->input, conv->window.layout.channel),
+          read = td_size_mul(conv->groups, conv->group_inputs);
+  if (td_size_is_fixed(given)) return td_size_value(given);
+  bool may_have_multiplier = conv->groups > 1 && outputs == conv->groups && conv->group_inputs > 1;
+  if (td_guard_sizes(TD_GUARD_EQUAL, given, read, may_have_multiplier)) return td_size_value(read);
+  return td_op_fixed(call, "the number of channels", given);
+}
+
 bool td_read_conv(const td_op_call *call, td_conv *out) {
   int rank = call->op->variant;
   *out = (td_conv){.input = call->inputs[0],
@@ -27,12 +41,12 @@ bool td_read_conv(const td_op_call *call, td_conv *out) {
                       rank + 2);
   if (!td_read_layout(call, "kernel_layout", "OI", rank, &out->kernel_layout)) return false;
   int64_t sizes[TD_MAX_WINDOW_RANK];
-  for (int i = 0; i < rank; i++) sizes[i] = td_dim(out->weights, out->kernel_layout.spatial[i]);
+  for (int i = 0; i < rank; i++) sizes[i] = weight_extent(call, out->kernel_layout.spatial[i]);
   if (!td_read_window(call, "data_layout", rank, sizes, &out->window)) return false;
 
-  int64_t channels = td_dim(out->input, out->window.layout.channel),
-          outputs = td_dim(out->weights, out->kernel_layout.outer);
-  out->group_inputs = td_dim(out->weights, out->kernel_layout.channel);
+  out->group_inputs = weight_extent(call, out->kernel_layout.channel);
+  int64_t outputs = weight_extent(call, out->kernel_layout.outer),
+          channels = input_channels(call, out, outputs);
   if (out->groups > 1 && out->groups == channels && outputs == channels && out->group_inputs > 1) {
     out->multiplier = out->group_inputs;
     out->group_inputs = 1;
@@ -75,23 +89,23 @@ static td_te *convolution(const td_op_call *call) {
   if (!td_read_conv(call, &conv)) return NULL;
   td_te *padded =
       td_pad_for_window(&conv.window, conv.input, td_number(ir, td_type(conv.input), 0));
-  td_te *sums = td_compute(ir, "sums", conv.shape);
+  td_te *sums = td_compute_over(ir, "sums", conv.shape);
   td_expr taps[TD_MAX_WINDOW_RANK], output = sums->axes[conv.window.layout.channel];
   td_add_window_axes(&conv.window, sums, taps);
-  td_expr channel = td_reduce_axis(sums, "c", conv.group_inputs);
+  td_expr channel = td_reduce_along(sums, "c", conv.group_inputs);
   td_expr x = td_conv_input(&conv, padded, sums->axes, output, channel, taps);
   td_define_reduction(sums, TD_ADD, td_mul(ir, x, td_conv_weight(&conv, output, channel, taps)));
   return td_converted(sums, conv.result_type);
 }
 
 static bool read_dense(const td_op_call *call, td_matmul *out) {
-  td_shape rows = out->shape = td_te_shape(out->left);
+  td_dims rows = out->shape = td_extents(out->left);
   if (rows.rank < 1 || td_rank(out->right) != 2)
     return td_op_fail(call, "the weight must be a matrix, and the input at least a vector");
   out->depth = rows.dims[--rows.rank];
-  out->batches = 1;
-  out->rows = td_shape_elements(&rows);
-  out->shape.dims[rows.rank] = out->columns = td_dim(out->right, 0);
+  out->batches = TD_SIZE(1);
+  out->rows = td_dims_elements(&rows);
+  out->shape.dims[rows.rank] = out->columns = td_extent(out->right, 0);
   out->right_transposed = true;
   return true;
 }
@@ -101,25 +115,25 @@ static bool read_batched(const td_op_call *call, td_matmul *out) {
     return td_op_fail(call, "both inputs must have 3 dimensions");
   out->left_transposed = td_attr_int(call, "transpose_a", 0);
   out->right_transposed = td_attr_int(call, "transpose_b", 0);
-  td_shape batches;
-  if (!td_broadcast_shapes(&TD_SHAPE(td_dim(out->left, 0)), &TD_SHAPE(td_dim(out->right, 0)),
-                           &batches))
+  td_dims batches;
+  if (!td_broadcast_dims(&TD_DIMS(td_extent(out->left, 0)), &TD_DIMS(td_extent(out->right, 0)),
+                         &batches))
     return td_op_fail(call, "the batch sizes differ");
   out->batches = batches.dims[0];
-  out->rows = td_dim(out->left, out->left_transposed ? 2 : 1);
-  out->depth = td_dim(out->left, out->left_transposed ? 1 : 2);
-  out->columns = td_dim(out->right, out->right_transposed ? 1 : 2);
-  out->shape = TD_SHAPE(out->batches, out->rows, out->columns);
+  out->rows = td_extent(out->left, out->left_transposed ? 2 : 1);
+  out->depth = td_extent(out->left, out->left_transposed ? 1 : 2);
+  out->columns = td_extent(out->right, out->right_transposed ? 1 : 2);
+  out->shape = TD_DIMS(out->batches, out->rows, out->columns);
   return true;
 }
 
 bool td_read_matmul(const td_op_call *call, td_matmul *out) {
   *out = (td_matmul){call->inputs[0], call->inputs[1], call->op->variant == DENSE};
   if (!(out->is_dense ? read_dense : read_batched)(call, out)) return false;
-  int64_t depth = td_dim(out->right, td_rank(out->right) - (out->right_transposed ? 1 : 2));
-  if (depth != out->depth)
-    return td_op_fail(call, "weight expects %" PRId64 " features, input has %" PRId64, depth,
-                      out->depth);
+  td_size depth = td_extent(out->right, td_rank(out->right) - (out->right_transposed ? 1 : 2));
+  if (!td_require_same(&out->depth, depth))
+    return td_op_fail(call, "weight expects %s features, input has %s", td_size_format(depth).text,
+                      td_size_format(out->depth).text);
   return read_types(call, &out->result_type, &out->sum_type);
 }
 
@@ -143,7 +157,7 @@ td_expr td_matmul_right(const td_matmul *product, td_expr batch, td_expr depth, 
 
 td_te *td_matmul_result(const td_matmul *product, const td_te *sums) {
   td_ir *ir = sums->ir;
-  td_te *out = td_compute(ir, "product", product->shape);
+  td_te *out = td_compute_over(ir, "product", product->shape);
   int last = product->shape.rank - 1;
   td_expr batch = product->is_dense ? td_index(ir, 0) : out->axes[0];
   td_expr row =
@@ -156,8 +170,8 @@ static td_te *matmul(const td_op_call *call) {
   td_matmul product;
   if (!td_read_matmul(call, &product)) return NULL;
   td_te *sums =
-      td_compute(call->ir, "sums", TD_SHAPE(product.batches, product.rows, product.columns));
-  td_expr depth = td_reduce_axis(sums, "k", product.depth),
+      td_compute_over(call->ir, "sums", TD_DIMS(product.batches, product.rows, product.columns));
+  td_expr depth = td_reduce_along(sums, "k", product.depth),
           left = td_matmul_left(&product, sums->axes[0], sums->axes[1], depth);
   td_define_reduction(
       sums, TD_ADD,

@@ -11,7 +11,7 @@ typedef struct {
   int64_t groups, group_inputs, group_outputs; // the last two are channels per group
   int64_t multiplier; // of a depthwise kernel stored as [channels, multiplier]; otherwise 1
   td_dtype result_type, sum_type;
-  td_shape shape; // of the result
+  td_dims shape; // of the result
 } td_conv;
 
 // The number of spatial dimensions if `op` is a convolution, and otherwise 0.
@@ -27,9 +27,9 @@ td_expr td_conv_input(const td_conv *conv, const td_te *padded, const td_expr *p
 typedef struct {
   td_te *left, *right;
   bool is_dense, left_transposed, right_transposed;
-  int64_t batches, rows, columns, depth;
+  td_size batches, rows, columns, depth;
   td_dtype result_type, sum_type;
-  td_shape shape; // of the result
+  td_dims shape; // of the result
 } td_matmul;
 
 bool td_is_matmul(const td_op *op);

@@ -11,7 +11,7 @@ enum { ALONG_AXIS = 1, BROADCAST };
 enum { DENSE, BATCHED = TD_MAX_WINDOW_RANK + 1 };
 enum { MAX_HEADROOM = 22 };
 
-static bool is_single(const td_te *te) { return td_buffer_elements(&te->buffer) == 1; }
+static bool is_single(const td_te *te) { return td_size_is(td_element_count(te), 1); }
 
 static bool check_quantized(const td_op_call *call, td_dtype type, const char *what) {
   if (!td_is_float(type) && !td_is_bool(type) && (type.bits < 32 || td_dtype_equal(type, TD_I32)))
@@ -23,15 +23,17 @@ static bool check_quantized(const td_op_call *call, td_dtype type, const char *w
 // A scale or zero point that is one number or a vector along `axis`, shaped to broadcast over x.
 static td_te *along_axis(const td_op_call *call, const td_te *parameter, const td_te *x, int axis) {
   td_ir *ir = call->ir;
-  td_shape shape = {0}, own = td_te_shape(parameter);
+  td_dims shape = {0}, own = td_extents(parameter);
   if (!is_single(parameter)) {
-    if (own.rank != 1 || !td_rank(x) || own.dims[0] != td_dim(x, axis))
+    bool may_be_single = !td_dims_are_fixed(&own);
+    if (own.rank != 1 || !td_rank(x) ||
+        !td_guard_sizes(TD_GUARD_EQUAL, own.dims[0], td_extent(x, axis), may_be_single))
       return td_op_fail(call, "scales or zero points of shape %s do not fit axis %d of the tensor",
-                        td_shape_format(&own).text, axis);
+                        td_dims_format(&own).text, axis);
     for (; shape.rank < td_rank(x) - axis; shape.rank++)
-      shape.dims[shape.rank] = shape.rank ? 1 : own.dims[0];
+      shape.dims[shape.rank] = shape.rank ? TD_SIZE(1) : own.dims[0];
   }
-  td_te *out = td_compute(ir, "parameter", shape);
+  td_te *out = td_compute_over(ir, "parameter", shape);
   return td_define(out, td_at_broadcast(parameter, own.rank, out->axes));
 }
 
@@ -41,18 +43,16 @@ typedef struct {
 
 static td_te *read_parameter(const td_op_call *call, size_t index, const td_te *x) {
   td_te *parameter = call->inputs[index];
-  td_shape own = td_te_shape(parameter), shape = td_te_shape(x), both;
+  td_dims own = td_extents(parameter), shape = td_extents(x);
   int axis = 0;
   if (is_single(parameter)) return along_axis(call, parameter, x, 0);
   if (call->op->variant == ALONG_AXIS)
     return td_resolve_axis(call, td_attr_int(call, "axis", -1), shape.rank, &axis)
                ? along_axis(call, parameter, x, axis)
                : NULL;
-  if (call->op->variant == BROADCAST && td_broadcast_shapes(&own, &shape, &both) &&
-      td_shape_equal(&both, &shape))
-    return parameter;
+  if (call->op->variant == BROADCAST && td_require_broadcast(&own, &shape)) return parameter;
   return td_op_fail(call, "scales or zero points of shape %s are not supported on %s",
-                    td_shape_format(&own).text, td_shape_format(&shape).text);
+                    td_dims_format(&own).text, td_dims_format(&shape).text);
 }
 
 // The scale at input `index`, and the zero point after it.
@@ -87,9 +87,9 @@ static td_te *define_as_steps(const td_op_call *call, td_te *out, td_dtype type,
 // An operation on two scales, in float64.
 static td_te *combine_scales(td_expr_kind kind, const td_te *a, const td_te *b) {
   td_ir *ir = a->ir;
-  td_shape a_shape = td_te_shape(a), b_shape = td_te_shape(b), shape;
-  td_broadcast_shapes(&a_shape, &b_shape, &shape);
-  td_te *out = td_compute(ir, "factor", shape);
+  td_dims a_shape = td_extents(a), b_shape = td_extents(b), shape;
+  td_broadcast_dims(&a_shape, &b_shape, &shape);
+  td_te *out = td_compute_over(ir, "factor", shape);
   return td_define(
       out, td_binary(ir, kind, td_cast(ir, TD_F64, at(a, out)), td_cast(ir, TD_F64, at(b, out))));
 }
@@ -123,7 +123,7 @@ static td_te *quantize(const td_op_call *call) {
   if (!read_quantization(call, 1, x, &to)) return NULL;
   if (!td_is_float(td_type(x))) return td_op_fail(call, "the input must be floating point");
   td_dtype type = td_attr_dtype(call, "out_dtype", TD_I8);
-  td_te *out = td_compute(ir, "quantized", td_te_shape(x));
+  td_te *out = td_compute_over(ir, "quantized", td_extents(x));
   td_expr real = td_div(ir, at(x, out), td_cast(ir, td_type(x), at(to.scale, out)));
   td_expr steps = td_round_real(ir, real, td_attr_rounding(call, TD_ROUND_TONEAREST), type);
   return define_as_steps(call, out, type, steps, to.zero_point);
@@ -137,7 +137,7 @@ static td_te *dequantize(const td_op_call *call) {
     return NULL;
   td_dtype type = td_attr_dtype(call, "out_dtype", TD_F32), exact = type.bits > 32 ? type : TD_F32;
   if (!td_is_float(type)) return td_op_fail(call, "out_dtype must be floating point");
-  td_te *out = td_compute(ir, "dequantized", td_te_shape(x));
+  td_te *out = td_compute_over(ir, "dequantized", td_extents(x));
   td_expr steps = td_cast(ir, exact, centered(TD_I32, x, from.zero_point, out));
   return td_define(out,
                    td_cast(ir, type, td_mul(ir, steps, td_cast(ir, exact, at(from.scale, out)))));
@@ -150,7 +150,7 @@ static td_te *requantize(const td_op_call *call) {
       !read_quantization(call, 3, x, &to))
     return NULL;
   td_dtype type = td_attr_dtype(call, "out_dtype", TD_I8);
-  td_te *out = td_compute(call->ir, "requantized", td_te_shape(x));
+  td_te *out = td_compute_over(call->ir, "requantized", td_extents(x));
   td_expr steps = centered(TD_I32, x, from.zero_point, out);
   return define_as_steps(
       call, out, type,
@@ -160,7 +160,7 @@ static td_te *requantize(const td_op_call *call) {
 
 static td_te *scaled_by(const td_te *scale, double factor) {
   td_ir *ir = scale->ir;
-  td_te *out = td_compute(ir, "scale", td_te_shape(scale));
+  td_te *out = td_compute_over(ir, "scale", td_extents(scale));
   return td_define(out,
                    td_mul(ir, td_cast(ir, TD_F64, at(scale, out)), td_number(ir, TD_F64, factor)));
 }
@@ -209,16 +209,16 @@ static td_expr combine_terms(const td_op_call *call, td_expr_kind kind, const te
 static td_te *arithmetic(const td_op_call *call, td_expr_kind kind) {
   td_ir *ir = call->ir;
   const td_te *a = call->inputs[0], *b = call->inputs[1];
-  td_shape a_shape = td_te_shape(a), b_shape = td_te_shape(b), shape;
+  td_dims a_shape = td_extents(a), b_shape = td_extents(b), shape;
   quantization of_a, of_b, to;
   if (!check_quantized(call, td_type(a), "an operand") ||
       !check_quantized(call, td_type(b), "an operand") || !read_quantization(call, 2, a, &of_a) ||
       !read_quantization(call, 4, b, &of_b) || !read_quantization(call, 6, a, &to))
     return NULL;
-  if (!td_broadcast_shapes(&a_shape, &b_shape, &shape))
+  if (!td_broadcast_dims(&a_shape, &b_shape, &shape))
     return td_op_fail(call, "the shapes %s and %s cannot be broadcast together",
-                      td_shape_format(&a_shape).text, td_shape_format(&b_shape).text);
-  td_te *out = td_compute(ir, "quantized", shape);
+                      td_dims_format(&a_shape).text, td_dims_format(&b_shape).text);
+  td_te *out = td_compute_over(ir, "quantized", shape);
   term terms[2] = {{centered(TD_I32, a, of_a.zero_point, out), of_a.scale}};
   terms[1] = (term){centered(TD_I32, b, of_b.zero_point, out), of_b.scale};
   return define_as_steps(
@@ -284,7 +284,7 @@ static td_te *product(const td_op_call *call) {
     const td_te *x = call->inputs[i];
     const td_te *zero_point = along_axis(call, call->inputs[2 + i], x, parts.axes[i]);
     if (!zero_point) return NULL;
-    operands[i] = td_compute(ir, "centered", td_te_shape(x));
+    operands[i] = td_compute_over(ir, "centered", td_extents(x));
     td_define(operands[i], centered(parts.operands[i], x, zero_point, operands[i]));
   }
   const td_op *plain = td_find_op(parts.plain);

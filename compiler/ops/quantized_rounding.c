@@ -52,9 +52,8 @@ static void split_factor(td_ir *ir, td_expr factor, td_expr *multiplier, td_expr
 }
 
 td_interval td_known_range(td_te *te) {
-  int64_t count = td_buffer_elements(&te->buffer);
-  if (!te->is_constant || count < 1 || td_evaluation_cost(te) > MAX_COST_TO_KNOW ||
-      count > MAX_COST_TO_KNOW)
+  int64_t count = te->is_constant ? td_size_value(td_element_count(te)) : 0;
+  if (count < 1 || td_evaluation_cost(te) > MAX_COST_TO_KNOW || count > MAX_COST_TO_KNOW)
     return TD_ANY_INDEX;
   const void *data = te->data;
   if (!data) {
@@ -74,8 +73,8 @@ td_interval td_known_range(td_te *te) {
 
 td_fixed_point td_fixed_point_of(const td_te *factor) {
   td_ir *ir = factor->ir;
-  td_fixed_point result = {td_compute(ir, "multiplier", td_te_shape(factor)),
-                           td_compute(ir, "shift", td_te_shape(factor))};
+  td_fixed_point result = {td_compute_over(ir, "multiplier", td_extents(factor)),
+                           td_compute_over(ir, "shift", td_extents(factor))};
   td_expr multiplier, shift;
   split_factor(ir, td_at(factor, result.multiplier->axes), &multiplier, &shift);
   td_define(result.multiplier, td_cast(ir, TD_I32, multiplier));
@@ -134,8 +133,8 @@ static td_expr at(const td_te *te, const td_te *place) {
 // What is left of the rounding and the shift for the product's high half.
 static td_expr finish_in_high_half(const td_te *shift, const td_te *place, td_expr high) {
   td_ir *ir = shift->ir;
-  td_te *rest = td_compute(ir, "rest", td_te_shape(shift)),
-        *half = td_compute(ir, "half", td_te_shape(shift));
+  td_te *rest = td_compute_over(ir, "rest", td_extents(shift)),
+        *half = td_compute_over(ir, "half", td_extents(shift));
   td_define(rest, td_addi(ir, td_at(shift, rest->axes), -HALF_BITS));
   td_define(half,
             td_binary(ir, TD_SHL, like(ir, high, 1), td_addi(ir, td_at(rest, half->axes), -1)));

@@ -96,7 +96,7 @@ static void multiply(const layer *self, const td_te *vector, int64_t row, int64_
     TD_LOOP(w, block, td_index(ir, self->hidden / lanes)) {
       td_expr start = td_muli(ir, block, lanes);
       td_expr column = td_add(ir, td_muli(ir, gate, self->hidden), start);
-      td_te *sums = td_local_tensor(w, "sums", td_type(vector), TD_SHAPE(lanes));
+      td_te *sums = td_local_tensor(w, "sums", td_type(vector), TD_DIMS(lanes));
       TD_LOOP_OF_KIND(w, TD_VECTORIZED, lane, width) {
         td_assign(w, TD_AT(sums, lane), td_number(ir, td_type(sums), 0));
       }
@@ -191,7 +191,7 @@ static void update_lstm(const layer *self, td_expr unit) {
 static td_te *rounded_state(const layer *self) {
   td_ir *ir = self->ir;
   td_te *rounded =
-      td_local_tensor(self->w, "rounded", td_type(self->states), TD_SHAPE(1, self->hidden));
+      td_local_tensor(self->w, "rounded", td_type(self->states), TD_DIMS(1, self->hidden));
   TD_LOOP(self->w, unit, td_index(ir, self->hidden)) {
     td_expr steps =
         td_math(ir, "nearbyint", td_div(ir, in_row(self->states, 0, unit), self->scale));
@@ -204,7 +204,7 @@ static td_te *rounded_state(const layer *self) {
 static void take_step(layer *self) {
   int gates = self->call->op->variant;
   self->products =
-      td_local_tensor(self->w, "products", td_type(self->states), TD_SHAPE(gates, self->hidden));
+      td_local_tensor(self->w, "products", td_type(self->states), TD_DIMS(gates, self->hidden));
   bool resets_first = gates == GRU && !td_attr_int(self->call, "linear_before_reset", 0);
   multiply(self, self->scale ? rounded_state(self) : self->states, 0, 0, gates - resets_first);
   if (resets_first) {
@@ -214,29 +214,32 @@ static void take_step(layer *self) {
   for_each_unit(self, gates == LSTM ? update_lstm : gates == GRU ? update_gru : update_plain);
 }
 
-static bool check_shapes(const td_op_call *call) {
+static int64_t state_count(const td_op_call *call) { return call->op->variant == LSTM ? 2 : 1; }
+
+static bool check_shapes(const td_op_call *call, int64_t hidden) {
   static const char *const names[] = {"the projected input", "the recurrent weights",
                                       "the initial state", "the lengths", "the last input"};
-  td_shape x = td_te_shape(call->inputs[0]);
-  int64_t gates = call->op->variant, batch = x.dims[1], hidden = x.dims[2] / gates;
+  td_dims x = td_extents(call->inputs[0]);
+  int64_t gates = call->op->variant;
+  td_size batch = x.dims[1];
   if (x.rank != 3 || hidden < 1 || !td_is_float(td_type(call->inputs[0])))
     return td_op_fail(call, "the input must be floating point, of [steps, batch, gates * hidden]");
-  const td_shape needed[] = {TD_SHAPE(x.dims[0], batch, gates * hidden),
-                             TD_SHAPE(hidden, gates * hidden),
-                             TD_SHAPE(gates == LSTM ? 2 : 1, batch, hidden), TD_SHAPE(batch),
-                             TD_SHAPE(gates == LSTM ? 3 * hidden : hidden)};
+  const td_dims needed[] = {TD_DIMS(x.dims[0], batch, gates * hidden),
+                            TD_DIMS(hidden, gates * hidden),
+                            TD_DIMS(state_count(call), batch, hidden), TD_DIMS(batch),
+                            TD_DIMS(gates == LSTM ? 3 * hidden : hidden)};
   for (size_t i = 0; i < call->count; i++) {
-    td_shape given = td_te_shape(call->inputs[i]);
-    if (!td_shape_equal(&given, &needed[i]))
-      return td_op_fail(call, "%s must be %s, not %s", names[i], td_shape_format(&needed[i]).text,
-                        td_shape_format(&given).text);
+    td_dims given = td_extents(call->inputs[i]);
+    if (!td_require_equal_dims(&given, &needed[i]))
+      return td_op_fail(call, "%s must be %s, not %s", names[i], td_dims_format(&needed[i]).text,
+                        td_dims_format(&given).text);
   }
   return true;
 }
 
 static td_expr length_of(const layer *self, td_expr sequence) {
   td_expr given = td_cast(self->ir, TD_INDEX, TD_AT(self->call->inputs[3], sequence));
-  return td_clamp_index(self->ir, given, td_dim(self->call->inputs[0], 0) + 1);
+  return td_clamp_index(self->ir, given, td_size_add(td_extent(self->call->inputs[0], 0), 1));
 }
 
 // Steps beyond a sequence's length give zeros, and leave its state alone.
@@ -257,26 +260,26 @@ static void take_turn(layer *self, td_expr turn, const td_te *out) {
 }
 
 // Takes up a sequence, whose states are in `from` at row `first` and after.
-static void load_states(layer *self, td_expr sequence, const td_te *from, int64_t first) {
+static void load_states(layer *self, td_expr sequence, const td_te *from, td_size first) {
   td_ir *ir = self->ir;
   td_writer *w = self->w;
-  int64_t states = td_dim(self->call->inputs[2], 0);
+  int64_t states = state_count(self->call);
   self->sequence = sequence;
-  self->states = td_local_tensor(w, "states", td_type(from), TD_SHAPE(states, self->hidden));
+  self->states = td_local_tensor(w, "states", td_type(from), TD_DIMS(states, self->hidden));
   TD_LOOP(w, i, td_index(ir, states)) {
     TD_LOOP(w, unit, td_index(ir, self->hidden)) {
       td_assign(w, TD_AT(self->states, i, unit),
-                TD_AT(from, td_addi(ir, i, first), sequence, unit));
+                TD_AT(from, td_add_size(ir, i, first), sequence, unit));
     }
   }
 }
 
 static void store_states(const layer *self, const td_te *out) {
   td_ir *ir = self->ir;
-  int64_t steps = td_dim(self->call->inputs[0], 0);
+  td_size steps = td_extent(self->call->inputs[0], 0);
   TD_LOOP(self->w, i, self->states->buffer.shape[0]) {
     TD_LOOP(self->w, unit, td_index(ir, self->hidden)) {
-      td_assign(self->w, TD_AT(out, td_addi(ir, i, steps), self->sequence, unit),
+      td_assign(self->w, TD_AT(out, td_add_size(ir, i, steps), self->sequence, unit),
                 TD_AT(self->states, i, unit));
     }
   }
@@ -304,28 +307,31 @@ static void choose_levels(layer *self, td_expr turn, const td_te *out) {
 }
 
 static td_te *recur(const td_op_call *call) {
-  if (!check_shapes(call)) return NULL;
+  td_dims x = td_extents(call->inputs[0]);
+  int64_t hidden = td_op_fixed(call, "the number of units", x.dims[2]) / call->op->variant;
+  if (!check_shapes(call, hidden)) return NULL;
   td_ir *ir = call->ir;
   td_writer *w = td_new_writer(ir);
   const td_te *initial = call->inputs[2];
-  int64_t steps = td_dim(call->inputs[0], 0), batch = td_dim(initial, 1);
-  layer self = {call, ir, w, td_dim(initial, 2)};
-  td_te *out = td_placeholder(ir, "outputs", td_type(call->inputs[0]),
-                              TD_SHAPE(steps + td_dim(initial, 0), batch, self.hidden));
-  td_loop_kind kind = td_loop_kind_for(batch, td_buffer_elements(&call->inputs[1]->buffer));
+  td_size steps = x.dims[0], batch = x.dims[1];
+  layer self = {call, ir, w, hidden};
+  td_te *out =
+      td_placeholder_over(ir, "outputs", td_type(call->inputs[0]),
+                          TD_DIMS(td_size_add(steps, state_count(call)), batch, self.hidden));
+  td_loop_kind kind = td_loop_kind_for(batch, td_element_count(call->inputs[1]));
   // Sequences that share their levels must keep in step. Others each run to their end.
   bool in_step = td_attr_int(call, "quantize_state", 0);
-  TD_LOOP_OF_KIND(w, kind, sequence, td_index(ir, batch)) {
-    load_states(&self, sequence, initial, 0);
+  TD_LOOP_OF_KIND(w, kind, sequence, td_size_expr(ir, batch)) {
+    load_states(&self, sequence, initial, TD_SIZE(0));
     if (!in_step) {
-      TD_LOOP(w, turn, td_index(ir, steps)) { take_turn(&self, turn, out); }
+      TD_LOOP(w, turn, td_size_expr(ir, steps)) { take_turn(&self, turn, out); }
     }
     store_states(&self, out);
   }
   if (!in_step) return td_finish_procedure(w, out);
-  TD_LOOP(w, turn, td_index(ir, steps)) {
+  TD_LOOP(w, turn, td_size_expr(ir, steps)) {
     choose_levels(&self, turn, out);
-    TD_LOOP(w, sequence, td_index(ir, batch)) {
+    TD_LOOP(w, sequence, td_size_expr(ir, batch)) {
       load_states(&self, sequence, out, steps);
       take_turn(&self, turn, out);
       store_states(&self, out);

@@ -4,19 +4,19 @@ td_dtype td_accumulator_type(td_dtype type) { return td_dtype_equal(type, TD_F16
 
 td_te *td_converted(td_te *x, td_dtype type) {
   if (td_dtype_equal(td_type(x), type)) return x;
-  td_te *out = td_compute(x->ir, "converted", td_te_shape(x));
+  td_te *out = td_compute_over(x->ir, "converted", td_extents(x));
   return td_define(out, td_cast(x->ir, type, td_at(x, out->axes)));
 }
 
 td_te *td_reduce(const td_te *x, const char *name, td_expr_kind combiner, const bool *chosen,
                  bool keep) {
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (int i = 0; i < td_rank(x); i++)
-    if (keep || !chosen[i]) shape.dims[shape.rank++] = chosen[i] ? 1 : td_dim(x, i);
-  td_te *out = td_compute(x->ir, name, shape);
+    if (keep || !chosen[i]) shape.dims[shape.rank++] = chosen[i] ? TD_SIZE(1) : td_extent(x, i);
+  td_te *out = td_compute_over(x->ir, name, shape);
   td_expr indices[TD_MAX_RANK];
   for (int i = 0, kept = 0; i < td_rank(x); i++) {
-    indices[i] = chosen[i] ? td_reduce_axis(out, "r", td_dim(x, i)) : out->axes[kept];
+    indices[i] = chosen[i] ? td_reduce_along(out, "r", td_extent(x, i)) : out->axes[kept];
     kept += keep || !chosen[i];
   }
   return td_define_reduction(out, combiner, td_at(x, indices));
@@ -36,7 +36,7 @@ bool td_reduced_axes(const td_op_call *call, bool *chosen) {
 static td_dtype type_of_total(const td_op_call *call) {
   const td_te *x = call->inputs[0];
   bool is_long_sum = call->op->variant == TD_ADD && td_is_float(td_type(x)) &&
-                     td_buffer_elements(&x->buffer) > TD_MAX_WHOLE_TERMS;
+                     td_size_below(TD_MAX_WHOLE_TERMS, td_element_count(x));
   return x->is_constant && is_long_sum ? TD_F64 : td_accumulator_type(td_type(x));
 }
 
@@ -60,7 +60,7 @@ static td_te *mean(const td_op_call *call) {
   td_expr count = td_index(ir, 1);
   for (size_t i = 0; i < total->reduce_extents.count; i++)
     count = td_mul(ir, count, total->reduce_extents.items[i]);
-  td_te *out = td_compute(ir, "mean", td_te_shape(total));
+  td_te *out = td_compute_over(ir, "mean", td_extents(total));
   // Integers go through a real quotient, which rounds towards zero.
   td_dtype exact = td_is_float(td_type(total)) ? td_type(total) : TD_F64;
   td_expr quotient =
@@ -75,18 +75,20 @@ static td_te *position_of_extreme(const td_op_call *call) {
   bool chosen[TD_MAX_RANK] = {0}, last = td_attr_int(call, "select_last_index", 0);
   if (!td_reduced_axes(call, chosen)) return NULL;
   td_te *extreme = td_reduce(x, "extreme", (td_expr_kind)call->op->variant, chosen, true);
-  td_te *candidates = td_compute(ir, "candidates", td_te_shape(x));
+  td_te *candidates = td_compute_over(ir, "candidates", td_extents(x));
   td_expr position = td_index(ir, 0);
-  int64_t count = 1;
+  td_size count = TD_SIZE(1);
   for (int i = 0; i < td_rank(x); i++) {
     if (!chosen[i]) continue;
-    position = td_add(ir, td_muli(ir, position, td_dim(x, i)), candidates->axes[i]);
-    count *= td_dim(x, i);
+    if (!td_require_at_most(1, td_extent(x, i)))
+      return td_op_fail(call, "there is no element to choose");
+    position = td_add(ir, td_mul_size(ir, position, td_extent(x, i)), candidates->axes[i]);
+    count = td_size_mul(count, td_extent(x, i));
   }
-  if (!count) return td_op_fail(call, "there is no element to choose");
   td_expr is_extreme =
       td_eq(ir, td_at(x, candidates->axes), td_at_broadcast(extreme, td_rank(x), candidates->axes));
-  position = td_select(ir, is_extreme, position, td_index(ir, last ? 0 : count - 1));
+  position = td_select(ir, is_extreme, position,
+                       last ? td_index(ir, 0) : td_size_expr(ir, td_size_sub(count, 1)));
   td_define(candidates, td_cast(ir, td_attr_dtype(call, "dtype", TD_I32), position));
   return td_reduce(candidates, "position", last ? TD_MAX : TD_MIN, chosen,
                    td_attr_int(call, "keepdims", 0));

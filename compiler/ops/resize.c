@@ -1,5 +1,5 @@
 // Resampling, one axis at a time. Where each output comes from, and with what weights, depends on
-// the shapes alone, so those tables are constants that are computed at compile time.
+// the shapes alone, so with fixed ones those tables are computed at compile time.
 //
 // image.resize1d to 3d are Relay's. image.resize works on any "axes", and may be given "scales"
 // that are not exactly size / extent.
@@ -15,21 +15,24 @@ typedef struct {
   const td_op_call *call;
   const char *method, *mapping;
   int axis;
-  int64_t input, output;
+  td_size input, output;
   double scale;      // 0 if only the sizes are given
   double start, end; // the region, as fractions of the input, for tf_crop_and_resize
 } resampling;
 
 static td_expr real(td_ir *ir, double value) { return td_number(ir, TD_F64, value); }
 
-static double scale_of(const resampling *self) {
-  return self->scale ? self->scale : (double)self->output / (double)self->input;
+static td_expr real_size(td_ir *ir, td_size size) { return td_size_as(ir, TD_F64, size); }
+
+static bool is_fixed(const resampling *self) {
+  return td_size_is_fixed(self->input) && td_size_is_fixed(self->output);
 }
 
 // A scale is a float32, and only in that precision does 1.5 / 0.6 land on the half that was meant.
 static td_expr unscaled(const resampling *self, td_expr x) {
   td_ir *ir = self->call->ir;
-  if (!self->scale) return td_div(ir, td_muli(ir, x, self->input), real(ir, (double)self->output));
+  if (!self->scale)
+    return td_div(ir, td_mul(ir, x, real_size(ir, self->input)), real_size(ir, self->output));
   return td_cast(ir, TD_F64,
                  td_div(ir, td_cast(ir, TD_F32, x), td_number(ir, TD_F32, self->scale)));
 }
@@ -38,25 +41,27 @@ static td_expr unscaled(const resampling *self, td_expr x) {
 static td_expr source_of(const resampling *self, td_expr index) {
   td_ir *ir = self->call->ir;
   const char *mapping = self->mapping;
-  double input = (double)self->input, output = (double)self->output;
-  td_expr x = td_cast(ir, TD_F64, index), centre = unscaled(self, td_add(ir, x, real(ir, 0.5)));
+  td_expr last_input = real_size(ir, td_size_sub(self->input, 1)),
+          last_output = real_size(ir, td_size_sub(self->output, 1)), half = real(ir, 0.5),
+          is_single = td_eq(ir, td_size_expr(ir, self->output), td_index(ir, 1));
+  td_expr x = td_cast(ir, TD_F64, index), centre = unscaled(self, td_add(ir, x, half));
   if (td_streq(mapping, "asymmetric")) return unscaled(self, x);
   if (td_streq(mapping, "tf_half_pixel_for_nn")) return centre;
-  if (td_streq(mapping, "pytorch_half_pixel") && self->output == 1) return real(ir, 0);
-  if (td_streq(mapping, "half_pixel") || td_streq(mapping, "pytorch_half_pixel"))
-    return td_sub(ir, centre, real(ir, 0.5));
+  if (td_streq(mapping, "half_pixel")) return td_sub(ir, centre, half);
+  if (td_streq(mapping, "pytorch_half_pixel"))
+    return td_select(ir, is_single, real(ir, 0), td_sub(ir, centre, half));
   // Measured from the middle, which then lands exactly on the input's.
   if (td_streq(mapping, "half_pixel_symmetric"))
-    return td_add(ir, unscaled(self, td_sub(ir, x, real(ir, (output - 1) / 2))),
-                  real(ir, (input - 1) / 2));
+    return td_add(ir, unscaled(self, td_sub(ir, x, td_mul(ir, last_output, half))),
+                  td_mul(ir, last_input, half));
   bool crops = td_streq(mapping, "tf_crop_and_resize");
   if (!crops && !td_streq(mapping, "align_corners"))
     td_op_fail(self->call, "coordinate_transformation_mode cannot be %s", mapping);
-  double first = crops ? self->start * (input - 1) : 0,
-         last = (crops ? self->end : 1) * (input - 1);
-  if (self->output == 1) return real(ir, crops ? (first + last) / 2 : 0);
-  return td_add(ir, td_div(ir, td_mul(ir, x, real(ir, last - first)), real(ir, output - 1)),
-                real(ir, first));
+  td_expr first = crops ? td_mul(ir, real(ir, self->start), last_input) : real(ir, 0),
+          last = crops ? td_mul(ir, real(ir, self->end), last_input) : last_input;
+  td_expr along = td_div(ir, td_mul(ir, x, td_sub(ir, last, first)), last_output);
+  return td_select(ir, is_single, crops ? td_mul(ir, td_add(ir, first, last), half) : first,
+                   td_add(ir, along, first));
 }
 
 static td_expr nearest_to(const resampling *self, td_expr x) {
@@ -73,29 +78,29 @@ static td_expr nearest_to(const resampling *self, td_expr x) {
   return x;
 }
 
-static td_te *as_table(td_te *te) {
-  te->is_constant = true;
-  return te;
+static void define_table(const resampling *self, td_te *table, td_expr entry) {
+  td_define(table, entry)->is_constant = is_fixed(self);
 }
 
 static td_expr read_along(const td_te *x, const td_te *reader, int axis, td_expr position) {
   td_expr indices[TD_MAX_RANK];
   memcpy(indices, reader->axes, sizeof indices);
-  indices[axis] = td_clamp_index(x->ir, position, td_dim(x, axis));
+  indices[axis] = td_clamp_index(x->ir, position, td_extent(x, axis));
   return td_at(x, indices);
 }
 
 static td_te *resized_like(const resampling *self, const td_te *x) {
-  td_shape shape = td_te_shape(x);
+  td_dims shape = td_extents(x);
   shape.dims[self->axis] = self->output;
-  return td_compute(x->ir, "resized", shape);
+  return td_compute_over(x->ir, "resized", shape);
 }
 
 static td_te *pick_nearest(const resampling *self, td_te *x) {
   td_ir *ir = x->ir;
-  td_te *sources = td_compute(ir, "sources", TD_SHAPE(self->output)), *out = resized_like(self, x);
+  td_te *sources = td_compute_over(ir, "sources", TD_DIMS(self->output)),
+        *out = resized_like(self, x);
   td_expr nearest = nearest_to(self, source_of(self, sources->axes[0]));
-  as_table(td_define(sources, td_cast(ir, TD_INDEX, nearest)));
+  define_table(self, sources, td_cast(ir, TD_INDEX, nearest));
   return td_define(out, read_along(x, out, self->axis, TD_AT(sources, out->axes[self->axis])));
 }
 
@@ -105,23 +110,43 @@ static td_expr filter_at(const resampling *self, td_expr distance) {
   return td_cubic_filter(ir, distance, td_attr_real(self->call, "cubic_alpha", -0.5));
 }
 
-// Weights by output and tap, which sum to 1. Antialiasing widens the filter when shrinking.
+typedef struct {
+  td_expr narrowing; // of distances
+  td_size reach;     // in taps, to either side
+} filter_width;
+
+// Antialiasing widens the filter when shrinking.
+static filter_width width_of_filter(const resampling *self) {
+  td_ir *ir = self->call->ir;
+  int64_t usual = td_streq(self->method, "linear") ? 1 : 2;
+  if (!td_attr_int(self->call, "antialias", 0)) return (filter_width){real(ir, 1), TD_SIZE(usual)};
+  td_expr scale = self->scale ? real(ir, self->scale)
+                              : td_div(ir, real_size(ir, self->output), real_size(ir, self->input));
+  td_expr narrowing = td_min(ir, real(ir, 1), scale);
+  if (td_is_const(narrowing))
+    return (filter_width){
+        narrowing, TD_SIZE((int64_t)ceil(fmin((double)usual / narrowing->value.real, INT32_MAX)))};
+  td_size reach = td_size_ceil_div(td_size_mul(self->input, usual), td_size_max(self->output, 1));
+  return (filter_width){narrowing, td_size_max(reach, usual)};
+}
+
+// Weights by output and tap, which sum to 1.
 static td_te *weigh_taps(const resampling *self, td_dtype type, td_te **first_taps) {
   td_ir *ir = self->call->ir;
-  double narrowing = td_attr_int(self->call, "antialias", 0) ? fmin(scale_of(self), 1) : 1;
-  double reach = ceil(fmin((td_streq(self->method, "linear") ? 1 : 2) / narrowing, INT32_MAX));
-  td_te *first = *first_taps = td_compute(ir, "first_taps", TD_SHAPE(self->output));
+  filter_width width = width_of_filter(self);
+  td_te *first = *first_taps = td_compute_over(ir, "first_taps", TD_DIMS(self->output));
   td_expr below = td_cast(ir, TD_INDEX, td_math(ir, "floor", source_of(self, first->axes[0])));
-  as_table(td_define(first, td_addi(ir, below, 1 - (int64_t)reach)));
+  define_table(self, first, td_add_size(ir, below, td_size_sub(1, width.reach)));
 
-  td_te *raw = td_compute(ir, "raw_weights", TD_SHAPE(self->output, 2 * (int64_t)reach));
+  td_te *raw =
+      td_compute_over(ir, "raw_weights", TD_DIMS(self->output, td_size_mul(width.reach, 2)));
   td_expr tap = td_add(ir, TD_AT(first, raw->axes[0]), raw->axes[1]);
   td_expr offset = td_sub(ir, td_cast(ir, TD_F64, tap), source_of(self, raw->axes[0]));
-  td_expr weight = filter_at(self, td_mul(ir, td_math(ir, "fabs", offset), real(ir, narrowing)));
+  td_expr weight = filter_at(self, td_mul(ir, td_math(ir, "fabs", offset), width.narrowing));
   if (td_attr_int(self->call, "cubic_exclude", 0))
-    weight = td_select(ir, td_in_range(ir, tap, 0, self->input), weight, real(ir, 0));
+    weight = td_select(ir, td_between_sizes(ir, tap, TD_SIZE(0), self->input), weight, real(ir, 0));
   td_te *totals = td_reduce(td_define(raw, weight), "totals", TD_ADD, (bool[]){false, true}, false),
-        *weights = td_compute(ir, "weights", td_te_shape(raw));
+        *weights = td_compute_over(ir, "weights", td_extents(raw));
   td_expr share = td_div(ir, td_at(raw, weights->axes), TD_AT(totals, weights->axes[0]));
   return td_define(weights, td_cast(ir, type, share));
 }
@@ -129,16 +154,18 @@ static td_te *weigh_taps(const resampling *self, td_dtype type, td_te **first_ta
 static td_te *interpolate(const resampling *self, td_te *x) {
   td_ir *ir = x->ir;
   td_te *first, *weights = weigh_taps(self, td_type(x), &first), *out = resized_like(self, x);
-  td_expr at = out->axes[self->axis], tap = td_reduce_axis(out, "tap", td_dim(weights, 1));
+  td_expr at = out->axes[self->axis], tap = td_reduce_along(out, "tap", td_extent(weights, 1));
   td_expr sample = read_along(x, out, self->axis, td_add(ir, TD_AT(first, at), tap));
   return td_define_reduction(out, TD_ADD, td_mul(ir, sample, TD_AT(weights, at, tap)));
 }
 
 static td_te *fill_outside(const resampling *self, td_te *x) {
   td_ir *ir = x->ir;
-  td_te *inside = td_compute(ir, "inside", TD_SHAPE(self->output)), *out = resized_like(self, x);
-  td_expr source = source_of(self, inside->axes[0]), last = real(ir, (double)self->input - 1);
-  as_table(td_define(inside, td_and(ir, td_le(ir, real(ir, 0), source), td_le(ir, source, last))));
+  td_te *inside = td_compute_over(ir, "inside", TD_DIMS(self->output)),
+        *out = resized_like(self, x);
+  td_expr source = source_of(self, inside->axes[0]),
+          last = real_size(ir, td_size_sub(self->input, 1));
+  define_table(self, inside, td_and(ir, td_le(ir, real(ir, 0), source), td_le(ir, source, last)));
   td_expr fill = td_number(ir, td_type(x), td_attr_real(self->call, "extrapolation_value", 0));
   return td_define(out,
                    td_select(ir, TD_AT(inside, out->axes[self->axis]), td_at(x, out->axes), fill));
@@ -146,7 +173,7 @@ static td_te *fill_outside(const resampling *self, td_te *x) {
 
 static double number_in(const td_op_call *call, const char *name, int index, double otherwise) {
   const td_attr *list = td_find_attr(&call->attrs, name);
-  if (!list || list->text || (size_t)index >= list->count) return otherwise;
+  if (!list || list->text || list->sizes || (size_t)index >= list->count) return otherwise;
   return list->reals ? list->reals[index] : (double)list->ints[index];
 }
 
@@ -170,7 +197,7 @@ static bool read_axes(const td_op_call *call, int count, int *axes) {
 
 static td_te *resize(const td_op_call *call) {
   td_te *x = call->inputs[0];
-  td_shape sizes;
+  td_dims sizes;
   int axes[TD_MAX_RANK] = {0};
   if (!td_attr_shape(call, "size", &sizes) || !read_axes(call, sizes.rank, axes)) return NULL;
   const char *method = td_attr_text(call, "method", "linear"),
@@ -187,12 +214,12 @@ static td_te *resize(const td_op_call *call) {
                             method,
                             mapping,
                             axes[i],
-                            td_dim(x, axes[i]),
+                            td_extent(x, axes[i]),
                             sizes.dims[i],
                             number_in(call, "scales", i, 0),
                             number_in(call, "roi", i, 0),
                             number_in(call, "roi", sizes.rank + i, 1)};
-    if (!steps[i].input || !(steps[i].scale >= 0))
+    if (!td_require_source(steps[i].input, steps[i].output) || !(steps[i].scale >= 0))
       return td_op_fail(call, "axis %d is empty, or its scale is not positive", axes[i]);
   }
   // The last axis comes first: its reads are scattered, and there are fewest before enlarging.

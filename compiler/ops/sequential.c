@@ -1,5 +1,4 @@
 // Operators in which each step needs the one before: sorts, running totals, and solvers.
-#include <inttypes.h>
 #include <math.h>
 
 #include "compiler/ops/procedure.h"
@@ -27,11 +26,11 @@ static td_expr precedes(const sorter *self, td_expr first, td_expr second) {
 }
 
 // Keeps the best so far in order. Most elements are compared only with the last of them.
-static td_te *insert_best(const sorter *self, int64_t kept) {
+static td_te *insert_best(const sorter *self, td_size kept) {
   td_ir *ir = self->ir;
   td_writer *w = self->w;
-  td_te *best = td_local_tensor(w, "best", TD_INDEX, TD_SHAPE(1, kept));
-  td_expr zero = td_index(ir, 0), last = td_index(ir, kept - 1);
+  td_te *best = td_local_tensor(w, "best", TD_INDEX, TD_DIMS(1, kept));
+  td_expr zero = td_index(ir, 0), last = td_size_expr(ir, td_size_sub(kept, 1));
   TD_LOOP(w, i, self->keys->buffer.shape[self->axis]) {
     td_expr has_room = td_le(ir, i, last), end = td_min(ir, i, last);
     TD_WHEN(w, td_guard(ir, has_room, has_room, precedes(self, i, TD_AT(best, zero, last)))) {
@@ -68,22 +67,54 @@ static void merge(const sorter *self, const td_te *order, td_expr from, td_expr 
   }
 }
 
+// How often runs of one element must double to hold `count`.
+static td_expr count_passes(const sorter *self, td_size count) {
+  td_ir *ir = self->ir;
+  int64_t most = 0, longest = td_min64(td_size_range(count).high, TD_MAX_SIZE);
+  while (INT64_C(1) << most < longest) most++;
+  if (td_size_is_fixed(count)) return td_index(ir, most);
+  td_expr passes = td_local(self->w, "passes", td_index(ir, 0));
+  TD_LOOP(self->w, pass, td_index(ir, most)) {
+    td_expr is_needed = td_lt_size(ir, td_binary(ir, TD_SHL, td_index(ir, 1), pass), count);
+    td_assign(self->w, passes, td_add(ir, passes, td_cast(ir, TD_INDEX, is_needed)));
+  }
+  return td_min(ir, passes, td_index(ir, most));
+}
+
 // The passes go back and forth between two rows, and end in the first.
 static td_te *merge_sort(const sorter *self) {
   td_ir *ir = self->ir;
   td_writer *w = self->w;
-  int64_t count = td_dim(self->keys, self->axis), passes = 0;
-  while (INT64_C(1) << passes < count) passes++;
-  td_te *order = td_local_tensor(w, "order", TD_INDEX, TD_SHAPE(2, count));
-  TD_LOOP(w, i, td_index(ir, count)) { td_assign(w, TD_AT(order, td_index(ir, passes % 2), i), i); }
-  TD_LOOP(w, pass, td_index(ir, passes)) {
+  td_size length = td_extent(self->keys, self->axis);
+  td_te *order = td_local_tensor(w, "order", TD_INDEX, TD_DIMS(2, length));
+  td_expr count = order->buffer.shape[1], passes = count_passes(self, length);
+  TD_LOOP(w, i, count) { td_assign(w, TD_AT(order, td_modi(ir, passes, 2), i), i); }
+  TD_LOOP(w, pass, passes) {
     td_expr width = td_binary(ir, TD_SHL, td_index(ir, 1), pass), both = td_muli(ir, width, 2);
-    td_expr pairs = td_addi(ir, td_div(ir, td_index(ir, count - 1), both), 1);
-    TD_LOOP(w, pair, td_min(ir, pairs, td_index(ir, count))) {
-      merge(self, order, td_modi(ir, td_addi(ir, pass, passes), 2), td_mul(ir, pair, both), width);
+    td_expr pairs = td_addi(ir, td_div(ir, td_addi(ir, count, -1), both), 1);
+    TD_LOOP(w, pair, td_min(ir, pairs, count)) {
+      merge(self, order, td_modi(ir, td_add(ir, pass, passes), 2), td_mul(ir, pair, both), width);
     }
   }
   return order;
+}
+
+static void sort_line(const sorter *self, const td_te *out, bool inserts) {
+  td_ir *ir = self->ir;
+  const td_te *order = inserts ? insert_best(self, td_extent(out, self->axis)) : merge_sort(self);
+  TD_LOOP(self->w, i, out->buffer.shape[self->axis]) {
+    td_assign(self->w, td_at_line(out, self->axis, self->line, i),
+              td_cast(ir, td_type(out), TD_AT(order, td_index(ir, 0), i)));
+  }
+}
+
+static td_expr is_insertion_faster(td_ir *ir, td_size kept, td_size count) {
+  td_size most = td_size_min(td_size_div(count, ELEMENTS_PER_INSERTED), MAX_INSERTED);
+  most = td_size_max(most, ALWAYS_INSERT);
+  if (td_size_at_most(kept, most)) return td_number(ir, TD_BOOL, 1);
+  if (td_size_below(most, kept) || (td_size_is(kept, count) && !td_size_is_fixed(count)))
+    return td_number(ir, TD_BOOL, 0);
+  return td_le(ir, td_size_expr(ir, kept), td_size_expr(ir, most));
 }
 
 // Stable. With "k", only the first k positions are found.
@@ -91,22 +122,23 @@ static td_te *argsort(const td_op_call *call) {
   td_ir *ir = call->ir;
   sorter self = {ir, td_new_writer(ir), call->inputs[0],
                  .ascending = td_attr_int(call, "is_ascend", 1)};
-  td_shape shape = td_te_shape(self.keys);
+  td_dims shape = td_extents(self.keys);
   if (!td_resolve_axis(call, td_attr_int(call, "axis", -1), shape.rank, &self.axis)) return NULL;
-  int64_t count = shape.dims[self.axis], kept = td_attr_int(call, "k", count);
-  if (kept < 0 || kept > count)
-    return td_op_fail(call, "k is %" PRId64 ", but there are %" PRId64 " elements", kept, count);
+  td_size count = shape.dims[self.axis], kept = td_attr_size(call, "k", count);
+  if (!td_require_at_most(0, kept) || !td_require_at_most(kept, count))
+    return td_op_fail(call, "k is %s, but there are %s elements", td_size_format(kept).text,
+                      td_size_format(count).text);
   shape.dims[self.axis] = kept;
-  td_te *out = td_placeholder(ir, "sorted", td_attr_dtype(call, "dtype", TD_I32), shape);
-  bool inserts =
-      kept <= ALWAYS_INSERT || (kept <= MAX_INSERTED && kept * ELEMENTS_PER_INSERTED <= count);
-  int64_t lines = td_line_count(out, self.axis);
-  TD_LOOP_OF_KIND(self.w, td_loop_kind_for(lines, count), line, td_index(ir, lines)) {
+  td_te *out = td_placeholder_over(ir, "sorted", td_attr_dtype(call, "dtype", TD_I32), shape);
+  td_expr inserts = is_insertion_faster(ir, kept, count);
+  td_size lines = td_line_count(out, self.axis);
+  TD_LOOP_OF_KIND(self.w, td_loop_kind_for(lines, count), line, td_size_expr(ir, lines)) {
     self.line = line;
-    const td_te *order = inserts ? insert_best(&self, kept) : merge_sort(&self);
-    TD_LOOP(self.w, i, td_index(ir, kept)) {
-      td_assign(self.w, td_at_line(out, self.axis, line, i),
-                td_cast(ir, td_type(out), TD_AT(order, td_index(ir, 0), i)));
+    if (td_is_const(inserts)) {
+      sort_line(&self, out, td_is_int(inserts, 1));
+    } else {
+      TD_WHEN(self.w, inserts) { sort_line(&self, out, true); }
+      TD_WHEN(self.w, td_not(ir, inserts)) { sort_line(&self, out, false); }
     }
   }
   return td_finish_procedure(self.w, out);
@@ -130,15 +162,15 @@ static td_te *running_total(const td_op_call *call) {
   if (!td_resolve_axis(call, td_attr_int(call, "axis", 0), td_rank(x), &axis)) return NULL;
   bool exclusive = td_attr_int(call, "exclusive", 0), reverse = td_attr_int(call, "reverse", 0);
   td_te *out =
-      td_placeholder(ir, "totals", td_attr_dtype(call, "dtype", td_type(x)), td_te_shape(x));
+      td_placeholder_over(ir, "totals", td_attr_dtype(call, "dtype", td_type(x)), td_extents(x));
   td_dtype wide = td_accumulator_type(td_type(out));
-  int64_t lines = td_line_count(x, axis), count = td_dim(x, axis);
+  td_size lines = td_line_count(x, axis), count = td_extent(x, axis);
   td_writer *w = td_new_writer(ir);
-  TD_LOOP_OF_KIND(w, td_loop_kind_for(lines, count), line, td_index(ir, lines)) {
+  TD_LOOP_OF_KIND(w, td_loop_kind_for(lines, count), line, td_size_expr(ir, lines)) {
     td_expr total = td_local(
         w, "total", td_number(ir, wide, kind == LOG_SUM_EXP ? -INFINITY : kind == PRODUCT));
-    TD_LOOP(w, i, td_index(ir, count)) {
-      td_expr at = reverse ? td_sub(ir, td_index(ir, count - 1), i) : i;
+    TD_LOOP(w, i, td_size_expr(ir, count)) {
+      td_expr at = reverse ? td_sub(ir, td_size_expr(ir, td_size_sub(count, 1)), i) : i;
       td_expr term = td_cast(ir, wide, td_at_line(x, axis, line, at));
       td_expr next = (kind == SUM       ? td_add
                       : kind == PRODUCT ? td_mul
@@ -185,13 +217,14 @@ static void eliminate(td_writer *w, const td_te *m, td_expr k, td_expr product) 
 static td_te *determinant(const td_op_call *call) {
   td_ir *ir = call->ir;
   const td_te *x = call->inputs[0];
-  if (td_rank(x) != 3 || td_dim(x, 1) != td_dim(x, 2) || !td_is_float(td_type(x)))
+  if (td_rank(x) != 3 || !td_require_equal(td_extent(x, 1), td_extent(x, 2)) ||
+      !td_is_float(td_type(x)))
     return td_op_fail(call, "the input must be a batch of square floating-point matrices");
-  td_te *out = td_placeholder(ir, "determinants", td_type(x), TD_SHAPE(td_dim(x, 0)));
+  td_te *out = td_placeholder_over(ir, "determinants", td_type(x), TD_DIMS(td_extent(x, 0)));
   td_expr size = x->buffer.shape[1];
   td_writer *w = td_new_writer(ir);
   TD_LOOP(w, n, x->buffer.shape[0]) {
-    td_te *m = td_local_tensor(w, "matrix", TD_F64, TD_SHAPE(td_dim(x, 1), td_dim(x, 1)));
+    td_te *m = td_local_tensor(w, "matrix", TD_F64, TD_DIMS(td_extent(x, 1), td_extent(x, 1)));
     TD_LOOP(w, i, size) {
       TD_LOOP(w, j, size) { td_assign(w, TD_AT(m, i, j), td_cast(ir, TD_F64, TD_AT(x, n, i, j))); }
     }
@@ -271,15 +304,18 @@ static td_te *couple_pairs(const td_op_call *call) {
   enum { MAX_ROUNDS = 100 };
   td_ir *ir = call->ir;
   const td_te *wins = call->inputs[0];
-  if (td_rank(wins) != 3 || td_dim(wins, 1) != td_dim(wins, 2) || !td_is_float(td_type(wins)))
+  if (td_rank(wins) != 3 || !td_require_equal(td_extent(wins, 1), td_extent(wins, 2)) ||
+      !td_is_float(td_type(wins)))
     return td_op_fail(call, "the input must be a batch of square floating-point matrices");
-  int64_t batch = td_dim(wins, 0), classes = td_dim(wins, 1);
-  td_te *out = td_placeholder(ir, "probabilities", td_type(wins), TD_SHAPE(batch, classes));
+  td_size batch = td_extent(wins, 0);
+  int64_t classes = td_op_fixed(call, "the number of classes", td_extent(wins, 1));
+  td_te *out = td_placeholder_over(ir, "probabilities", td_type(wins), TD_DIMS(batch, classes));
   td_writer *w = td_new_writer(ir);
-  TD_LOOP_OF_KIND(w, td_loop_kind_for(batch, classes * classes), n, td_index(ir, batch)) {
-    coupling self = {w, td_local_tensor(w, "q", TD_F64, TD_SHAPE(classes, classes))};
-    self.p = td_local_tensor(w, "p", TD_F64, TD_SHAPE(classes));
-    self.qp = td_local_tensor(w, "qp", TD_F64, TD_SHAPE(classes));
+  TD_LOOP_OF_KIND(w, td_loop_kind_for(batch, td_size_mul(classes, classes)), n,
+                  td_size_expr(ir, batch)) {
+    coupling self = {w, td_local_tensor(w, "q", TD_F64, TD_DIMS(classes, classes))};
+    self.p = td_local_tensor(w, "p", TD_F64, TD_DIMS(classes));
+    self.qp = td_local_tensor(w, "qp", TD_F64, TD_DIMS(classes));
     self.total = td_local(w, "total", td_number(ir, TD_F64, (double)classes));
     start_coupling(&self, wins, n);
     td_expr unsettled = td_local(w, "unsettled", td_number(ir, TD_BOOL, 1));

@@ -13,7 +13,8 @@ typedef struct {
 } td_layout;
 
 typedef struct {
-  int64_t size, stride, dilation, before, after, input, output;
+  int64_t size, stride, dilation; // a pool has size 0 if it takes all of an axis that is not fixed
+  td_size before, after, input, output;
 } td_window_axis;
 
 typedef struct {
@@ -32,10 +33,20 @@ bool td_is_channels_last(const td_layout *layout, int rank);
 // below `least`, which is also the default.
 int64_t td_window_item(const td_op_call *call, const char *name, int index, int count,
                        int64_t least);
+// The same for a list of widths, such as "padding", whose items are sizes and at least 0.
+td_size td_window_width(const td_op_call *call, const char *name, int index, int count);
+// The strides, dilation and padding of spatial axis `index`. Its output is left at 0.
+td_window_axis td_read_window_axis(const td_op_call *call, int index, int rank, int64_t size,
+                                   td_size input);
 // Reads the layout and the strides, dilation and padding, for a window of these sizes over input 0.
 bool td_read_window(const td_op_call *call, const char *layout_attr, int rank, const int64_t *sizes,
                     td_window *out);
-td_shape td_window_output_shape(const td_window *window, const td_te *input, int64_t channels);
+td_dims td_window_output_shape(const td_window *window, const td_te *input, int64_t channels);
+// The number of taps along one axis, also where its `size` is 0.
+td_size td_window_extent(const td_window_axis *axis);
+// From its first tap to its last.
+td_size td_window_reach(const td_window_axis *axis);
+// Of a window whose size is fixed, as that of a convolution is.
 int64_t td_window_taps(const td_window *window);
 // `input` with every position that a window covers; itself, if that needs no padding.
 td_te *td_pad_for_window(const td_window *window, td_te *input, td_expr fill);

@@ -16,6 +16,7 @@ typedef struct td_kernel_site {
   void *choices;
   td_knobs *knobs; // may be NULL
   int position;    // among the kernel's sites, which tells their knobs apart
+  td_weight_sharing shares_weights;
   const td_algorithm *algorithm;
   // Set if the kernel also computes the first input, with an algorithm of its own.
   struct td_kernel_site *producer;
@@ -65,6 +66,8 @@ void td_inline_all(td_schedule *schedule);
 void td_schedule_generic(const td_target *target, td_stage *stage);
 // The same with vectors of this length.
 void td_schedule_in_lanes(const td_target *target, td_stage *stage, int64_t lanes);
+// The extent to choose tiles and tasks for. One that is not fixed may well be more than its hint.
+int64_t td_planned(td_size extent);
 // Its elements, times the terms of each.
 double td_work_of(const td_te *te);
 // Fuses a loop with all those outside it.

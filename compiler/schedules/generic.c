@@ -4,11 +4,19 @@
 
 // Iterations may be tiny and uneven, so it takes this many for one task of the machine model.
 enum { ITERATIONS_PER_TASK = 4, MAX_UNROLLED_AXIS = 3 };
+enum { LEAST_PLANNED = 16, VECTORS_PER_DIVISION = 32 };
+
+int64_t td_planned(td_size extent) {
+  return td_max64(td_size_hint(extent), td_size_is_fixed(extent) ? 0 : LEAST_PLANNED);
+}
 
 double td_work_of(const td_te *te) {
-  double work = (double)td_buffer_elements(&te->buffer);
-  for (size_t i = 0; i < te->reduce_axes.count; i++)
-    work *= (double)td_most_values(te->reduce_axes.items[i]);
+  double work = (double)td_planned(td_element_count(te));
+  for (size_t i = 0; i < te->reduce_axes.count; i++) {
+    td_size terms = TD_SIZE(td_most_values(te->reduce_axes.items[i]));
+    td_size_of_expr(te->reduce_extents.items[i], &terms);
+    work *= (double)td_planned(terms);
+  }
   return work;
 }
 
@@ -26,9 +34,11 @@ static void spread_over_threads(const td_target *target, td_stage *stage, int la
   int64_t wanted = td_task_count(target, td_work_of(te));
   if (wanted == 1 || stage->location != TD_AT_ROOT) return;
   td_expr tasks = stage->leaves.items[0].axis;
-  int64_t count = td_dim(te, 0);
-  for (int i = 1; i <= last && count < wanted * ITERATIONS_PER_TASK; count *= td_dim(te, i++))
+  int64_t count = td_size_hint(td_extent(te, 0));
+  for (int i = 1; i <= last && count < wanted * ITERATIONS_PER_TASK; i++) {
     tasks = td_fuse(stage, tasks, i == last ? last_loop : te->axes[i]);
+    count *= td_size_hint(td_extent(te, i));
+  }
   td_parallel(stage, tasks);
 }
 
@@ -39,17 +49,18 @@ void td_schedule_generic(const td_target *target, td_stage *stage) {
 void td_schedule_in_lanes(const td_target *target, td_stage *stage, int64_t lanes) {
   const td_te *te = stage->te;
   int last = td_rank(te) - 1;
-  while (last > 0 && td_dim(te, last) == 1) last--;
+  while (last > 0 && td_size_is(td_extent(te, last), 1)) last--;
   if (last < 0 || te->procedure) return;
 
   // Lanes cannot run loops of different lengths, as the rows of a sparse matrix have.
   for (size_t i = 0; i < te->reduce_extents.count; i++) {
-    if (td_is_const(te->reduce_extents.items[i])) continue;
+    if (td_size_of_expr(te->reduce_extents.items[i], &(td_size){0})) continue;
     spread_over_threads(target, stage, last, te->axes[last]);
     return;
   }
   // Such as the colours of an image, which vectors would have to gather.
-  if (last > 0 && td_dim(te, last) <= MAX_UNROLLED_AXIS && !td_is_reduction(te)) {
+  td_size length = td_extent(te, last);
+  if (last > 0 && td_size_at_most(length, MAX_UNROLLED_AXIS) && !td_is_reduction(te)) {
     td_unroll(stage, te->axes[last]);
     spread_over_threads(target, stage, last - 1, te->axes[last - 1]);
     return;
@@ -61,6 +72,8 @@ void td_schedule_in_lanes(const td_target *target, td_stage *stage, int64_t lane
   TD_PUSH(&te->ir->arena, &inner, vectors.inner);
   td_reorder(stage, inner.count, inner.items);
   td_vectorize(stage, vectors.inner);
+  if (!td_size_is_fixed(length))
+    vectors.outer = td_split(stage, vectors.outer, VECTORS_PER_DIVISION).outer;
   spread_over_threads(target, stage, last, vectors.outer);
 }
 

@@ -5,13 +5,15 @@
 #include "compiler/graph/build.h"
 #include "compiler/loops/rewrite.h"
 
-static int64_t row_length(td_value value) {
-  return value->shape.rank ? value->shape.dims[value->shape.rank - 1] : 1;
+static td_size row_length(td_value value) {
+  return value->shape.rank ? value->shape.dims[value->shape.rank - 1] : TD_SIZE(1);
 }
 
 bool td_moves_whole_rows(td_value node) {
-  if (!node->shape.rank || !td_shape_elements(&node->shape)) return false;
-  if (td_is_op(node, "reshape")) return row_length(node) % row_length(node->inputs.items[0]) == 0;
+  if (!node->shape.rank || td_dims_are_empty(&node->shape)) return false;
+  if (td_is_op(node, "reshape"))
+    return td_size_is_fixed(row_length(node)) &&
+           td_size_is(td_size_mod(row_length(node), row_length(node->inputs.items[0])), 0);
   if (!td_is_op(node, "transpose")) return td_is_op(node, "concatenate");
   int64_t order[TD_MAX_RANK];
   td_transpose_order(node, order);
@@ -24,7 +26,7 @@ static void follow(td_arena *arena, const td_group *group, td_route route, td_ro
   for (size_t i = 0; i < group->parts.count; i++)
     if (td_group_result(group->parts.items[i]) == route.value) route.part = group->parts.items[i];
   if (route.part || !is_moved) {
-    if (td_shape_elements(&route.value->shape)) TD_PUSH(arena, out, route);
+    if (!td_dims_are_empty(&route.value->shape)) TD_PUSH(arena, out, route);
     return;
   }
   for (size_t i = 0; i < route.value->inputs.count; i++) {
@@ -41,10 +43,11 @@ td_routes td_find_routes(td_arena *arena, const td_group *group) {
 
 static void move_indices(td_ir *ir, const td_move *move, td_expr *indices) {
   td_value node = move->node;
-  const td_shape *from = &node->inputs.items[move->input]->shape, *to = &node->shape;
+  const td_dims *from = &node->inputs.items[move->input]->shape, *to = &node->shape;
   if (td_is_op(node, "reshape")) {
-    td_unflatten_index(ir, td_flatten_index(ir, from->rank, from->dims, indices), to->rank,
-                       to->dims, indices);
+    td_expr before[TD_MAX_RANK];
+    memcpy(before, indices, sizeof before);
+    td_reshape_indices(ir, from, before, to, indices);
   } else if (td_is_op(node, "transpose")) {
     int64_t order[TD_MAX_RANK];
     td_expr before[TD_MAX_RANK];
@@ -52,10 +55,11 @@ static void move_indices(td_ir *ir, const td_move *move, td_expr *indices) {
     memcpy(before, indices, sizeof before);
     for (int i = 0; i < to->rank; i++) indices[i] = before[order[i]];
   } else {
-    // The joined axis is the one whose extent differs, unless this input is all of it.
-    for (int axis = 0; axis < to->rank; axis++)
-      for (size_t i = 0; i < move->input && from->dims[axis] != to->dims[axis]; i++)
-        indices[axis] = td_addi(ir, indices[axis], node->inputs.items[i]->shape.dims[axis]);
+    td_op_call join = td_call_of(ir, node);
+    int axis;
+    td_resolve_axis(&join, td_attr_int(&join, "axis", 0), to->rank, &axis);
+    for (size_t i = 0; i < move->input; i++)
+      indices[axis] = td_add_size(ir, indices[axis], node->inputs.items[i]->shape.dims[axis]);
   }
 }
 

@@ -5,9 +5,12 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/passes/fast_math.h"
 #include "compiler/loops/passes/passes.h"
+#include "compiler/loops/rewrite.h"
 #include "compiler/schedules/gpu/gpu.h"
 #include "compiler/schedules/in_place.h"
 #include "compiler/te/lower.h"
+
+enum { MAX_TABLE_RANK = 2, MAX_INLINED_WEIGHT = 6 };
 
 typedef struct {
   td_ir *ir;
@@ -25,9 +28,9 @@ typedef struct {
 static td_status express_input(builder *self, td_value value, td_te **out) {
   if (value->is_constant) return td_express_constant(self->ir, value, &self->tensors, out);
   if ((*out = td_map_get(&self->tensors, value))) return TD_OK;
-  *out =
-      td_placeholder(self->ir, td_arena_printf(&self->ir->arena, "x%zu", self->placeholder_count++),
-                     value->type, value->shape);
+  *out = td_placeholder_over(self->ir,
+                             td_arena_printf(&self->ir->arena, "x%zu", self->placeholder_count++),
+                             value->type, value->shape);
   td_map_put(&self->ir->arena, &self->tensors, value, *out);
   td_map_put(&self->ir->arena, &self->values, *out, value);
   return TD_OK;
@@ -54,7 +57,8 @@ static td_status express_group(builder *self, const td_group *group, bool is_pie
   *site = (td_kernel_site){.target = self->target,
                            .knobs = self->knobs,
                            .position = self->site_count++,
-                           .is_piecewise = is_piecewise};
+                           .is_piecewise = is_piecewise,
+                           .shares_weights = group->shares_weights};
   if (group->producer) TD_TRY(express_group(self, group->producer, true, &site->producer));
   assert(!site->producer || site->producer->algorithm);
   td_value leader = self->use_algorithms ? td_group_leader(group) : NULL;
@@ -70,7 +74,7 @@ static td_status express_group(builder *self, const td_group *group, bool is_pie
 // Gives a reduction an elementwise consumer, so that its sums can stay in registers.
 static td_te *as_output(td_te *result, const td_target *target) {
   bool needs_loop = !td_rank(result) && td_is_gpu_alone(target); // to bind to the grid
-  td_te *out = td_compute(result->ir, "out", needs_loop ? TD_SHAPE(1) : td_te_shape(result));
+  td_te *out = td_compute_over(result->ir, "out", needs_loop ? TD_DIMS(1) : td_extents(result));
   return td_define(out, td_at(result, out->axes));
 }
 
@@ -86,9 +90,34 @@ static void find_inputs(td_te *te, bool stop_at_constants, td_map *seen, td_tes 
   }
 }
 
+// Such as the positions that a resize reads. It would be a constant if all sizes were fixed.
+static bool is_table(const td_te *te) {
+  bool is = te->body && td_rank(te) <= MAX_TABLE_RANK;
+  for (size_t i = 0; is && i < te->reads.count; i++)
+    is = te->reads.items[i]->is_constant || is_table(te->reads.items[i]);
+  return is;
+}
+
+static bool is_size(td_expr e, void *context) {
+  (void)context;
+  return td_is_size_var(e);
+}
+
+static bool varies_with_sizes(const td_te *te) {
+  bool varies =
+      !td_size_is_fixed(td_element_count(te)) || (te->body && td_any_expr(te->body, is_size, NULL));
+  for (size_t i = 0; !varies && i < te->reads.count; i++)
+    varies = varies_with_sizes(te->reads.items[i]);
+  return varies;
+}
+
 static void schedule_plain_on_cpu(const td_target *target, td_schedule *schedule) {
   for (size_t i = 0; i < schedule->stages.count; i++) {
     td_stage *stage = schedule->stages.items[i];
+    const td_te *te = stage->te;
+    if (td_rank(te) < td_rank(schedule->outputs.items[0]) &&
+        te->body->weight > MAX_INLINED_WEIGHT && is_table(te) && varies_with_sizes(te))
+      td_compute_root(stage);
     if (stage->location != TD_AT_ROOT) continue;
     td_schedule_generic(target, stage);
     td_auto_tensorize(stage, NULL);
@@ -135,7 +164,7 @@ static td_status lower_part(builder *self, const td_group *part, td_value value,
 static td_status lower_in_place(builder *self, const td_group *group, td_lowered_kernel *kernel,
                                 td_te **result) {
   td_value value = td_group_result(group);
-  *result = td_placeholder(self->ir, "out", value->type, value->shape);
+  *result = td_placeholder_over(self->ir, "out", value->type, value->shape);
   td_routes routes = td_find_routes(&self->ir->arena, group);
   kernel->function.body = td_nothing();
   for (size_t i = 0; i < routes.count; i++) {
@@ -160,9 +189,12 @@ td_status td_lower_group(td_ir *ir, const td_group *group, const td_target *targ
   TD_PUSH(&ir->arena, &out->function.args, &result->buffer);
   out->algorithm = self.algorithms ? self.algorithms : "generic";
   // A GPU has loop passes of its own, and its drivers have faster maths than the polynomials.
-  if (td_is_gpu_alone(target)) return td_ir_take_error(ir);
-  out->function.body = td_apply_fast_math(ir, &group->nodes, out->function.body);
-  return td_optimize_loops(ir, &out->function);
+  if (!td_is_gpu_alone(target)) {
+    out->function.body = td_apply_fast_math(ir, &group->nodes, out->function.body);
+    TD_TRY(td_optimize_loops(ir, &out->function));
+  }
+  out->function.sizes = td_size_vars_of(ir, out->function.body);
+  return td_ir_take_error(ir);
 }
 
 td_status td_lower_tensor(td_te *result, const td_target *target, td_tes *inputs,

@@ -11,7 +11,7 @@ typedef struct {
 } td_kernel_input;
 
 typedef struct {
-  td_function function; // takes the inputs, then the group's result
+  td_function function; // takes the inputs, then the group's result; td_size_in reads its sizes
   TD_LIST(td_kernel_input) inputs;
   const char *algorithm;
 } td_lowered_kernel;

@@ -34,10 +34,12 @@ static void take_in(merger *self, td_group *group, const td_group *source) {
 }
 
 // As the node's algorithm would define it with nothing merged. `algorithm` is NULL if it has none.
-static td_kernel_site try_out(const merger *self, td_ir *ir, td_value node) {
+static td_kernel_site try_out(const merger *self, td_ir *ir, const td_group *group) {
+  td_value node = td_group_leader(group);
   td_op_call call = td_call_of(ir, node);
-  td_kernel_site site = {td_arena_copy(&ir->arena, &call, sizeof call), self->target};
-  if (td_shape_elements(&node->shape)) td_define_with_algorithm(&site);
+  td_kernel_site site = {td_arena_copy(&ir->arena, &call, sizeof call), self->target,
+                         .shares_weights = group->shares_weights};
+  if (!td_dims_are_empty(&node->shape)) td_define_with_algorithm(&site);
   return site;
 }
 
@@ -47,7 +49,7 @@ static bool can_merge(const merger *self, const td_kernel_site *site, size_t inp
   if (!td_group_leader(source))
     return own->computes_input && own->computes_input(site, input, source);
   if (input || source->producer || !own->takes_pieces || !own->takes_pieces(site)) return false;
-  td_kernel_site producer = try_out(self, site->call->ir, td_group_leader(source));
+  td_kernel_site producer = try_out(self, site->call->ir, source);
   return producer.algorithm && producer.algorithm->gives_pieces &&
          producer.algorithm->gives_pieces(&producer);
 }
@@ -55,7 +57,7 @@ static bool can_merge(const merger *self, const td_kernel_site *site, size_t inp
 static void merge_into_leader(merger *self, td_group *group) {
   td_value leader = td_group_leader(group);
   td_ir ir = {0};
-  td_kernel_site site = try_out(self, &ir, leader);
+  td_kernel_site site = try_out(self, &ir, group);
   for (size_t i = 0; site.algorithm && i < leader->inputs.count; i++) {
     const td_group *source = sole_source(self, leader->inputs.items[i]);
     if (!source || source->parts.count || !can_merge(self, &site, i, source)) continue;

@@ -36,12 +36,13 @@ static int64_t position_of(evaluator *self, td_expr load) {
   int64_t flat = 0;
   for (int i = 0; i < load->count; i++) {
     int64_t index = evaluate(self, load->args[i]).integer;
-    if (index < 0 || index >= td_dim(te, i)) {
+    int64_t extent = te->buffer.shape[i]->value.integer;
+    if (index < 0 || index >= extent) {
       td_ir_fail(self->ir, TD_INVALID, "index %" PRId64 " is outside axis %d of %s", index, i,
                  te->buffer.name);
       return -1;
     }
-    flat = flat * td_dim(te, i) + index;
+    flat = flat * extent + index;
   }
   return flat;
 }

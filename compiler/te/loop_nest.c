@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "compiler/loops/rewrite.h"
 #include "compiler/loops/simplify.h"
+#include "compiler/loops/size_vars.h"
 
 typedef struct {
   td_ir *ir;
@@ -81,6 +82,10 @@ static td_expr extent_of(solver *self, td_expr axis) {
   } else {
     extent = step_of(self, r);
   }
+  // As a size it has a bound, which a product of bounds would lose, and the run computes it.
+  td_size size;
+  if (td_has_size_var(extent) && extent->kind != TD_TAIL && td_size_of_expr(extent, &size))
+    extent = td_size_expr(ir, size);
   extent = td_simplify_expr(ir, extent);
   td_map_put(&ir->arena, &self->extents, axis, extent);
   return extent;
@@ -175,6 +180,14 @@ static void plan_axes(solver *self, const td_region *region) {
     TD_PUSH(&ir->arena, &self->nest.values, value_of(self, stage->reduce_axes.items[i]));
 }
 
+// Ranges would not show that such a split has no tail.
+static bool divides_size(solver *self, const td_relation *split) {
+  td_size whole;
+  td_expr extent = extent_of(self, split->whole);
+  return !split->counts_parts && td_has_size_var(extent) && td_size_of_expr(extent, &whole) &&
+         td_size_is(td_size_mod(whole, split->factor), 0);
+}
+
 // Spatial conditions come first, because the others may read memory at the spatial indices.
 static void add_conditions(solver *self, const td_region *region) {
   td_ir *ir = self->ir;
@@ -184,7 +197,7 @@ static void add_conditions(solver *self, const td_region *region) {
       require(self, td_lt(ir, value_of(self, stage->te->axes[i]), region->extent[i]), 0, false);
   for (size_t i = 0; i < stage->relations.count; i++) {
     const td_relation *r = &stage->relations.items[i];
-    if (r->is_fuse || shortens_last_tile(self, r)) continue;
+    if (r->is_fuse || shortens_last_tile(self, r) || divides_size(self, r)) continue;
     td_expr value = value_of(self, r->whole);
     require(self, td_lt(ir, value, extent_of(self, r->whole)), positions_of(stage, r->whole).high,
             r->reduces);

@@ -184,6 +184,8 @@ static td_stmt realize(lowering *self, const td_stage *stage, td_stmt reader) {
   } else {
     region = td_infer_region(te, reader, NULL);
   }
+  for (int i = 0; stage->has_whole_tiles && i < td_rank(te); i++)
+    region.extent[i] = region.capacity[i];
   td_stmt loops = build_loops(self, stage, &region);
   if (stage->location == TD_AT_ROOT && self->grid) loops = td_put_on_grid(self->grid, loops);
   td_stmt both = td_then(self->ir, add_stage_notes(self, stage, loops), reader);

@@ -6,6 +6,11 @@
 #include "compiler/loops/linear.h"
 #include "compiler/loops/rewrite.h"
 #include "compiler/loops/simplify.h"
+#include "compiler/loops/size_vars.h"
+
+// No tile is this long. Such a span comes from a loop over a size, and only shows that size's
+// bound.
+enum { ENDLESS_SPAN = 1 << 16 };
 
 typedef struct {
   td_expr base; // NULL: it could be anything
@@ -30,9 +35,10 @@ static span span_of_atom(collector *self, td_expr atom) {
   td_ir *ir = self->te->ir;
   if (!td_any_expr(atom, varies_inside, self)) return (span){atom};
   span whole = {td_index(ir, 0), td_static_range(ir, atom)};
-  if ((atom->kind == TD_MIN || atom->kind == TD_MAX) && td_is_const(atom->args[1])) {
+  if ((atom->kind == TD_MIN || atom->kind == TD_MAX) &&
+      !td_any_expr(atom->args[1], varies_inside, self)) {
     span inside = span_of(self, atom->args[0]);
-    if (!inside.base || td_is_const(inside.base)) return whole;
+    if (!inside.base || (td_is_const(inside.base) && td_is_const(atom->args[1]))) return whole;
     td_expr first =
         td_binary(ir, atom->kind, td_addi(ir, inside.base, inside.offset.low), atom->args[1]);
     return (span){td_simplify_expr(ir, first), {0, inside.offset.high - inside.offset.low}};
@@ -70,9 +76,10 @@ bool td_reads_tensor(td_stmt s, const td_te *te) { return td_any_expr_in(s, is_r
 
 // Without their clamps, the reads of a stencil that repeats its border have one base.
 static td_expr without_clamps(collector *self, int axis, td_expr index) {
+  td_ir *ir = self->te->ir;
+  td_expr last = td_simplify_expr(ir, td_addi(ir, self->te->buffer.shape[axis], -1));
   while ((index->kind == TD_MAX && td_is_int(index->args[1], 0)) ||
-         (index->kind == TD_MIN && td_dim(self->te, axis) > 0 &&
-          td_is_int(index->args[1], td_dim(self->te, axis) - 1))) {
+         (index->kind == TD_MIN && index->args[1] == last)) {
     self->is_clamped[axis] = true;
     index = index->args[0];
   }
@@ -132,7 +139,10 @@ td_region td_infer_region(const td_te *te, td_stmt reader, const td_exprs *relax
     span read = self.spans[i];
     if (!read.base) continue;
     int64_t size = read.offset.high - read.offset.low + 1;
-    if (td_dim(te, i) != TD_FREE_DIM && size >= td_dim(te, i)) continue;
+    td_expr whole = te->buffer.shape[i];
+    if (td_is_const(whole) ? size >= whole->value.integer
+                           : td_has_size_var(whole) && size >= ENDLESS_SPAN)
+      continue;
     td_expr start = td_addi(ir, read.base, read.offset.low);
     if (self.is_clamped[i]) start = td_min(ir, start, td_addi(ir, te->buffer.shape[i], -1));
     start = td_simplify_expr(ir, td_max(ir, start, td_index(ir, 0)));

@@ -54,6 +54,7 @@ typedef struct td_stage {
   const char *scope;
   td_alignment alignments[TD_MAX_RANK];
   bool is_timed, seeks_intrinsics;
+  bool has_whole_tiles; // its extents are multiples of its regions', so none is clipped
   const td_intrinsic *const *candidates;
 } td_stage;
 

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "compiler/loops/ranges.h"
 #include "compiler/loops/rewrite.h"
+#include "compiler/loops/size_vars.h"
 
 typedef struct {
   const td_buffer *from, *to;
@@ -35,10 +36,15 @@ static const int64_t *aligned_strides(const td_stage *stage, const td_shape *sha
 td_stmt td_allocate_region(const td_stage *stage, const td_te *value, const td_region *region,
                            td_stmt s) {
   td_ir *ir = value->ir;
-  // Memory is planned at compile time, so a size that is given at run time counts as its largest.
+  // The run makes room for a size. The library has no run, so its users' variables count as their
+  // largest.
   td_shape shape = {td_rank(value)};
-  for (int i = 0; i < shape.rank; i++)
-    shape.dims[i] = td_static_range(ir, region->capacity[i]).high;
+  bool has_sizes = false;
+  for (int i = 0; i < shape.rank; i++) {
+    bool is_size = td_has_size_var(region->capacity[i]);
+    shape.dims[i] = is_size ? 1 : td_static_range(ir, region->capacity[i]).high;
+    has_sizes |= is_size;
+  }
   td_status too_large = td_check_size(td_type(value), &shape);
   if (too_large) {
     td_refuse_step(
@@ -49,8 +55,10 @@ td_stmt td_allocate_region(const td_stage *stage, const td_te *value, const td_r
   }
   td_buffer *buffer = TD_NEW(&ir->arena, td_buffer);
   *buffer = (td_buffer){value->buffer.name, td_type(value), shape.rank, .scope = stage->scope,
-                        .strides = aligned_strides(stage, &shape)};
-  for (int i = 0; i < shape.rank; i++) buffer->shape[i] = td_index(ir, shape.dims[i]);
+                        .strides = has_sizes ? NULL : aligned_strides(stage, &shape)};
+  for (int i = 0; i < shape.rank; i++)
+    buffer->shape[i] =
+        td_has_size_var(region->capacity[i]) ? region->capacity[i] : td_index(ir, shape.dims[i]);
   return td_allocate(
       ir, buffer,
       td_rewrite_exprs_in(ir, s, relocate, &(relocation){&value->buffer, buffer, region}));

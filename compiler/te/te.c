@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "compiler/loops/ranges.h"
 #include "compiler/loops/rewrite.h"
+#include "compiler/loops/size_vars.h"
 
 // Tensors are entered among the IR's expressions, by their address.
 static td_te *new_tensor(td_ir *ir, td_te contents) {
@@ -54,7 +55,7 @@ td_te *td_declare(td_ir *ir, const char *name, td_dtype type, int rank, const td
   td_te *te = new_tensor(ir, (td_te){{name, td_with_lanes(td_known_type(ir, type), 1), rank}, ir});
   for (int i = 0; i < rank; i++) {
     te->buffer.shape[i] = checked_extent(ir, name, extents ? extents[i] : NULL);
-    least.dims[i] = td_max64(td_dim(te, i), 0);
+    if (td_is_const(te->buffer.shape[i])) least.dims[i] = te->buffer.shape[i]->value.integer;
   }
   bool is_too_large = refuse_size(ir, type, &least);
   for (int i = 0; i < rank; i++) {
@@ -109,11 +110,13 @@ typedef struct {
   td_te *te;
   td_arena arena;
   td_map noted; // buffers
+  bool reads_sizes;
 } read_collector;
 
 static bool note_read(td_expr e, void *context) {
   read_collector *self = context;
   td_te *te = self->te;
+  self->reads_sizes |= td_is_size_var(e);
   if (e->kind != TD_LOAD || td_map_get(&self->noted, e->buffer)) return false;
   td_map_put(&self->arena, &self->noted, e->buffer, e);
   if (td_is_tensor(te->ir, e->buffer)) TD_PUSH(&te->ir->arena, &te->reads, td_te_of(e->buffer));
@@ -141,7 +144,8 @@ static void find_reads(td_te *te, size_t count, const td_expr *bodies) {
   for (size_t i = 0; i < te->reduce_extents.count; i++)
     td_any_expr(te->reduce_extents.items[i], note_read, &collector);
   td_arena_release(&collector.arena);
-  te->is_constant = te->reads.count > 0;
+  te->is_constant = te->reads.count > 0 && !collector.reads_sizes;
+  for (int i = 0; i < td_rank(te); i++) te->is_constant &= td_is_const(te->buffer.shape[i]);
   for (size_t i = 0; i < te->reads.count; i++) te->is_constant &= te->reads.items[i]->is_constant;
 }
 
@@ -291,23 +295,6 @@ td_expr td_at_checked(const td_te *te, size_t count, const td_expr *indices) {
   td_ir_fail(te->ir, TD_INVALID, "%s has %d dimensions, not %zu", te->buffer.name, td_rank(te),
              count);
   return td_number(te->ir, td_type(te), 0);
-}
-
-int64_t td_dim(const td_te *te, int axis) {
-  TD_NEEDS(NULL, te, 1);
-  if (axis < 0 || axis >= td_rank(te)) {
-    td_ir_fail(te->ir, TD_INVALID, "%s has no axis %d", te->buffer.name, axis);
-    return 1;
-  }
-  td_expr extent = te->buffer.shape[axis];
-  return td_is_const(extent) ? extent->value.integer : TD_FREE_DIM;
-}
-
-td_shape td_te_shape(const td_te *te) {
-  TD_NEEDS(NULL, te, (td_shape){0});
-  td_shape shape = {td_rank(te)};
-  for (int i = 0; i < shape.rank; i++) shape.dims[i] = td_dim(te, i);
-  return shape;
 }
 
 td_expr td_reduction_identity(const td_te *te) {

@@ -65,9 +65,6 @@ static inline bool td_is_reduction(const td_te *te) { return te->reduce_axes.cou
 static inline bool td_can_inline(const td_te *te) { return !td_is_reduction(te) && !te->procedure; }
 static inline int td_rank(const td_te *te) { return te->buffer.rank; }
 static inline td_dtype td_type(const td_te *te) { return te->buffer.type; }
-// An extent that is given at run time is TD_FREE_DIM.
-int64_t td_dim(const td_te *te, int axis);
-td_shape td_te_shape(const td_te *te);
 // The value that a reduction starts from.
 td_expr td_reduction_identity(const td_te *te);
 // The values that are computed together with `te`. Without a reducer, it is the only one.

@@ -19,11 +19,10 @@ static bool describe_if_attention(td_value node, td_text *out) {
   td_op_call call = td_call_of(&ir, node);
   td_attention sizes;
   td_read_attention(&call, &sizes);
-  td_text_printf(out,
-                 " nn.attention(%s, batches=%" PRId64 ", rows=%" PRId64 ", depth=%" PRId64
-                 ", keys=%" PRId64 ", columns=%" PRId64 ")",
-                 td_dtype_name(node->type), sizes.batches, sizes.rows, sizes.depth, sizes.key_count,
-                 sizes.columns);
+  td_text_printf(out, " nn.attention(%s, batches=%s, rows=%s, depth=%s, keys=%s, columns=%s)",
+                 td_dtype_name(node->type), td_size_format(sizes.batches).text,
+                 td_size_format(sizes.rows).text, td_size_format(sizes.depth).text,
+                 td_size_format(sizes.key_count).text, td_size_format(sizes.columns).text);
   td_ir_release(&ir);
   return true;
 }
@@ -34,7 +33,7 @@ static void describe_node(td_arena *arena, td_value node, td_text *out) {
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value input = node->inputs.items[i];
     td_text_printf(out, "%s%s%s%s", i ? ", " : "", input->is_constant ? "constant " : "",
-                   td_dtype_name(input->type), td_shape_format(&input->shape).text);
+                   td_dtype_name(input->type), td_dims_format(&input->shape).text);
   }
   for (size_t i = 0; i < node->attrs.count; i++) {
     const td_attr *attr = &node->attrs.items[i];

@@ -46,18 +46,20 @@ static td_status bind_input(td_arena *arena, const td_port *port, const td_given
   if (out->name) return td_fail(TD_INVALID, "it is given twice");
   TD_TRY(td_check_against_port(port, &given->tensor));
   TD_TRY(td_check_tensor_limit(&given->tensor, max_bytes));
-  if (port->decides_shapes) TD_TRY(td_check_deciding_input(&given->tensor));
   *out = given->tensor;
   if (given->shared.region) out->data = td_span_data(&given->shared);
   // The client could change the values after they have chosen the program.
-  if (given->shared.region && port->decides_shapes)
+  if (given->shared.region && port->decides_shapes &&
+      td_shape_elements(&out->shape) <= TD_MAX_DECIDING_ELEMENTS)
     out->data = td_arena_copy(arena, out->data, td_tensor_bytes(out));
   return TD_OK;
 }
 
 // The whole body is the only input, whose size gives its one free dimension.
 static td_status bind_raw(const td_interface *model, td_bytes body, td_tensor *tensor) {
-  *tensor = td_port_tensor(&model->inputs.items[0]);
+  *tensor = td_port_usual_tensor(&model->inputs.items[0]);
+  if (!td_shape_is_static(&tensor->shape) || td_tensor_bytes(tensor) != body.size)
+    *tensor = td_port_tensor(&model->inputs.items[0]);
   int64_t *free_dim = NULL;
   for (int i = 0; i < tensor->shape.rank; i++) {
     if (tensor->shape.dims[i] != TD_FREE_DIM) continue;
@@ -83,7 +85,6 @@ static td_status bind_inputs(td_arena *arena, const td_interface *model,
     if (model->inputs.count != 1)
       return td_fail(TD_INVALID, "a request without JSON needs a model with one input");
     TD_TRY(bind_raw(model, request->raw, out->inputs));
-    if (model->inputs.items->decides_shapes) TD_TRY(td_check_deciding_input(out->inputs));
     return td_context(td_check_tensor_limit(out->inputs, max_bytes), "input \"%s\"",
                       out->inputs->name);
   }

@@ -24,7 +24,7 @@ static bool overlap(const td_shared_span *a, const td_shared_span *b) {
 static bool can_write_in_place(const td_execution *self, const td_shared_span *span,
                                const td_tensor *output) {
   if (!span->region || !is_aligned(td_span_data(span)) || could_be_indices(output->type) ||
-      (uint64_t)span->size < td_tensor_bytes(output))
+      (td_shape_is_static(&output->shape) && (uint64_t)span->size < td_tensor_bytes(output)))
     return false;
   // Kernels take their arguments not to overlap.
   for (size_t i = 0; i < input_count(self); i++)
@@ -51,15 +51,17 @@ static td_status prepare(td_execution *self) {
   for (size_t i = 0; i < input_count(self); i++)
     TD_TRY(prepare_input(run->arena, &binding->inputs[i], binding->input_spans[i]));
 
-  const td_tensors *largest = &run->program->outputs;
-  for (size_t i = 0; i < largest->count; i++)
-    TD_TRY(td_context(td_check_tensor_limit(&largest->items[i], self->max_tensor_bytes),
-                      "output \"%s\"", largest->items[i].name));
-  run->outputs = td_arena_copy(run->arena, largest->items, largest->count * sizeof(td_tensor));
+  size_t count = run->program->outputs.count;
+  for (size_t i = 0; i < count; i++)
+    if (td_shape_is_static(&run->outputs[i].shape))
+      TD_TRY(td_context(td_check_tensor_limit(&run->outputs[i], run->limits.tensor_bytes),
+                        "output \"%s\"", run->outputs[i].name));
+  run->rooms = TD_NEW_ARRAY(run->arena, size_t, count);
   for (size_t i = 0; i < binding->outputs.count; i++) {
     const td_wanted_output *wanted = &binding->outputs.items[i];
-    if (can_write_in_place(self, &wanted->shared, &run->outputs[wanted->index]))
-      run->outputs[wanted->index].data = td_span_data(&wanted->shared);
+    if (!can_write_in_place(self, &wanted->shared, &run->outputs[wanted->index])) continue;
+    run->outputs[wanted->index].data = td_span_data(&wanted->shared);
+    run->rooms[wanted->index] = (size_t)wanted->shared.size;
   }
   return td_run_allocate_outputs(run);
 }

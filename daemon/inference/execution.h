@@ -7,10 +7,9 @@
 #include "graph-runtime/run.h"
 
 typedef struct {
-  td_run run; // on the binding's inputs
+  td_run run; // on the binding's inputs, with outputs that have the shapes foreseen for them
   const td_version *version;
   const td_binding *binding;
-  int64_t max_tensor_bytes;
   bool is_profile;
   int64_t queued_ns;
 

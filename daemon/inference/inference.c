@@ -8,6 +8,8 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "daemon/inference/waiting.h"
+#include "daemon/models/choice.h"
+#include "daemon/models/specialiser.h"
 
 enum { MAX_INLINE_RUN_NS = 50000, MAX_INLINE_COST = 256 };
 
@@ -58,15 +60,20 @@ static void answer_with(td_inference *self, const td_tensor *outputs) {
   transcode(self, self->call.transport->encoding_cost(&self->result), encode, td_inference_finish);
 }
 
-// Outputs stay in memory until the client has read them, which it may be slow to do.
+// Outputs stay in memory until the client has read them, which it may be slow to do. Those whose
+// sizes the data decides count only once the run has ended.
 static td_status make_room_for_reply(td_inference *self, const td_tensor *outputs) {
   size_t bytes = 0;
-  for (size_t i = 0; i < self->binding.outputs.count && !self->has_room_for_reply; i++) {
+  for (size_t i = 0; i < self->binding.outputs.count; i++) {
     const td_wanted_output *wanted = &self->binding.outputs.items[i];
-    if (!wanted->shared.region) bytes += td_tensor_bytes(&outputs[wanted->index]);
+    const td_tensor *output = &outputs[wanted->index];
+    if (!wanted->shared.region && td_shape_is_static(&output->shape))
+      bytes += td_tensor_bytes(output);
   }
-  self->has_room_for_reply = true;
-  return self->call.transport->make_room(self->call.context, bytes);
+  if (bytes <= self->reply_bytes) return TD_OK;
+  TD_TRY(self->call.transport->make_room(self->call.context, bytes - self->reply_bytes));
+  self->reply_bytes = bytes;
+  return TD_OK;
 }
 
 static td_status bind_tensors(td_inference *self);
@@ -78,20 +85,37 @@ static void try_again(void *context) {
   if (!td_inference_fails(self, bind_tensors(self))) claim_program(self);
 }
 
+static void run_on_own_program(td_inference *self) {
+  td_version_note_broken_assumption(self->version, self->status);
+  td_status_free(self->status);
+  self->status = TD_OK;
+  self->needs_own_program = true;
+  claim_program(self);
+}
+
 static void after_running(void *context) {
   td_inference *self = context;
   const td_execution *execution = &self->execution;
+  if (td_plan_has_formulas(&self->variant->program->plan)) td_trimmer_wake(&self->engine->trimmer);
+  if (self->status && execution->run.is_uncovered && self->variant->freedom &&
+      !self->is_abandoned) {
+    run_on_own_program(self);
+    return;
+  }
   if (self->status) {
     td_inference_await_memory(self, self->status, try_again);
     return;
   }
   if (self->call.is_profile) {
+    td_note_profile(self->variant, self->binding.inputs);
     td_inference_finish(self);
     return;
   }
-  self->variant->run_ns = execution->phase_ns[TD_PHASE_INPUT] +
-                          execution->phase_ns[TD_PHASE_INFER] +
-                          execution->phase_ns[TD_PHASE_OUTPUT];
+  const int64_t *ns = execution->phase_ns;
+  td_note_run(self->variant, self->binding.inputs,
+              ns[TD_PHASE_INPUT] + ns[TD_PHASE_INFER] + ns[TD_PHASE_OUTPUT],
+              self->call.model->config->specialises);
+  if (td_inference_fails(self, make_room_for_reply(self, execution->run.outputs))) return;
   if (self->sequence &&
       td_inference_fails(self, td_sequences_advance(&self->call.model->sequences, self->sequence,
                                                     self->version, execution->run.outputs)))
@@ -107,20 +131,23 @@ static void run(void *context) {
 
 static void enqueue(td_inference *self) {
   const td_program *program = self->variant->program;
+  td_tensor *outputs = TD_NEW_ARRAY(self->call.arena, td_tensor, program->outputs.count);
   if (td_inference_fails_if_late(self) ||
-      td_inference_fails(self, make_room_for_reply(self, program->outputs.items)))
+      td_inference_fails(self, td_program_check_shapes(program, self->binding.inputs, outputs)) ||
+      td_inference_fails(self, make_room_for_reply(self, outputs)))
     return;
   self->execution =
-      (td_execution){{program, self->engine->pool, self->call.arena, self->binding.inputs},
+      (td_execution){{program, self->engine->pool, self->call.arena, self->binding.inputs, outputs,
+                      .limits = td_run_limits_of(&self->engine->limits)},
                      self->version,
                      &self->binding,
-                     self->engine->limits.tensor_bytes,
                      self->call.is_profile,
                      self->queued_ns};
   // The event loop takes no turns and cannot be cancelled, so the last run must bound this one's
   // time. While the executor has no work, nobody else is using the pool.
-  if (self->variant->run_ns && self->variant->run_ns <= MAX_INLINE_RUN_NS &&
-      !self->call.is_profile && !td_worker_pending(self->engine->executor)) {
+  int64_t expected_ns = td_expected_ns(self->variant, self->binding.inputs);
+  if (expected_ns && expected_ns <= MAX_INLINE_RUN_NS && !self->call.is_profile &&
+      !td_worker_pending(self->engine->executor)) {
     proceed_here(self, run, after_running);
     return;
   }
@@ -146,6 +173,7 @@ static void after_swap(void *context) {
   }
   td_version_release(self->version);
   self->version = NULL;
+  self->needs_own_program = false;
   choose_version(self);
 }
 
@@ -154,8 +182,8 @@ static void after_swap(void *context) {
 static void after_compiling(void *context) {
   td_inference *self = context;
   td_model *model = self->call.model;
-  if (self->variant->program) {
-    enqueue(self);
+  if (self->variant->program || self->variant->is_rejected) {
+    claim_program(self);
     return;
   }
   td_status failure = self->variant->failure;
@@ -181,13 +209,14 @@ static void after_compiling(void *context) {
 // A profile with no request of its own is taken on the shapes that were used last.
 static td_status bind_sample(td_inference *self) {
   td_arena *arena = self->call.arena;
-  const td_variant *latest = self->version->variants;
+  const td_tensor *latest = td_version_sample_signature(self->version);
   if (!latest)
     return td_fail(TD_INVALID,
                    "the model has not met any shapes yet, so send it inputs to profile");
   self->binding = (td_binding){.input_spans = TD_NEW_ARRAY(arena, const td_shared_span *,
                                                            self->version->interface.inputs.count)};
-  return td_variant_sample_inputs(arena, latest, &self->binding.inputs);
+  return td_signature_sample(arena, latest, self->version->interface.inputs.count,
+                             &self->binding.inputs);
 }
 
 static td_status bind_tensors(td_inference *self) {
@@ -199,7 +228,13 @@ static td_status bind_tensors(td_inference *self) {
 
 static void claim_program(td_inference *self) {
   td_attempt_begin(&self->attempt, &self->engine->requests);
-  self->variant = td_version_claim(self->version, self->binding.inputs);
+  // One that it waited for stays claimed meanwhile, or it might be evicted before it is chosen.
+  td_variant *earlier = self->variant;
+  self->variant = NULL;
+  td_status status = td_version_choose(self->version, self->binding.inputs, self->needs_own_program,
+                                       &self->variant);
+  td_variant_unclaim(earlier);
+  if (td_inference_fails(self, status)) return;
   if (self->variant->program) {
     enqueue(self);
     return;

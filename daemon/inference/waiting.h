@@ -26,7 +26,8 @@ struct td_inference {
   td_worker *worker;
   struct event *deadline;
   int64_t queued_ns;
-  bool is_abandoned, has_room_for_reply;
+  size_t reply_bytes; // that there is room for
+  bool is_abandoned, needs_own_program;
 
   td_attempt attempt; // at finding memory, from when it claims a program
   td_arena unbound;   // the call's arena before the binding

@@ -20,6 +20,7 @@ td_status td_engine_start(td_engine *self, td_arena *arena, struct event_base *b
   TD_TRY(td_worker_create(base, "compiler", (int)config->limits.compile_jobs, &self->compiler));
   TD_TRY(td_worker_create(base, "loader", MOST_LOADERS, &self->loader));
   TD_TRY(td_janitor_start(&self->janitor, base));
+  td_trimmer_start(&self->trimmer, base, &self->janitor, &self->jit.devices);
   TD_TRY(td_keeper_start(&self->keeper, base, &self->janitor, &self->jit.devices.cpu.workspaces));
   td_engine_configure(self, config);
   return TD_OK;
@@ -43,6 +44,7 @@ void td_engine_stop(td_engine *self) {
   td_worker *workers[] = {self->executor, self->codec, self->compiler, self->loader};
   for (size_t i = 0; i < TD_COUNT(workers); i++) td_worker_destroy(workers[i]);
   td_watchdog_release(&self->watchdog);
+  td_trimmer_stop(&self->trimmer);
   td_janitor_stop(&self->janitor);
   td_thread_pool_destroy(self->pool);
   td_keeper_stop(&self->keeper);

@@ -3,8 +3,10 @@
 
 #include "config/config.h"
 #include "daemon/memory/keeper.h"
+#include "daemon/memory/trimmer.h"
 #include "daemon/rivals.h"
 #include "daemon/watchdog.h"
+#include "graph-runtime/run.h"
 #include "jit/jit.h"
 
 typedef struct {
@@ -21,19 +23,23 @@ typedef struct {
 
   td_janitor janitor;
   td_keeper keeper;
+  td_trimmer trimmer;
   td_rivals requests, loads; // for memory
 
   // These two follow the config, so only the event loop reads them.
   td_limits limits;
   int64_t cache_bytes;
 
+  uint64_t compile_waits; // requests that waited for the compiler
+  int64_t last_run_ns;    // when the last run ended
+
   td_work trim;
   int64_t trim_to_bytes;
   bool is_trimming, needs_trim;
 } td_engine;
 
-// The compiler takes a new version before a new shape.
-enum { TD_RANK_LOAD, TD_RANK_SPECIALISE };
+// The compiler takes a new version before a new shape, and that before one that nobody waits for.
+enum { TD_RANK_LOAD, TD_RANK_SPECIALISE, TD_RANK_BACKGROUND };
 
 td_status td_engine_start(td_engine *engine, td_arena *arena, struct event_base *base,
                           const td_config *config);
@@ -41,6 +47,10 @@ void td_engine_configure(td_engine *engine, const td_config *config);
 bool td_engine_is_busy(const td_engine *engine);
 // It must not be busy.
 void td_engine_stop(td_engine *engine);
+
+static inline td_run_limits td_run_limits_of(const td_limits *limits) {
+  return (td_run_limits){limits->tensor_bytes, limits->iterations};
+}
 
 // Submits work to the executor, under limits.run_timeout.
 void td_engine_execute(td_engine *engine, td_work *work);

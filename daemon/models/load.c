@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "daemon/models/first_programs.h"
 #include "daemon/watch.h"
 #include "graph-runtime/run.h"
 #include "jit/job.h"
@@ -82,79 +82,6 @@ static td_status open_version(td_loading *self) {
   return TD_OK;
 }
 
-static td_status compile_configured(td_loading *self, const td_shape_set *shapes) {
-  const td_interface *interface = &self->version->interface;
-  const td_ports *ports = &interface->inputs;
-  td_tensor *inputs = TD_NEW_ARRAY(&self->arena, td_tensor, ports->count);
-  for (size_t i = 0; i < ports->count; i++) {
-    const td_state_link *state = td_state_of_input(interface, i);
-    inputs[i] = state ? state->initial : td_port_usual_tensor(&ports->items[i]);
-  }
-  for (size_t i = 0; i < shapes->count; i++) {
-    size_t index;
-    TD_TRY(td_context(td_find_port(ports, "input", shapes->items[i].name, &index), "shapes"));
-    TD_TRY(td_context(td_port_check_shape(&ports->items[index], &shapes->items[i].shape),
-                      "shapes: input \"%s\"", inputs[index].name));
-    if (!td_shape_equal(&inputs[index].shape, &shapes->items[i].shape)) inputs[index].data = NULL;
-    inputs[index].shape = shapes->items[i].shape;
-  }
-  for (size_t i = 0; i < ports->count; i++) {
-    if (!td_shape_is_static(&inputs[i].shape))
-      return td_fail(TD_INVALID, "shapes: input \"%s\" has free dimensions, and needs a shape too",
-                     inputs[i].name);
-    if (!ports->items[i].decides_shapes || inputs[i].data) continue;
-    // Only values can say what to compile. The shapes still give the state its size.
-    if (!self->check.inputs) {
-      td_log(TD_LOG_WARNING,
-             "model \"%s\" is compiled on first use, since the values of input \"%s\" decide "
-             "shapes; a check would supply them",
-             self->config->name, inputs[i].name);
-      return TD_OK;
-    }
-    inputs[i] = self->check.inputs[i];
-  }
-  return td_version_compile_now(self->version, inputs, true);
-}
-
-static bool still_fit(const td_loading *self, const td_tensor *inputs) {
-  const td_ports *ports = &self->version->interface.inputs;
-  bool fit = ports->count == self->previous->interface.inputs.count;
-  for (size_t i = 0; fit && i < ports->count; i++) {
-    td_status misfit = td_check_against_port(&ports->items[i], &inputs[i]);
-    fit = !misfit && td_streq(ports->items[i].tensor.name, inputs[i].name) &&
-          (inputs[i].data || !ports->items[i].decides_shapes);
-    td_status_free(misfit);
-  }
-  return fit;
-}
-
-// So that the traffic meets no compiler after the swap. A version that can do none of what its
-// predecessor did, and nothing else either, is broken.
-static td_status compile_recent(td_loading *self) {
-  td_status failure = TD_OK;
-  for (size_t i = self->recent.count; i--;) {
-    if (!still_fit(self, self->recent.items[i])) continue;
-    td_status_free(failure);
-    failure = td_version_compile_now(self->version, self->recent.items[i], false);
-  }
-  if (!self->version->variants)
-    return td_context(failure, "it fails on the shapes in use (to swap it in, list others under "
-                               "shapes)");
-  td_status_free(failure);
-  return TD_OK;
-}
-
-// Compiling finds the shapes of outputs, which the model itself may leave vague.
-static void learn_output_shapes(td_version *version) {
-  const td_tensors *found = &version->variants->program->declared_outputs;
-  td_ports *ports = &version->interface.outputs;
-  ports->items = td_arena_copy(&version->arena, ports->items, ports->count * sizeof(td_port));
-  for (size_t i = 0; i < ports->count; i++) {
-    ports->items[i].tensor.shape = found->items[i].shape;
-    ports->items[i].any_rank = false;
-  }
-}
-
 static td_status compile_version(td_loading *self) {
   td_version *version = self->version;
   const td_model_config *config = self->config;
@@ -162,14 +89,7 @@ static td_status compile_version(td_loading *self) {
                              &version->interface));
   TD_TRY(td_context(td_check_read(&self->arena, &config->check, &version->interface, &self->check),
                     "check"));
-  for (size_t i = 0; i < config->shapes.count; i++)
-    TD_TRY(compile_configured(self, &config->shapes.items[i]));
-  if (!config->shapes.count && td_description_has_usual_shapes(&version->model.description))
-    TD_TRY(compile_configured(self, &(td_shape_set){0}));
-  if (td_description_is_static(&version->model.description)) learn_output_shapes(version);
-  if (self->check.inputs)
-    TD_TRY(td_context(td_version_compile_now(version, self->check.inputs, false), "check"));
-  return compile_recent(self);
+  return td_compile_first_programs(self);
 }
 
 // A bundle is opened by reading all of it, and a second copy of what already serves may not fit.
@@ -207,33 +127,46 @@ static void compile(void *context) {
 
 static td_run run_of(td_loading *self, td_arena *arena, const td_variant *variant,
                      const td_tensor *inputs) {
-  return (td_run){variant->program, self->engine->pool, arena, inputs, .turn = &self->work.turn};
+  return (td_run){variant->program,
+                  self->engine->pool,
+                  arena,
+                  inputs,
+                  .limits = td_run_limits_of(&self->settings->config.limits),
+                  .turn = &self->work.turn};
 }
 
 // Its workspace is paged in and its devices are set up before a client has to wait for that.
 static td_status warm_up(td_loading *self, const td_variant *variant) {
+  const td_version *version = variant->version;
+  const td_tensor *signature = variant == version->general && version->history.count
+                                   ? version->history.records[0]->signature
+                                   : variant->inputs;
+  size_t count = version->interface.inputs.count;
+  if (!variant->program || !td_signature_fixes_shapes(signature, count)) return TD_OK;
   td_arena arena = {0};
-  td_tensor *inputs;
-  td_status status = td_variant_sample_inputs(&arena, variant, &inputs);
+  td_tensor *inputs = NULL;
+  td_status status = td_signature_sample(&arena, signature, count, &inputs);
   td_run run = run_of(self, &arena, variant, inputs);
   if (!status) status = td_run_whole(&run);
   td_arena_release(&arena);
-  if (status && td_status_code(status) != TD_INVALID) return td_context(status, "warming up");
-  td_status_free(status); // zeros need not be a valid input
+  // Zeros need not be a valid input, and may make a size or a loop run away.
+  bool is_excused = !status || run.is_uncovered || td_status_code(status) == TD_INVALID ||
+                    (td_status_code(status) == TD_EXHAUSTED && !td_status_memory_wanted(status) &&
+                     !self->work.turn.cancellation);
+  if (!is_excused) return td_context(status, "warming up");
+  td_status_free(status);
   return TD_OK;
 }
 
 static td_status try_out_version(td_loading *self) {
-  const td_variant *checked = NULL;
   if (self->check.inputs) {
-    checked = td_version_find_variant(self->version, self->check.inputs);
-    td_run run = run_of(self, &self->arena, checked, self->check.inputs);
+    td_run run = run_of(self, &self->arena, self->checked, self->check.inputs);
     TD_TRY(td_context(td_run_whole(&run), "the check failed"));
     TD_TRY(td_check_outputs(&self->check, run.outputs));
   }
   // With no older version to answer meanwhile, a warm-up would only delay the first request.
   for (const td_variant *at = self->version->variants; at && self->previous; at = at->next)
-    if (at != checked) TD_TRY(warm_up(self, at));
+    if (at != self->checked) TD_TRY(warm_up(self, at));
   return TD_OK;
 }
 
@@ -290,22 +223,29 @@ static void begin(void *context) {
   td_status_free(self->error);
   self->error = TD_OK;
   self->files = (td_words){0};
+  self->checked = NULL;
   self->version = td_version_create(engine, self->config->name);
   self->version->crash_record = td_model_crash_record(&self->version->arena, engine, self->config);
   self->work = (td_work){compile, after_compiling, self, TD_RANK_LOAD};
   td_worker_submit(engine->compiler, &self->work);
 }
 
-static void note_recent_shapes(td_loading *self) {
+static void note_recent(td_loading *self, const td_tensor *signature) {
   size_t count = self->previous->interface.inputs.count;
-  for (const td_variant *at = self->previous->variants;
-       at && self->recent.count < MAX_RECENT_SHAPES; at = at->next) {
-    if (!at->has_compiled) continue;
-    td_tensor *inputs = td_arena_copy(&self->arena, at->inputs, count * sizeof(td_tensor));
-    for (size_t i = 0; i < count; i++)
-      if (inputs[i].data)
-        inputs[i].data = td_arena_copy(&self->arena, inputs[i].data, td_tensor_bytes(&inputs[i]));
-    TD_PUSH(&self->arena, &self->recent, inputs);
+  if (self->recent.count < MAX_RECENT_SHAPES)
+    TD_PUSH(&self->arena, &self->recent, td_signature_copy(&self->arena, signature, count));
+}
+
+static void note_recent_shapes(td_loading *self) {
+  const td_version *previous = self->previous;
+  const td_history *history = &previous->history;
+  self->was_general = previous->general && previous->general->has_compiled;
+  for (const td_variant *at = previous->variants; at; at = at->next) {
+    for (size_t i = 0; at == previous->general && i < history->count; i++)
+      note_recent(self, history->records[i]->signature);
+    if (at != previous->general && at->has_compiled &&
+        td_signature_fixes_shapes(at->inputs, previous->interface.inputs.count))
+      note_recent(self, at->inputs);
   }
 }
 

@@ -25,8 +25,10 @@ typedef struct {
   td_settings *settings;
   const td_model_config *config;
   td_version *previous;
-  TD_LIST(td_tensor *) recent; // inputs that `previous` has been serving
+  td_signatures recent; // that `previous` has been serving
+  bool was_general;     // `previous` had compiled its general program
   td_check check;
+  td_variant *checked; // runs the check
   bool is_unchanged;
 } td_loading;
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -39,13 +38,17 @@ static void free_version(void *context) {
     next = self->next;
     free_variant(self);
   }
+  td_history_release(&version->history);
+  td_status_free(version->obstacle);
+  td_status_free(version->broken_assumption);
   td_arena_release(&version->arena);
   free(version);
 }
 
 void td_version_release(td_version *version) {
-  if (version && !--version->references)
-    td_janitor_dispose(&version->engine->janitor, free_version, version);
+  if (!version || --version->references) return;
+  if (version->specialising_timer) event_free(version->specialising_timer);
+  td_janitor_dispose(&version->engine->janitor, free_version, version);
 }
 
 td_status td_check_version(const td_version *version, const char *wanted) {
@@ -66,6 +69,8 @@ static td_variant *add_variant(td_version *version, const td_tensor *inputs) {
       self->inputs[i].data =
           td_arena_copy(&self->arena, inputs[i].data, td_tensor_bytes(&inputs[i]));
   }
+  self->freedom = td_freedom_of(&version->model.description, self->inputs);
+  self->shares_weights = version->general && version->general->has_compiled;
   return version->variants = self;
 }
 
@@ -75,35 +80,78 @@ static void unlink_variant(td_variant *self) {
   *link = self->next;
 }
 
-static bool serves(const td_variant *self, const td_tensor *inputs) {
-  for (size_t i = 0; i < self->version->interface.inputs.count; i++) {
-    const td_tensor *own = &self->inputs[i];
-    if (!td_shape_equal(&own->shape, &inputs[i].shape) ||
-        (own->data &&
-         (!inputs[i].data || memcmp(own->data, inputs[i].data, td_tensor_bytes(own)) != 0)))
-      return false;
+static bool is_for(const td_variant *self, const td_tensor *inputs) {
+  const td_ports *ports = &self->version->interface.inputs;
+  for (size_t i = 0; i < ports->count; i++) {
+    td_tensor wanted = inputs[i];
+    if (!ports->items[i].decides_shapes) wanted.data = NULL;
+    if (!td_signatures_are_equal(&self->inputs[i], &wanted, 1)) return false;
   }
   return true;
 }
 
 td_variant *td_version_find_variant(const td_version *version, const td_tensor *inputs) {
   td_variant *found = version->variants;
-  while (found && !serves(found, inputs)) found = found->next;
+  while (found && (found->is_rejected || !is_for(found, inputs))) found = found->next;
   return found;
 }
 
-td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured) {
-  if (td_version_find_variant(version, inputs)) return TD_OK;
-  td_variant *self = add_variant(version, inputs);
-  self->is_configured = is_configured;
+td_variant *td_version_variant_for(td_version *version, const td_tensor *inputs) {
+  td_variant *self = td_version_find_variant(version, inputs);
+  if (!self) self = add_variant(version, inputs);
+  self->is_background = false;
+  self->contest = NULL;
+  return self;
+}
+
+static td_status obtain_program(const td_variant *self, bool may_compile, td_program **out) {
+  td_jit_model model = self->version->model;
+  model.shares_weights = self->shares_weights;
+  return (may_compile ? td_jit_load : td_jit_recall)(&self->version->engine->jit, &model,
+                                                     self->inputs, out);
+}
+
+td_status td_variant_compile_now(td_variant *self) {
+  if (!self->program) TD_TRY(obtain_program(self, true, &self->program));
   self->has_compiled = true;
-  td_status status =
-      td_jit_load(&version->engine->jit, &version->model, self->inputs, &self->program);
-  if (status) {
+  return TD_OK;
+}
+
+td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured) {
+  td_variant *self = td_version_variant_for(version, inputs);
+  td_status status = td_variant_compile_now(self);
+  if (!status) self->is_configured |= is_configured;
+  if (status && self != version->general) {
     unlink_variant(self);
     free_variant(self);
   }
   return status;
+}
+
+static void discard(td_variant *self) {
+  unlink_variant(self);
+  if (self->program) td_janitor_dispose(&self->version->engine->janitor, free_variant, self);
+  else free_variant(self);
+}
+
+void td_variant_reject(td_variant *self) {
+  td_version *version = self->version;
+  td_shape_record *record =
+      self == version->general
+          ? NULL
+          : td_history_find(&version->history, &version->model.description, self->inputs);
+  if (record) record->is_hopeless = true;
+  self->is_rejected = true;
+  if (!self->claims) discard(self);
+}
+
+void td_version_go_without_general(td_version *version, td_status reason) {
+  td_log(TD_LOG_INFO,
+         "model \"%s\" has no general program, so each shape is compiled on first use: %s",
+         version->name, td_status_message(reason));
+  version->obstacle = td_status_copy(reason);
+  td_variant_reject(version->general);
+  version->general = NULL;
 }
 
 static void evict_surplus(td_version *version) {
@@ -111,9 +159,9 @@ static void evict_surplus(td_version *version) {
   for (td_variant *self = version->variants, *next; self; self = next) {
     next = self->next;
     if (self->is_configured || !self->has_compiled || room-- > 0 || self->claims) continue;
-    unlink_variant(self);
-    td_janitor_dispose(&version->engine->janitor, free_variant, self);
-    if (version->evicted++ % EVICTIONS_PER_WARNING == 0)
+    bool was_needed = !self->is_background;
+    discard(self);
+    if (was_needed && version->evicted++ % EVICTIONS_PER_WARNING == 0)
       td_log(TD_LOG_WARNING,
              "model \"%s\" keeps meeting new input shapes (%" PRIu64 " so far), and each is "
              "compiled: pad the inputs to a few sizes and list those under shapes, or raise "
@@ -125,12 +173,10 @@ static void evict_surplus(td_version *version) {
 static void make_program(void *context) {
   td_variant *self = context;
   td_version *version = self->version;
-  bool may_compile = self->worker == version->engine->compiler;
   self->compiled = NULL;
   td_job_cancel_on(&self->work.is_interrupted);
   td_blame_loading(version->crash_record);
-  self->result = (may_compile ? td_jit_load : td_jit_recall)(&version->engine->jit, &version->model,
-                                                             self->inputs, &self->compiled);
+  self->result = obtain_program(self, self->worker == version->engine->compiler, &self->compiled);
   td_blame_loading(NULL);
   td_job_cancel_on(NULL);
 }
@@ -139,19 +185,42 @@ static void after_making(void *context);
 
 static void make_on(td_variant *self, td_worker *worker) {
   self->worker = worker;
-  self->work = (td_work){make_program, after_making, self, TD_RANK_SPECIALISE};
+  self->work = (td_work){make_program, after_making, self,
+                         self->is_background ? TD_RANK_BACKGROUND : TD_RANK_SPECIALISE,
+                         .is_optional = self->is_background};
   td_worker_submit(worker, &self->work);
 }
 
 // Whether it has no claim but that of its own making.
 static bool is_unawaited(const td_variant *self) { return self->worker && self->claims == 1; }
 
+// Unless it is to be tried again.
+static void settle_failure(td_variant *self) {
+  td_version *version = self->version;
+  if (!self->failure || self->work.is_interrupted || td_is_passing_failure(self->failure)) return;
+  if (self == version->general && !self->has_compiled) {
+    td_version_go_without_general(version, self->failure);
+  } else if (self->is_background) {
+    td_log(TD_LOG_WARNING, "model \"%s\" goes on without a specialisation: %s", version->name,
+           td_status_message(self->failure));
+    td_variant_reject(self);
+  }
+}
+
+// A device that was asked for need not be faster than the CPU that stood in for it.
+static bool needs_contest(const td_variant *self) {
+  const td_program *general = self->version->general->program;
+  return !(general && general->stands_in && !self->program->device_error);
+}
+
 static void after_making(void *context) {
   td_variant *self = context;
   td_version *version = self->version;
   td_engine *engine = version->engine;
   bool is_unfinished = !self->compiled && (!self->result || self->work.is_interrupted);
-  if (is_unfinished && !is_unawaited(self)) {
+  if (is_unfinished &&
+      (!is_unawaited(self) || (self->is_background && !self->work.is_interrupted))) {
+    if (self->worker == engine->loader) engine->compile_waits += self->claims - 1;
     td_status_free(self->result);
     make_on(self, engine->compiler);
     return;
@@ -160,9 +229,12 @@ static void after_making(void *context) {
   self->worker = NULL;
   self->failure = self->result;
   if ((self->program = self->compiled)) {
-    version->specialised += !self->has_compiled;
+    version->specialised += !self->has_compiled && !self->is_background;
+    if (self->is_background && !self->has_compiled && needs_contest(self))
+      self->contest = TD_NEW(&self->arena, td_contest);
     self->has_compiled = true;
   }
+  settle_failure(self);
   td_wake_all(&self->waiters);
   td_status_free(self->failure);
   self->failure = TD_OK;
@@ -170,22 +242,31 @@ static void after_making(void *context) {
   td_version_release(version);
 }
 
-td_variant *td_version_claim(td_version *version, const td_tensor *inputs) {
-  td_variant *self = td_version_find_variant(version, inputs);
-  if (!self) self = add_variant(version, inputs);
+// The making has a claim and a reference of its own, since its waiters may give up.
+static void begin_making(td_variant *self) {
+  if (self->program || self->worker) return;
+  self->claims++;
+  td_version_retain(self->version);
+  make_on(self, self->version->engine->loader);
+}
+
+void td_variant_claim(td_variant *self) {
+  td_version *version = self->version;
   unlink_variant(self);
   self->next = version->variants;
   version->variants = self;
   self->claimed_ns = td_now_ns();
   if (is_unawaited(self)) td_worker_set_optional(self->worker, &self->work, false);
+  version->engine->compile_waits += self->worker == version->engine->compiler;
   self->claims++;
-  if (self->program || self->worker) return self;
+  begin_making(self);
+}
 
-  // The making has a claim and a reference of its own, since its waiters may give up.
-  self->claims++;
-  td_version_retain(version);
-  make_on(self, version->engine->loader);
-  return self;
+void td_version_make_in_background(td_version *version, const td_tensor *signature) {
+  td_variant *self = td_version_find_variant(version, signature);
+  if (!self) (self = add_variant(version, signature))->is_background = true;
+  self->claimed_ns = td_now_ns();
+  if (self->is_background) begin_making(self);
 }
 
 // A compile that has begun goes on, for a client that will ask again, but it holds up no other.
@@ -206,12 +287,8 @@ void td_variant_unclaim(td_variant *self) {
   self->claims--;
   if (is_unawaited(self)) stop_awaiting(self);
   if (self->claims) return;
-  if (self->has_compiled) {
-    evict_surplus(self->version);
-    return;
-  }
-  unlink_variant(self);
-  free_variant(self);
+  if (self->is_rejected || !(self->has_compiled || self->is_configured)) discard(self);
+  else evict_surplus(self->version);
 }
 
 void td_version_retire(td_version *version) {
@@ -253,16 +330,4 @@ size_t td_version_program_count(const td_version *version) {
   for (const td_variant *self = version->variants; self; self = self->next)
     count += self->program != NULL;
   return count;
-}
-
-td_status td_variant_sample_inputs(td_arena *arena, const td_variant *self, td_tensor **out) {
-  size_t count = self->version->interface.inputs.count;
-  *out = td_arena_copy(arena, self->inputs, count * sizeof(td_tensor));
-  for (size_t i = 0; i < count; i++) {
-    td_tensor *input = &(*out)[i];
-    TD_TRY(td_arena_alloc_data(arena, td_tensor_bytes(input), &input->data));
-    if (self->inputs[i].data) memcpy(input->data, self->inputs[i].data, td_tensor_bytes(input));
-    else memset(input->data, 0, td_tensor_bytes(input));
-  }
-  return TD_OK;
 }

@@ -1,18 +1,25 @@
-// One loaded version of a model: its interface, and a program for each set of input shapes that it
-// has met. Once it serves, it belongs to the event loop.
+// One loaded version of a model: its interface, its general program, and its programs for fixed
+// shapes. Once it serves, it belongs to the event loop.
 #pragma once
 
+#include "daemon/models/contest.h"
 #include "daemon/models/engine.h"
+#include "daemon/models/history.h"
 #include "daemon/models/interface.h"
 #include "daemon/waiters.h"
 
-// The model specialised for one set of shapes, and of the values that decide shapes.
+// The model compiled for one signature.
 typedef struct td_variant {
   struct td_variant *next;
   struct td_version *version;
   td_arena arena;
-  td_tensor *inputs;  // with data only where it decides shapes
-  bool is_configured; // and so never evicted
+  td_tensor *inputs;   // its signature
+  size_t freedom;      // td_freedom_of that
+  bool is_configured;  // and so never evicted
+  bool is_background;  // it only improves on the general program, so no request needs it
+  bool is_rejected;    // it takes no more requests, and goes with its last claim
+  td_contest *contest; // until it has been timed against the general program
+  bool shares_weights;
   size_t claims;
   td_program *program; // NULL until it is compiled, and while it is unloaded
   td_waiters waiters;  // each finds either `program` or `failure`
@@ -36,7 +43,13 @@ typedef struct td_version {
   td_digest contents; // of its settings and of all its files
   td_jit_model model;
   td_interface interface;
-  td_variant *variants; // the most recently used first
+  td_variant *variants;        // the most recently used first
+  td_variant *general;         // one of them, or NULL
+  td_status obstacle;          // why it has none, though its inputs leave something free
+  td_status broken_assumption; // the last one
+  td_history history;
+  struct event *specialising_timer;
+  int64_t begun_in_background;
   uint64_t specialised, evicted;
   bool is_retired;
 } td_version;
@@ -49,14 +62,24 @@ void td_version_retire(td_version *version);
 // Fails unless `wanted` is NULL or this version's number.
 td_status td_check_version(const td_version *version, const char *wanted);
 
-// `inputs` are in the model's order. These two are for the thread that is loading the version.
-td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured);
+// `inputs` are in the model's order, and only the data of those that decide shapes counts.
 td_variant *td_version_find_variant(const td_version *version, const td_tensor *inputs);
+// Finds it or adds it, as one that requests wait for. Claim it or compile it next.
+td_variant *td_version_variant_for(td_version *version, const td_tensor *inputs);
+// These two are for the thread that is loading the version.
+td_status td_variant_compile_now(td_variant *variant);
+td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured);
+// From now on each shape is compiled on first use.
+void td_version_go_without_general(td_version *version, td_status reason);
 
 // The variant stays until td_variant_unclaim. If it has no program yet, wait among its waiters: one
 // compilation serves them all.
-td_variant *td_version_claim(td_version *version, const td_tensor *inputs);
+void td_variant_claim(td_variant *variant);
 void td_variant_unclaim(td_variant *variant);
+// The work gives way to any other that needs the compiler.
+void td_version_make_in_background(td_version *version, const td_tensor *signature);
+// For a specialisation that is not worth having, now or later.
+void td_variant_reject(td_variant *variant);
 // Frees the programs that are not in use. They come back, from the cache, when they are claimed.
 void td_version_unload(td_version *version);
 void td_variant_unload(td_variant *variant);
@@ -66,5 +89,3 @@ size_t td_version_bytes(const td_version *version);
 // The variant that was used last and has a program, or NULL.
 const td_variant *td_version_latest(const td_version *version);
 size_t td_version_program_count(const td_version *version);
-// Copies the variant's inputs, with zeros for the data that it does not have.
-td_status td_variant_sample_inputs(td_arena *arena, const td_variant *variant, td_tensor **out);

@@ -110,6 +110,8 @@ void td_serve_metrics(const td_call *call) {
                (int64_t)daemon->engine.jit.kernels_compiled);
   print_single(&text, "config_error", "gauge", "Whether the last reload refused the config.",
                daemon->config_error != NULL);
+  print_single(&text, "compile_waits_total", "counter", "Requests that waited for the compiler.",
+               (int64_t)daemon->engine.compile_waits);
   print_single(&text, "connections", "gauge", "Open connections.", daemon->http.connection_count);
   print_single(&text, "buffered_bytes", "gauge", "Memory that bodies and outputs hold.",
                daemon->http.intake.buffered_bytes);

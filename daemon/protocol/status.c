@@ -1,16 +1,18 @@
 // /status and /devices.
 #include "base/budget.h"
 #include "base/clock.h"
+#include "daemon/models/choice.h"
 #include "daemon/protocol/routes.h"
 
 static void add_error(cJSON *json, const char *key, td_status error) {
   td_json_add_string(json, key, error ? td_status_message(error) : NULL);
 }
 
-static void add_version(cJSON *json, const td_version *version) {
+static void add_version(td_arena *arena, cJSON *json, const td_version *version) {
   const td_variant *latest = td_version_latest(version);
   td_json_add_string(json, "target", latest ? latest->program->target : version->model.target);
   td_json_add_int(json, "specialisations", (int64_t)td_version_program_count(version));
+  cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, version));
   if (!latest) return;
   td_program_add_placement(latest->program, json);
   td_json_add_int(json, "workspace_bytes", (int64_t)latest->program->workspace_bytes);
@@ -29,7 +31,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   td_json_add_int(json, "memory_bytes", (int64_t)td_model_bytes(model));
   if (model->serving) {
     cJSON_AddNumberToObject(json, "load_seconds", model->load_seconds);
-    add_version(json, model->serving);
+    add_version(arena, json, model->serving);
   }
   if (!td_json_find(json, "kernels")) cJSON_AddObjectToObject(json, "kernels");
   return json;

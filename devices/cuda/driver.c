@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "devices/cuda/replay.h"
+#include "devices/gpu/machine.h"
 #include "devices/gpu/module.h"
 
 enum { MAX_LOG_BYTES = 2000 };
@@ -143,6 +144,7 @@ static td_status link_module(void *module, td_bytes binary, size_t *scratch_byte
     }
   }
   td_cuda_graphs_init(&self->graphs, self->code.kernels.count);
+  self->graphs.is_off = self->code.has_sizes;
   *scratch_bytes = self->code.scratch_bytes;
   return TD_OK;
 }
@@ -192,12 +194,17 @@ static td_status read_memory(void *queue, void *memory, size_t offset, void *to,
 static td_status launch_kernel(void *queue, void *code, const td_launch *call) {
   cuda_queue *self = queue;
   const td_gpu_code *kernel = code;
-  TD_TRY(td_gpu_check_arguments(kernel, call));
+  TD_TRY(td_gpu_check_arguments(kernel, call, TD_GPU_GRID_SIDE));
   for (size_t i = 0; i < kernel->launches.count; i++) {
-    td_replay_launch(&self->replay, &kernel->launches.items[i], call->count + 1);
+    int64_t blocks[TD_GPU_AXES];
+    if (!td_gpu_blocks(&kernel->launches.items[i], call, blocks)) continue;
+    td_replay_launch(&self->replay, &kernel->launches.items[i], blocks,
+                     call->count + 1 + (size_t)kernel->size_arguments);
     for (size_t j = 0; j < call->count; j++)
       td_replay_argument(&self->replay, address_of(call->args[j], call->offsets[j]));
-    td_replay_argument(&self->replay, address_of(call->scratch, 0));
+    td_replay_argument(&self->replay, address_of(call->scratch, call->scratch_offset));
+    for (int64_t j = 0; j < kernel->size_arguments; j++)
+      td_replay_argument(&self->replay, (uint64_t)call->sizes[j]);
   }
   return TD_OK;
 }

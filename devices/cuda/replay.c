@@ -7,9 +7,9 @@
 #include "base/memory.h"
 
 // A copy is its kind, the device's address, the offset in pinned memory and the size. A launch is
-// its kind, the td_gpu_launch, the number of arguments and those.
+// its kind, the td_gpu_launch, the number of arguments, its blocks and the arguments.
 enum { UPLOAD, DOWNLOAD, LAUNCH };
-enum { COPY_WORDS = 4, LAUNCH_WORDS = 3 };
+enum { COPY_WORDS = 4, FIRST_BLOCKS = 3, LAUNCH_WORDS = FIRST_BLOCKS + TD_GPU_AXES };
 // A profile makes a list of each kernel and each copy.
 enum { LISTS_PER_KERNEL = 4, SPARE_LISTS = 64 };
 
@@ -19,17 +19,22 @@ static void note(td_cuda_replay *self, uint64_t word) {
   TD_PUSH(&self->arena, &self->pending, word);
 }
 
-void td_replay_launch(td_cuda_replay *replay, const td_gpu_launch *launch, size_t count) {
+void td_replay_launch(td_cuda_replay *replay, const td_gpu_launch *launch, const int64_t *blocks,
+                      size_t count) {
   note(replay, LAUNCH);
   note(replay, (uintptr_t)launch);
   note(replay, count);
+  for (int i = 0; i < TD_GPU_AXES; i++) note(replay, (uint64_t)blocks[i]);
 }
 
-void td_replay_argument(td_cuda_replay *replay, CUdeviceptr address) { note(replay, address); }
+void td_replay_argument(td_cuda_replay *replay, uint64_t address_or_size) {
+  note(replay, address_or_size);
+}
 
 static td_status issue_launch(td_cuda_replay *self, uint64_t *step) {
   const td_gpu_launch *launch = (const td_gpu_launch *)(uintptr_t)step[1];
-  const int64_t *blocks = launch->blocks, *threads = launch->threads;
+  const uint64_t *blocks = step + FIRST_BLOCKS;
+  const int64_t *threads = launch->threads;
   self->parameters.count = 0;
   for (size_t i = 0; i < step[2]; i++)
     TD_PUSH(&self->arena, &self->parameters, &step[LAUNCH_WORDS + i]);
@@ -95,8 +100,14 @@ static td_status launch_graph(td_cuda_replay *self, CUgraphExec *graph) {
   return TD_CUDA(StreamSynchronize, self->stream);
 }
 
-td_status td_replay_finish(td_cuda_replay *replay) {
-  if (!replay->pending.count) return TD_OK;
+// It waits even after a failure, since earlier steps may still use the pinned memory.
+static td_status run_without_graph(td_cuda_replay *self) {
+  td_status status = issue_pending(self), waited = TD_CUDA(StreamSynchronize, self->stream);
+  if (status) td_status_free(waited);
+  return status ? status : waited;
+}
+
+static td_status run_as_graph(td_cuda_replay *replay) {
   td_cuda_graphs *all = replay->graphs;
   if (!replay->staging) replay->staging = ++stagings;
   td_address_binding *own = td_address_cache_take(
@@ -110,6 +121,12 @@ td_status td_replay_finish(td_cuda_replay *replay) {
   td_status status = launch_graph(replay, &graph->built);
   td_address_cache_put(own->built, graph);
   td_address_cache_put(&all->by_staging, own);
+  return status;
+}
+
+td_status td_replay_finish(td_cuda_replay *replay) {
+  if (!replay->pending.count) return TD_OK;
+  td_status status = replay->graphs->is_off ? run_without_graph(replay) : run_as_graph(replay);
   td_replay_discard(replay);
   return status;
 }

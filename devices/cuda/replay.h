@@ -11,6 +11,7 @@
 typedef struct {
   td_address_cache by_staging; // of further caches, which have a graph for each list
   size_t most_lists;
+  bool is_off; // for a program with sizes, whose lists seldom repeat: they are issued as they are
 } td_cuda_graphs;
 
 void td_cuda_graphs_init(td_cuda_graphs *graphs, size_t kernel_count);
@@ -30,8 +31,9 @@ typedef struct {
 } td_cuda_replay;
 
 // Must be followed by `count` calls of td_replay_argument.
-void td_replay_launch(td_cuda_replay *replay, const td_gpu_launch *launch, size_t count);
-void td_replay_argument(td_cuda_replay *replay, CUdeviceptr address);
+void td_replay_launch(td_cuda_replay *replay, const td_gpu_launch *launch, const int64_t *blocks,
+                      size_t count);
+void td_replay_argument(td_cuda_replay *replay, uint64_t address_or_size);
 td_status td_replay_upload(td_cuda_replay *replay, CUdeviceptr to, const void *from, size_t bytes);
 // These two run what is pending, and wait for it.
 td_status td_replay_download(td_cuda_replay *replay, void *to, CUdeviceptr from, size_t bytes);

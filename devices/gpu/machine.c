@@ -6,7 +6,7 @@
 
 // For a target that names no device: about a Jetson Orin Nano.
 enum { USUAL_COMPUTE_UNITS = 8, USUAL_THREADS = 256 };
-enum { MOST_SHARED_BYTES = 48 << 10, MOST_GRID_SIDE = 65535 };
+enum { MOST_SHARED_BYTES = 48 << 10 };
 
 static const td_compute_unit usual_unit = {.products_per_cycle = 112,
                                            .tensor_products_per_cycle = 512,
@@ -41,7 +41,7 @@ td_gpu_limits td_gpu_limits_of(const td_target *target) {
                          td_min64(td_max64(units, 1), 1 << 16),
                          td_max64(threads, 1),
                          td_min64(shared, MOST_SHARED_BYTES),
-                         MOST_GRID_SIDE,
+                         TD_GPU_GRID_SIDE,
                          dialect->has_tensor_cores && dialect->has_tensor_cores(target),
                          td_streq(td_spec_text(spec, "precision", ""), "fp16")};
 }

@@ -3,6 +3,8 @@
 
 #include "devices/target.h"
 
+enum { TD_GPU_GRID_SIDE = 65535 }; // the blocks along y and along z that every GPU allows
+
 // A way to program one.
 typedef struct {
   const char *name; // a target's key, and the name of its code generator and of its driver

@@ -12,9 +12,14 @@ typedef struct {
   td_map defined; // a set of the sources so far
   td_text source;
   size_t scratch_bytes; // kernels run one after another, so they share it
+  bool has_sizes;
 } td_gpu_module;
 
 // A driver's `load`. The kernel is a td_gpu_code.
 td_status td_gpu_module_add(void *module, td_bytes code, void **kernel);
 void td_gpu_module_release(td_gpu_module *module);
-td_status td_gpu_check_arguments(const td_gpu_code *kernel, const td_launch *launch);
+// Fails unless they are what the kernel takes, and its grids are within `most_side` along y and z.
+td_status td_gpu_check_arguments(const td_gpu_code *kernel, const td_launch *call,
+                                 int64_t most_side);
+// The grid for a call that has been checked. False if it is empty.
+bool td_gpu_blocks(const td_gpu_launch *launch, const td_launch *call, int64_t *blocks);

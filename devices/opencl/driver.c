@@ -225,18 +225,24 @@ static td_status read_memory(void *queue, void *memory, size_t offset, void *to,
   return TD_OK;
 }
 
-static cl_int enqueue(cl_command_queue queue, const td_gpu_launch *launch, const td_launch *call) {
+static cl_int enqueue(cl_command_queue queue, const td_gpu_code *kernel,
+                      const td_gpu_launch *launch, const td_launch *call) {
+  int64_t blocks[TD_GPU_AXES];
+  if (!td_gpu_blocks(launch, call, blocks)) return CL_SUCCESS;
   cl_int code = CL_SUCCESS;
   for (cl_uint i = 0; i <= call->count && !code; i++) {
     cl_mem memory = i < call->count ? call->args[i] : call->scratch;
-    cl_ulong offset = i < call->count ? call->offsets[i] : 0;
+    cl_ulong offset = i < call->count ? call->offsets[i] : call->scratch_offset;
     code = td_cl.SetKernelArg(launch->function, 2 * i, sizeof(cl_mem), &memory);
     if (!code) code = td_cl.SetKernelArg(launch->function, 2 * i + 1, sizeof offset, &offset);
   }
+  for (cl_uint i = 0, first = 2 * ((cl_uint)call->count + 1); i < kernel->size_arguments && !code;
+       i++)
+    code = td_cl.SetKernelArg(launch->function, first + i, sizeof *call->sizes, &call->sizes[i]);
   size_t all[TD_GPU_AXES], group[TD_GPU_AXES];
   for (int i = 0; i < TD_GPU_AXES; i++) {
     group[i] = (size_t)launch->threads[i];
-    all[i] = group[i] * (size_t)launch->blocks[i];
+    all[i] = group[i] * (size_t)blocks[i];
   }
   return code ? code
               : td_cl.EnqueueNDRangeKernel(queue, launch->function, TD_GPU_AXES, NULL, all, group,
@@ -246,12 +252,12 @@ static cl_int enqueue(cl_command_queue queue, const td_gpu_launch *launch, const
 static td_status launch_kernel(void *queue, void *loaded, const td_launch *call) {
   opencl_queue *self = queue;
   const td_gpu_code *kernel = loaded;
-  TD_TRY(td_gpu_check_arguments(kernel, call));
+  TD_TRY(td_gpu_check_arguments(kernel, call, TD_GPU_MAX_SIZE));
   cl_int code = CL_SUCCESS;
   self->is_busy = true;
   pthread_mutex_lock(&self->module->lock);
   for (size_t i = 0; i < kernel->launches.count && !code; i++)
-    code = enqueue(self->commands, &kernel->launches.items[i], call);
+    code = enqueue(self->commands, kernel, &kernel->launches.items[i], call);
   pthread_mutex_unlock(&self->module->lock);
   return td_opencl_status(code, "launching");
 }

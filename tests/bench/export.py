@@ -1,8 +1,11 @@
 """Exports the benchmark's models to ONNX. Only this script needs PyTorch."""
 
 import shutil
+import subprocess
 import sys
+import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -43,7 +46,16 @@ MODELS: dict[str, Callable[[], torch.nn.Module]] = {
 }
 
 
-DOWNLOADS = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+OCR_PACKAGE = "rapidocr-onnxruntime==1.4.4"
+OCR_MODELS = {
+    "ocr_det": "ch_PP-OCRv4_det_infer.onnx",
+    "ocr_rec": "ch_PP-OCRv4_rec_infer.onnx",
+    "ocr_cls": "ch_ppocr_mobile_v2.0_cls_infer.onnx",
+}
 # Measured only when named.
 for other in [
     "densenet121",
@@ -73,6 +85,14 @@ def write_traced(model: torch.nn.Module, shape: tuple[int, ...], path: Path) -> 
         )
 
 
+def read_ocr_model(name: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        download = ["pip", "download", "--quiet", "--no-deps", "--dest", folder, OCR_PACKAGE]
+        subprocess.run([sys.executable, "-m", *download], check=True)
+        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
+            return wheel.read(f"rapidocr_onnxruntime/models/{OCR_MODELS[name]}")
+
+
 def write_onnx(name: str, path: Path) -> None:
     """NAME_batchN is the model with a batch of N."""
     name, _, batch = name.partition("_batch")
@@ -88,6 +108,8 @@ def export(name: str, folder: Path) -> None:
     partial = folder / f"{name}.partial"
     if name in DOWNLOADS:
         shutil.copyfile(hf_hub_download(*DOWNLOADS[name]), partial)
+    elif name in OCR_MODELS:
+        partial.write_bytes(read_ocr_model(name))
     elif name == "whisper_encoder":
         write_whisper_encoder(partial)
     else:

@@ -5,10 +5,10 @@
 #include "graph-runtime/bundle.h"
 #include "graph-runtime/run.h"
 #include "graph-runtime/tvm/deployment.h"
-#include "jit/precompiled.h"
+#include "jit/bundle_description.h"
 #include "tests/fuzz/fuzz.h"
 
-enum { MAX_BYTES_TO_RUN = 1 << 20, DIGEST_OFFSET = 16, MANIFEST_OFFSET = 48 };
+enum { MAX_BYTES_TO_RUN = 1 << 20, MAX_ROUNDS = 20, DIGEST_OFFSET = 16, MANIFEST_OFFSET = 48 };
 
 static bool find_weight(void *context, const char *name, td_bytes *out) {
   static const uint8_t weight[16];
@@ -31,10 +31,18 @@ static td_status find_kernel(void *context, const td_plan_node *node, td_kernel 
   return TD_OK;
 }
 
+static td_tensor with_free_extents_given(td_tensor tensor) {
+  for (int axis = 0; axis < tensor.shape.rank; axis++)
+    if (tensor.shape.dims[axis] == TD_FREE_DIM) tensor.shape.dims[axis] = 1 + (axis == 1);
+  return tensor;
+}
+
 static td_tensor *with_data(td_arena *arena, const td_tensors *described) {
   td_tensor *tensors = td_arena_copy(arena, described->items, described->count * sizeof *tensors);
-  for (size_t i = 0; i < described->count; i++)
+  for (size_t i = 0; i < described->count; i++) {
+    tensors[i] = with_free_extents_given(tensors[i]);
     tensors[i].data = td_arena_adopt(arena, td_alloc(td_tensor_bytes(&tensors[i])));
+  }
   return tensors;
 }
 
@@ -44,8 +52,10 @@ static td_status run_plan(td_arena *arena, td_bytes text) {
   td_program *program = NULL;
   if (!pool) TD_TRY(td_thread_pool_create(1, &pool));
   TD_TRY(td_plan_parse(arena, text, &plan));
-  for (size_t i = 0; i < plan.entries.count; i++)
-    if (plan.entries.items[i].offset + td_entry_bytes(&plan, i) > MAX_BYTES_TO_RUN) return TD_OK;
+  for (size_t i = 0; i < plan.entries.count; i++) {
+    td_tensor tensor = with_free_extents_given(td_entry_tensor(&plan, i, NULL));
+    if (plan.entries.items[i].offset + td_tensor_bytes(&tensor) > MAX_BYTES_TO_RUN) return TD_OK;
+  }
   for (size_t i = 0; i < plan.nodes.count; i++) {
     const td_plan_node *node = &plan.nodes.items[i];
     if (node->device || node->scratch_bytes + node->thread_scratch_bytes > MAX_BYTES_TO_RUN)
@@ -54,7 +64,8 @@ static td_status run_plan(td_arena *arena, td_bytes text) {
   TD_TRY(td_program_create(&(td_arena){0}, &plan, &(td_resolver){NULL, find_weight, find_kernel},
                            NULL, &(td_program_options){0}, &program));
   td_status status =
-      td_run_whole(&(td_run){program, pool, arena, with_data(arena, &program->inputs)});
+      td_run_whole(&(td_run){program, pool, arena, with_data(arena, &program->inputs),
+                             .limits = {MAX_BYTES_TO_RUN, MAX_ROUNDS}});
   td_program_free(program);
   return status;
 }

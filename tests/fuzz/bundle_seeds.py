@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.support.daemon import run
+from tests.support.models import save_model
 from tests.support.tvm import FusedGraph, blob_bytes, params_bytes, tar_bytes
 
 folder = Path(sys.argv[1])
@@ -29,3 +30,14 @@ seeds = {
 for name, contents in seeds.items():
     (folder / name).write_bytes(contents)
 run("tensorc", folder / "relay", "-o", folder / "bundle")
+
+general = """g (float[n] x, int64 m) => (float[k] y, float[j] rows) {
+    y, rows = Loop(m, , x) <body = b (int64 i, bool c, float[] v) => (bool on, float[] w, float r) {
+        on = Identity(c)
+        w = Concat<axis = 0>(v, x)
+        r = Gather(x, i)
+    }>
+}"""
+model = save_model(folder / "general.onnx", general)
+run("tensorc", model, "--emit", "plan", "-o", folder / "general")
+model.unlink()

@@ -33,7 +33,7 @@ def oclgrind(folder):
 
 
 def run_kernel_tests(target, environment, wrapper=(), **rounds):
-    """Runs tests/unit/compiler/schedules/gpu_test.c, for `schedules` and `layers` in a range."""
+    """Runs tests/unit/compiler/schedules/gpu_test.c, with a range of rounds for each test."""
     program = BIN / "unit-tests"
     if not program.exists():
         program = ROOT / "build-sanitized" / "bin" / "unit-tests"

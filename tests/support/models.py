@@ -27,6 +27,17 @@ def save_model(path, text, opset=17, **weights):
     return path
 
 
+def set_free(path, **axes):
+    """Frees these axes of the inputs and outputs, as for a model that was calibrated at one size."""
+    model = onnx.load(path)
+    del model.graph.value_info[:]
+    for port in [*model.graph.input, *model.graph.output]:
+        for axis in axes.get(port.name, []):
+            port.type.tensor_type.shape.dim[axis].dim_param = f"{port.name}_{axis}"
+    onnx.save(model, path)
+    return path
+
+
 def save_small_network(path, seed=0, batch="1"):
     """Its input is x, of shape [batch, 8, 12, 12], and its output y."""
     text = f"""net (float[{batch}, 8, 12, 12] x) => (float[{batch}, 10] y) {{

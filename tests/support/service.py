@@ -20,6 +20,8 @@ from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 from tests.support.tvm import FusedGraph, params_bytes
 
 ONES = {"x": np.ones(4, np.float32)}
+# As a length: the rank is not stated, so there is no general program, and each shape is compiled.
+ANY_RANK = ""
 
 
 def save_marked(path, mark, length=4, width=1):
@@ -203,7 +205,8 @@ def save_heavy(path, products=400, side=1024):
 
 def save_weighty(path, mark, megabytes, rows=1):
     """It has that much in weights of its own, and `weighty_mark` tells it from others."""
-    text = f"""weighty (float[{rows}, 512] x) => (float[{rows}, 1] y) {{
+    x, y = ("", "") if rows == ANY_RANK else (f"{rows}, 512", f"{rows}, 1")
+    text = f"""weighty (float[{x}] x) => (float[{y}] y) {{
         products = MatMul(x, w)
         y = ReduceMax<axes = [1]>(products)
     }}"""

@@ -151,9 +151,12 @@ class Model:
 class Reference:
     """LiteRT, by default with its reference kernels. Variables keep their values between calls."""
 
-    def __init__(self, path, kernels="BUILTIN_REF"):
+    def __init__(self, path, kernels="BUILTIN_REF", shapes=None):
         resolver = OpResolverType[kernels]
         self.interpreter = Interpreter(str(path), experimental_op_resolver_type=resolver)
+        for port in self.interpreter.get_input_details():
+            if port["name"] in (shapes or {}):
+                self.interpreter.resize_tensor_input(port["index"], shapes[port["name"]])
         self.interpreter.allocate_tensors()
 
     def random_inputs(self, random):
@@ -178,7 +181,12 @@ class Reference:
             interpreter.set_tensor(port["index"], inputs[port["name"]])
         interpreter.invoke()
         ports = interpreter.get_output_details()
-        return {port["name"]: interpreter.get_tensor(port["index"]) for port in ports}
+        return {port["name"]: self.read(port) for port in ports}
+
+    def read(self, port):
+        if 0 in port["shape"]:  # LiteRT hands out no empty tensor
+            return np.empty(port["shape"], port["dtype"])
+        return self.interpreter.get_tensor(port["index"])
 
 
 def assert_close(got, want, steps=0, what=""):

@@ -63,7 +63,12 @@ def test_a_daemon_without_llvm_serves_bundles(tmp_path):
     unlinked = export(tmp_path, env={"PATH": "/nowhere"})[0].rename(tmp_path / "unlinked.bundle")
     bundle, _ = export(tmp_path)
     source = (tmp_path / "net.onnx").rename(tmp_path / "source.onnx")
-    with Daemon(bundle, unlinked, source, programs=build / "bin") as daemon:
+    free, general = save_small_network(tmp_path / "free.onnx", batch="N"), tmp_path / "free.bundle"
+    run("tensorc", free, "--shape", "x=2x8x12x12", "-o", general)
+    with Daemon(bundle, unlinked, source, general, programs=build / "bin") as daemon:
+        for inputs in ({"x": random_tensor(batch, 8, 12, 12)} for batch in [1, 2, 5]):
+            want = onnxruntime_outputs(free, inputs)["y"]
+            assert relative_error(daemon.infer("free", inputs)["y"], want) < 1e-5
         want = onnxruntime_outputs(source, INPUTS)["y"]
         assert relative_error(daemon.infer("net", INPUTS)["y"], want) < 1e-5
         assert "needs a bundle with a shared library" in daemon.models["unlinked"]["error"]
@@ -99,8 +104,8 @@ def test_a_bundle_that_needs_more_of_the_processor(tmp_path):
 def test_a_bundle_of_a_newer_format(tmp_path):
     bundle, _ = export(tmp_path)
     data = bundle.read_bytes()
-    bundle.write_bytes(data[:8] + struct.pack("<I", 2) + data[12:])
-    assert "format version 2, and this build reads up to 1" in error_of(bundle)
+    bundle.write_bytes(data[:8] + struct.pack("<I", 3) + data[12:])
+    assert "format version 3, and this build reads up to 2" in error_of(bundle)
 
 
 def test_an_entry_of_the_cache_is_not_a_bundle_to_ship(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import ROOT, Daemon, run
-from tests.support.models import DIGITS, save_model
+from tests.support.models import DIGITS, onnxruntime_outputs, save_model
 
 STRICT = ["-std=c11", "-pedantic-errors", "-Wall", "-Werror"]
 
@@ -99,3 +99,45 @@ def test_c_checks_indices_and_reports_lengths(tmp_path):
     y, length = run_as_c(tmp_path, model, inputs={"i": np.int64([3, 0, 1])})
     assert y[0, :length].tolist() == [0, 2]
     assert "index" in run_as_c(tmp_path, model, inputs={"i": np.int64([3, 0, 4])})
+
+
+def test_c_runs_branches_and_loops(tmp_path):
+    text = """net (float[4] x, float[4] z) => (float[] y, float[] seen)
+      <int64 n = {90}, bool yes = {1}, float limit = {40}, float zero = {0}> {
+        p, q, seen = Loop(n, yes, x, z) <body = b (int64 i, bool go, float[4] v, float[4] u)
+                                          => (bool on, float[4] w, float[4] old, float[4] row) {
+            w = Add(v, u)
+            old = Identity(v)
+            row = Neg(u)
+            top = ReduceMax<keepdims = 0>(w)
+            on = Less(top, limit)
+        }>
+        s = ReduceSum<keepdims = 0>(p)
+        c = Greater(s, zero)
+        t = Transpose(seen)
+        y = If(c) <then_branch = a () => (float[] g) { g = Softmax<axis = 1>(t) },
+                   else_branch = d () => (float[] e) { e = Concat<axis = 0>(t, t) }>
+    }"""
+    model = save_model(tmp_path / "net.onnx", text)
+    for x in [np.float32([1, 2, 3, 4]), np.float32([1, -2, -3, 0])]:
+        inputs = {"x": x, "z": x / 2}
+        y, seen, rows, columns, rounds = run_as_c(tmp_path, model, inputs=inputs)
+        want = onnxruntime_outputs(model, inputs)
+        assert y.shape == (8, 90)
+        np.testing.assert_allclose(y[:rows, :columns], want["y"], 1e-5, 1e-7, strict=True)
+        np.testing.assert_array_equal(seen[:rounds], want["seen"], strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("net (float[n] x) => (float[n] y) { y = Neg(x) }", 'give --shape for "x"'),
+        (
+            "net (int64[1] s) => (float[n] y) { y = ConstantOfShape(s) }",
+            "C needs a bound on each size",
+        ),
+    ],
+)
+def test_c_refuses_a_size_with_no_bound(tmp_path, text, cause):
+    model = save_model(tmp_path / "net.onnx", text)
+    assert cause in run("tensorc", model, "--target", "c", cwd=tmp_path, check=False).stderr

@@ -11,7 +11,7 @@ def tensors(path, prefix):
         return {k.removeprefix(prefix): arrays[k] for k in arrays if k.startswith(prefix)}
 
 
-@pytest.mark.parametrize("folder", ["answers", "loading"])
+@pytest.mark.parametrize("folder", ["answers", "loading", "shapes"])
 def test_each_case_gives_the_stored_answer(test_data, folder):
     paths = [path for path in (test_data / "cases" / folder).iterdir() if path.suffix != ".npz"]
     results = serve_each({path.stem: (path, tensors(path, "in_")) for path in paths})

@@ -58,14 +58,16 @@ def test_shapes_share_weights_and_a_workspace_and_keep_their_graphs(mock, tmp_pa
     text = "net (float[n, 40] x) => (float[n, 40] y) { p = Mul(x, w)\n y = Tanh(p) }"
     model = save_model(tmp_path / "net.onnx", text, w=random_tensor(40))
     requests = [{"x": random_tensor(rows, 40)} for rows in (3, 9, 5)]
-    with serve(model, mock.environment()) as daemon:
+    shapes = [f"--shape=x={len(inputs['x'])}x40" for inputs in requests]
+    run("tensorc", model, "--target", "cuda", *shapes, "-o", tmp_path / "net.bundle")
+    with serve(tmp_path / "net.bundle", mock.environment()) as daemon:
         for inputs in requests * 3:
             assert error_of(daemon, model, inputs) < 1e-6
         before = mock.events()
         for inputs in requests:
             assert error_of(daemon, model, inputs) < 1e-6
         assert mock.events() - before == {"replay": 3}
-        assert (before["load module"], before["plain copy"]) == (3, 1)
+        assert (before["load module"], before["plain copy"]) == (4, 1)  # one is general
         assert before["allocate"] - before["free"] == 2  # the weight and the workspace
     assert not mock.events()["leak"]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import Daemon, run
+from tests.support.tflite_network import Network
 from tests.support.tvm import CASES, assert_gives_tvms_outputs
 
 
@@ -32,6 +33,20 @@ def test_a_graph_that_was_written_out_reads_back(test_data, tmp_path, name):
     options = ["--params", case / "model.params", "--emit", "graph-json", "-o", tmp_path / "a.json"]
     run("tensorc", case / "graph.json", *options)
     assert_serves(tmp_path / "a.json", case)
+
+
+@pytest.mark.parametrize(
+    ("signature", "cause"),
+    [([2, -1], 'input "t0" has free dimensions'), ([2, 1], "a size depends on the data")],
+)
+def test_a_size_that_is_not_fixed_cannot_be_written(tmp_path, signature, cause):
+    net = Network("float32")
+    net.apply("WHERE", [net.image(2, 1)], dtype="int64")
+    net.graph.tensors[0].shapeSignature = signature
+    options = ["--emit", "graph-json", "-o", tmp_path / "net.json"]
+    refused = run("tensorc", net.save(tmp_path / "net.tflite"), *options, check=False)
+    assert refused.returncode == 1 and not (tmp_path / "net.json").exists()
+    assert cause in refused.stderr and "which graph JSON cannot express" in refused.stderr
 
 
 def refusal_of(folder, nodes, **keys):

@@ -8,6 +8,7 @@ import pytest
 from tests.support.daemon import IS_SANITIZED, Daemon, refusal, run
 from tests.support.models import save_model
 from tests.support.service import (
+    ANY_RANK,
     ONES,
     mark_of,
     raw_inference,
@@ -71,7 +72,7 @@ def test_requests_wait_for_the_memory_that_others_are_using(start, weighty):
 def test_workspaces_go_first_then_specialisations_then_models(start, folder, weighty):
     models = {
         "2": weighty["2"],
-        "free": save_weighty(folder / "free.onnx", 7, 1, rows="N"),
+        "free": save_weighty(folder / "free.onnx", 7, 1, rows=ANY_RANK),
         "heavy": save_heavy(folder / "heavy.onnx", products=2),
     }
 

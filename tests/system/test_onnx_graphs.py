@@ -1,4 +1,4 @@
-"""Control flow, functions, deciding inputs, lengths that depend on the data, and indices."""
+"""Functions, deciding inputs, lengths that depend on the data, and indices."""
 
 import json
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import Daemon, refusal, run
+from tests.support.free_shapes import check_requests
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 from tests.support.node_tests import difference, serve_each
 
@@ -15,99 +16,6 @@ SCORES = random_tensor(1, 2, 30, seed=1)
 
 # Each is a model, the inputs whose values decide something, and requests to send to it.
 GRAPHS = {
-    "a flag picks a branch of another shape": (
-        """g (bool c, float[4] x) => (float[n] y) {
-            y = If(c) <then_branch = a () => (float[4] t) { t = Neg(x) },
-                       else_branch = b () => (float[8] e) { e = Concat<axis = 0>(x, x) }>
-        }""",
-        ["c"],
-        [{"c": np.array(c), "x": ROW} for c in (True, False, True)],
-    ),
-    "the data picks a branch": (
-        """g (float[4] x) => (float[4] y) <float zero = {0}> {
-            s = ReduceSum<keepdims = 0>(x)
-            c = Greater(s, zero)
-            y = If(c) <then_branch = a () => (float[4] t) { t = Relu(x) },
-                       else_branch = b () => (float[4] e) { e = Exp(x) }>
-        }""",
-        [],
-        [{"x": ROW}, {"x": -ROW}],
-    ),
-    "an index in a branch that is not taken is not checked": (
-        """g (float[4] x, float at) => (float y) <float four = {4}> {
-            c = Less(at, four)
-            i = Cast<to = 7>(at)
-            y = If(c) <then_branch = a () => (float t) { t = Gather(x, i) },
-                       else_branch = b () => (float e) { e = Identity(at) }>
-        }""",
-        [],
-        [{"x": ROW, "at": np.array(at, np.float32)} for at in (2, 99)],
-    ),
-    "a loop's trip count is an input, and its state grows": (
-        """g (int64 n, float[4] x) => (float[m] y, int64[k] steps) {
-            y, steps = Loop(n, , x) <body = b (int64 i, bool go, float[p] v)
-                                          => (bool on, float[q] w, int64 step) {
-                on = Identity(go)
-                w = Concat<axis = 0>(v, x)
-                step = Identity(i)
-            }>
-        }""",
-        ["n"],
-        [{"n": np.array(n), "x": ROW} for n in (3, 0, 1)],
-    ),
-    "the data ends a loop early": (
-        """g (float[4] x) => (float[4] y, float[k, 4] seen)
-          <int64 n = {6}, bool yes = {1}, float limit = {40}> {
-            y, seen = Loop(n, yes, x) <body = b (int64 i, bool go, float[4] v)
-                                          => (bool on, float[4] w, float[4] row) {
-                w = Add(v, v)
-                row = Identity(v)
-                top = ReduceMax<keepdims = 0>(w)
-                on = Less(top, limit)
-            }>
-        }""",
-        [],
-        [{"x": ROW * factor} for factor in (1, 100, 0)],
-    ),
-    "a while loop counts, and fills a sequence": (
-        """g (float[4] x) => (float[3, 4] y) <bool yes = {1}, int64 two = {2}> {
-            none = SequenceEmpty()
-            all = Loop("", yes, none) <body = b (int64 i, bool go, seq(float[4]) s)
-                                          => (bool on, seq(float[4]) longer) {
-                on = Less(i, two)
-                f = Cast<to = 1>(i)
-                item = Mul(x, f)
-                longer = SequenceInsert(s, item)
-            }>
-            y = ConcatFromSequence<axis = 0, new_axis = 1>(all)
-        }""",
-        [],
-        [{"x": ROW}],
-    ),
-    "a tensor is split into a sequence": (
-        """g (float[4] x) => (float[n] y, int64 count) <int64 three = {3}, int64 last = {-1}> {
-            parts = SplitToSequence(x, three)
-            tail = SequenceAt(parts, last)
-            head = SequenceErase(parts)
-            count = SequenceLength(head)
-            both = SequenceConstruct(tail, x)
-            y = ConcatFromSequence<axis = 0>(both)
-        }""",
-        [],
-        [{"x": ROW}],
-    ),
-    "a scan runs backwards along the second axis": (
-        """g (float[2] s, float[2, 5] x) => (float[2] total, float[2, 5] y) {
-            total, y = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [1],
-                scan_input_directions = [1], scan_output_axes = [-1], scan_output_directions = [1],
-                body = b (float[2] a, float[2] row) => (float[2] next, float[2] out) {
-                    next = Add(a, row)
-                    out = Mul(next, row)
-                }>
-        }""",
-        [],
-        [{"s": ROW[:2], "x": random_tensor(2, 5)}],
-    ),
     "functions nest, pass attributes on, and have defaults and optional inputs": (
         """g (float[4] x, int64[2] s) => (float[a, b] y, float[4] z) {
             y = local.Outer<slope = 0.5>(x, s)
@@ -123,8 +31,13 @@ GRAPHS = {
             u = LeakyRelu<alpha: float = @leak>(v)
             w = Clip(u, low)
         }""",
-        ["s"],
+        [],
         [{"x": ROW, "s": np.array(s)} for s in ([2, 2], [-1, 1])],
+    ),
+    "axes decide, and so does a size beside them": (
+        "g (float[2, 2] x, int64[1] a, int64[1] axes) => (float[n, m] y) { y = Slice(x, a, a, axes) }",
+        ["a", "axes"],
+        [{"x": ROW.reshape(2, 2), "a": np.array([1]), "axes": np.array([axis])} for axis in (0, 1)],
     ),
     "a shape that is read from the data's shape decides nothing": (
         """g (float[n] x) => (float[n] y) {
@@ -198,7 +111,7 @@ def test_matches_onnx_runtime(tmp_path, name):
             assert difference(daemon.infer("m", inputs), onnxruntime_outputs(path, inputs)) is None
 
 
-# Each would see the padding beyond the real rows of `kept`.
+# Each would show it, if there were more than the selected rows in `kept`.
 MIXES_ROWS = [
     "ReduceSum(kept)",
     "Softmax<axis = 0>(kept)",
@@ -214,16 +127,17 @@ MIXES_ROWS = [
 
 
 @pytest.mark.parametrize("call", MIXES_ROWS)
-def test_what_would_mix_real_rows_with_padding_is_refused(tmp_path, call):
-    text = f"""g (float[4, 2] x, bool[4] mask) => (float[n, m] y) <int64[1] zero = {{0}},
+def test_an_operator_sees_only_the_selected_rows(tmp_path, call):
+    text = f"""g (float[4, 2] x, bool[4] mask) => (y) <int64[1] zero = {{0}},
         int64[1] last = {{-1}}, int64 first = {{0}}, int64[2] four = {{4, -1}},
         int64[2] twice = {{2, 1}}> {{
         kept = Compress<axis = 0>(x, mask)
         y = {call}
     }}"""
-    result = run("tensorc", save_model(tmp_path / "m.onnx", text), "--check", check=False)
-    assert result.returncode == 1
-    assert result.stdout.startswith('node "y"') and "on the data" in result.stdout
+    path, masks = save_model(tmp_path / "m.onnx", text), ([1, 0, 0, 1], [1, 1, 1, 1], [1, 1, 0, 1])
+    requests = [{"x": random_tensor(4, 2), "mask": np.array(mask, bool)} for mask in masks]
+    with Daemon(path) as daemon:
+        check_requests(daemon, "m", path, requests)
 
 
 # The index, i, is [1, 1]; x is [3, 5].
@@ -273,8 +187,8 @@ def test_check_lists_everything_at_once(tmp_path):
         [picture] a = ImageDecoder(x)
         [custom] b = local.Unknown(a)
         [narrow] d = Cast<to = 16>(x)
-        [sum] total = ReduceSum<keepdims = 0>(x)
-        [count] steps = Range(total, total, total)
+        [sum] total = ArgMax<keepdims = 0>(x)
+        [count] steps = CumSum(x, total)
         [call] e = local.Known(x)
         y = If(c) <then_branch = t () => (float[n] p) { [nested] p = StringConcat(x, x) },
                    else_branch = e () => (float[n] q) { q = Neg(x) }>
@@ -289,7 +203,7 @@ def test_check_lists_everything_at_once(tmp_path):
         'node "narrow" (Cast): the element type bfloat16 is not supported',
         'node "call/inner": the operator RegexFullMatch is not supported',
         'node "nested": the operator StringConcat is not supported',
-        'node "count" (Range): a value that must be known at compile time depends on the data '
+        'node "count" (CumSum): a value that must be known at compile time depends on the data '
         'in input "x"',
         'input "s": the element type string is not supported',
     ]
@@ -321,14 +235,3 @@ def test_functions_that_multiply_are_refused(tmp_path):
             F{i} (v) => (w) {{ u = local.F{i + 1}(v) w = local.F{i + 1}(u) }}"""
     result = run("tensorc", save_model(tmp_path / "m.onnx", text), "--check", check=False)
     assert result.returncode == 1 and "over 262144 nodes" in result.stderr
-
-
-def test_a_loop_with_no_known_end_is_refused(tmp_path):
-    text = """g (float x) => (float y) <bool yes = {1}> {
-        y = Loop("", yes, x) <body = b (int64 i, bool go, float v) => (bool on, float w) {
-            on = Identity(go)
-            w = Neg(v)
-        }>
-    }"""
-    result = run("tensorc", save_model(tmp_path / "m.onnx", text), "--check", check=False)
-    assert 'node "y" (Loop): it is not known to end within 4096 iterations' in result.stdout

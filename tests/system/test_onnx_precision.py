@@ -11,11 +11,12 @@ from tests.support.node_tests import serve_each
 TARGETS = ["cpu", pytest.param("opencl", marks=pytest.mark.long)]
 
 
-def save(folder, name, x, body, weights=()):
+def save(folder, name, x, body, weights=(), is_free=False):
     kind = {"float16": "float16", "float32": "float"}[x.dtype.name]
+    shape = ", ".join("?" if is_free else str(extent) for extent in x.shape)
     model = onnx.parser.parse_model(
         f'<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>'
-        f"g ({kind}{list(x.shape)} x) => ({kind}[] y) {{ {body} }}"
+        f"g ({kind}[{shape}] x) => ({kind}[] y) {{ {body} }}"
     )
     used = [(n, w) for n, w in weights if any(n in node.input for node in model.graph.node)]
     model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in used)
@@ -100,13 +101,17 @@ SUMS = {
 }
 
 
+@pytest.mark.parametrize("is_free", [False, True])
 @pytest.mark.parametrize("target", TARGETS)
-def test_long_sums_are_as_accurate_as_onnx_runtimes(tmp_path, target):
+def test_long_sums_are_as_accurate_as_onnx_runtimes(tmp_path, target, is_free):
     random = np.random.default_rng(0)
     weights = [("one", np.ones(2, np.float32)), ("zero", np.zeros(2, np.float32)), ("long", LONG)]
     cases = {
-        name: save(tmp_path, name, 198 + 4 * random.random(shape, np.float32), body, weights)
+        name: save(
+            tmp_path, name, 198 + 4 * random.random(shape, np.float32), body, weights, is_free
+        )
         for name, (shape, body, _) in SUMS.items()
+        if not (is_free and name == "window")  # over a free picture, it slides
     }
     for name, got in serve_each(cases, target=target).items():
         exact = np.ravel(SUMS[name][2](cases[name][1]["x"].astype(np.float64)))

@@ -1,14 +1,15 @@
 """Random operators have no right answer, so their statistics are held to the distributions'."""
 
 import numpy as np
+import pytest
 
 from tests.support.daemon import Daemon
 from tests.support.models import save_model
 
 COUNT = 40000
-# Five standard errors, for a variance of 1.
-ERROR = 5 / COUNT**0.5
-MODEL = f"""g (float[{COUNT}] x) => (float[] normal, float[] again, float[] uniform, float[] seeded,
+# Six standard errors, for a variance of 1: no two runs of the test draw the same numbers.
+ERROR = 6 / COUNT**0.5
+MODEL = f"""g (float[LENGTH] x) => (float[] normal, float[] again, float[] uniform, float[] seeded,
         float[] hits, int32[] classes, float[] dropped, bool[] kept)
     <float[1, 3] odds = {{1, 2, 7}}, float ratio = {{0.2}}, bool training = {{1}}> {{
     normal = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
@@ -26,12 +27,11 @@ def correlation(a, b):
     return abs(np.corrcoef(a.ravel(), b.ravel())[0, 1])
 
 
-def test_distributions(tmp_path):
+@pytest.mark.parametrize("length", [str(COUNT), "n"])
+def test_distributions_with_new_numbers_for_each_request(tmp_path, length):
     x = np.full(COUNT, 0.25, np.float32)
-    with Daemon(save_model(tmp_path / "m.onnx", MODEL)) as daemon:
-        y, same = daemon.infer("m", {"x": x}), daemon.infer("m", {"x": x})
-        other = daemon.infer("m", {"x": np.append(x[1:], np.float32(0.26))})
-        assert "equal requests get equal answers" in daemon.log
+    with Daemon(save_model(tmp_path / "m.onnx", MODEL.replace("LENGTH", length))) as daemon:
+        y, other = daemon.infer("m", {"x": x}), daemon.infer("m", {"x": x})
     z = (y["normal"] - 3) / 2
     assert abs(z.mean()) < ERROR and abs(z.std() - 1) < ERROR
     assert abs((abs(z) < 1).mean() - 0.6827) < ERROR / 2
@@ -45,5 +45,5 @@ def test_distributions(tmp_path):
     assert correlation(z[1:], z[:-1]) < ERROR and correlation(z, y["again"]) < ERROR
     assert correlation(y["again"][1:], y["again"][:-1]) < ERROR
     assert correlation(y["uniform"], y["seeded"]) < ERROR
-    assert correlation(z, other["normal"]) < ERROR
-    assert (y["normal"] == same["normal"]).all()
+    for name in y:
+        assert correlation(y[name], other[name]) < ERROR, name

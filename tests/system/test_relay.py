@@ -107,15 +107,18 @@ OPERATORS = {
 }
 
 
-@pytest.mark.parametrize("through_json", [False, True])
-def test_operators_that_are_made_of_others(tmp_path, through_json):
+@pytest.mark.parametrize("way", ["fixed", "free", "through_json"])
+def test_operators_that_are_made_of_others(tmp_path, way):
     body = f"""let %m = reshape(%x, newshape=[8, 36]);
         let %g: Tensor[(4), float32] = meta[relay.Constant][0];
         let %q = cast(%g, dtype="int8");
         let %b = reshape(%q, newshape=[1, 2, 2]);
         ({", ".join(OPERATORS)})"""
-    path = write(tmp_path, body, metadata=relay_metadata([GAMMA], boxed=[3]))
-    if through_json:
+    signature = "%x: Tensor[(?, 4, ?, ?), float32]" if way == "free" else SIGNATURE
+    path = write(tmp_path, body, signature, relay_metadata([GAMMA], boxed=[3]))
+    if way == "free":
+        run("tensorc", path, "--only-general", "-o", path := tmp_path / "model.bundle")
+    if way == "through_json":
         run("tensorc", path, "--emit", "graph-json", "-o", tmp_path / "model.json")
         path = tmp_path / "model.json"
     for (text, want), got in zip(OPERATORS.items(), infer(path, {"x": X}), strict=True):

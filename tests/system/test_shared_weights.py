@@ -1,12 +1,14 @@
-"""A model's specialisations have one copy of its weights between them, and one workspace."""
+"""A model's programs have one copy of its weights between them, and one workspace."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from tests.support.daemon import IS_SANITIZED, Daemon, relative_error
-from tests.support.models import onnxruntime_outputs, random_tensor, save_model
+from tests.support.daemon import IS_SANITIZED, Daemon, relative_error, run
+from tests.support.models import onnxruntime_outputs, random_tensor, save_model, set_free
+from tests.support.quantize import quantize_model
+from tests.system.test_bundles import sections
 
 WEIGHT_BYTES = 48 << 20
 SCALE = np.float32(1 / 64)
@@ -47,19 +49,44 @@ def cache_bytes(cache):
 
 
 @pytest.mark.parametrize("cache_works", [True, False])
-def test_new_shapes_add_no_weights(tmp_path, model, cache_works):
+def test_specialisations_add_no_weights_to_the_general_program(tmp_path, model, cache_works):
     path, weights = model
     (tmp_path / "file").touch()
     cache = tmp_path / ("cache" if cache_works else "file/cache")
     for restarted in range(1 + cache_works):
-        with Daemon(path, cache=cache) as daemon:
-            assert_answers(daemon, weights, 7)
-            before = daemon.memory_bytes()
-            for length in [1, 12, 33]:
+        listed = {"path": path, "shapes": [{"ids": [length]} for length in [1, 12, 33]]}
+        with Daemon(config={"models": {"net": listed}}, cache=cache) as daemon:
+            for length in [7, 1, 12, 33]:
                 assert_answers(daemon, weights, length)
-            assert daemon.memory_bytes() - before < WEIGHT_BYTES / 3
+            status = daemon.models["net"]
+            assert status["shapes"]["general"] and len(status["shapes"]["specialised"]) == 3
+            assert WEIGHT_BYTES < status["memory_bytes"] < WEIGHT_BYTES * 1.1
             assert not restarted or daemon.metric("tensord_kernels_compiled_total") == 0
     assert not cache_works or WEIGHT_BYTES < cache_bytes(cache) < WEIGHT_BYTES * 1.1
+
+
+@pytest.mark.parametrize("is_quantized", [False, True])
+def test_a_layout_does_not_follow_the_shape(tmp_path, is_quantized):
+    """Alone, these shapes would differ in Winograd's size, or in how int8 weights are packed."""
+    text = """net (float[1, 64, 8, 8] x) => (float[1, 256] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, w)
+        p = GlobalAveragePool(a)
+        f = Flatten(p)
+        y = MatMul(f, d)
+    }"""
+    weights = {"w": random_tensor(128, 64, 3, 3), "d": random_tensor(128, 256)}
+    path = save_model(tmp_path / "net.onnx", text, **weights)
+    if is_quantized:
+        path = quantize_model(path, tmp_path / "int8.onnx")
+    set_free(path, x=[0, 2, 3], y=[0])
+
+    def large_weights(*options):
+        run("tensorc", path, "-o", tmp_path / "net.bundle", *options)
+        found = sections(tmp_path / "net.bundle").items()
+        return {name for (kind, name), data in found if kind == "weight" and len(data) >= 1 << 14}
+
+    shapes = [f"--shape=x={shape}" for shape in ["1x64x2x2", "1x64x56x56", "20x64x7x7"]]
+    assert large_weights(*shapes) == large_weights() != set()
 
 
 def test_sixteen_image_sizes_use_one_workspace(tmp_path):
@@ -71,7 +98,8 @@ def test_sixteen_image_sizes_use_one_workspace(tmp_path):
     }"""
     weights = {"spread": random_tensor(16, 1, 1, 1), "gather": random_tensor(1, 16, 1, 1)}
     model = save_model(tmp_path / "net.onnx", text, **weights)
-    with Daemon(model) as daemon:
+    listed = [{"x": [1, 1, height, 512]} for height in range(400, 416)]
+    with Daemon(config={"models": {"net": {"path": model, "shapes": listed}}}) as daemon:
         memory = []
         for height in range(400, 416):
             inputs = {"x": random_tensor(1, 1, height, 512)}
@@ -79,7 +107,7 @@ def test_sixteen_image_sizes_use_one_workspace(tmp_path):
             assert relative_error(daemon.infer("net", inputs)["y"], want) < 1e-5
             memory.append(daemon.memory_bytes())
         status = daemon.models["net"]
-        assert status["specialisations"] == 16 and status["workspace_bytes"] > 12e6
+        assert status["specialisations"] == 17 and status["workspace_bytes"] > 12e6
         assert IS_SANITIZED or memory[-1] - memory[0] < status["workspace_bytes"]
 
 

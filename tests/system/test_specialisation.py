@@ -1,4 +1,4 @@
-"""A model with free dimensions is compiled for each set of shapes, on first use."""
+"""A model that has no general program is compiled for each set of shapes, on first use."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import pytest
 from tests.support.daemon import Daemon, refusal, write_atomically
 from tests.support.models import save_model
 from tests.support.service import (
+    ANY_RANK,
     MeddledCompiler,
     mark_of,
     raw_inference,
@@ -26,7 +27,7 @@ def compiler(tmp_path_factory):
 
 @pytest.fixture
 def model(tmp_path):
-    return save_marked(tmp_path / "m.onnx", 2, length="N")
+    return save_marked(tmp_path / "m.onnx", 2, length=ANY_RANK)
 
 
 @pytest.fixture
@@ -68,14 +69,14 @@ def test_the_least_recently_used_goes_with_a_warning(daemon, compiler):
 
 def test_a_new_version_is_compiled_for_the_shapes_in_use(daemon, model, compiler):
     mark_of(daemon, length=9)
-    save_marked(model, 3, length="N")
+    save_marked(model, 3, length=ANY_RANK)
     daemon.reload()
     with compiler.misbehaving("crash", "x="):
         assert mark_of(daemon, length=9) == 3
 
 
 def test_a_new_shape_in_the_middle_of_a_swap_moves_to_the_new_version(daemon, model, tmp_path):
-    write_atomically(model, save_marked(tmp_path / "fresh", 3, length="N").read_bytes())
+    write_atomically(model, save_marked(tmp_path / "fresh", 3, length=ANY_RANK).read_bytes())
     assert mark_of(daemon, length=21) == 3
     model.write_bytes(model.read_bytes()[:40])
     with refusal(503, "cannot take a new shape for now"):
@@ -83,30 +84,43 @@ def test_a_new_shape_in_the_middle_of_a_swap_moves_to_the_new_version(daemon, mo
     assert mark_of(daemon, length=21) == 3
 
 
-def test_values_that_decide_a_shape_choose_the_program(tmp_path):
+def test_values_that_decide_the_structure_choose_the_program(tmp_path):
+    text = "g (float[6] x, int64[1] axes) => (float[A, B] y) { y = Unsqueeze(x, axes) }"
+    x = np.arange(6, dtype=np.float32)
+    with Daemon(save_model(tmp_path / "m.onnx", text)) as daemon:
+        for axis in [0, 1, 0]:
+            y = daemon.infer("m", {"x": x, "axes": np.array([axis])})["y"]
+            np.testing.assert_array_equal(y, np.expand_dims(x, axis), strict=True)
+        with refusal(400, "4"):
+            daemon.infer("m", {"x": x, "axes": np.array([4])})
+        status = daemon.models["m"]
+        assert status["specialisations"] == 2 and "Unsqueeze" in status["shapes"]["reason"]
+
+
+def test_values_that_only_give_sizes_need_no_program_of_their_own(tmp_path):
     text = "g (float[6] x, int64[2] shape) => (float[A, B] y) { y = Reshape(x, shape) }"
     x = np.arange(6, dtype=np.float32)
     with Daemon(save_model(tmp_path / "m.onnx", text)) as daemon:
-        for shape in [[2, 3], [3, 2], [2, 3]]:
+        for shape in [[2, 3], [3, 2], [-1, 1]]:
             y = daemon.infer("m", {"x": x, "shape": np.array(shape)})["y"]
             np.testing.assert_array_equal(y, x.reshape(shape), strict=True)
-        with refusal(400, "[6]"):
+        with refusal(400, "6"):
             daemon.infer("m", {"x": x, "shape": np.array([4, 4])})
-        assert daemon.models["m"]["specialisations"] == 2
+        assert daemon.metric("tensord_compile_waits_total") == 0
 
 
 def test_the_check_supplies_deciding_values_for_listed_shapes(tmp_path):
-    text = "g (float[N] x, int64[2] shape) => (float[A, B] y) { y = Reshape(x, shape) }"
-    arrays = {"x": np.ones(2, "f"), "shape": np.array([2, -1]), "y": np.ones((2, 1))}
+    text = "g (float[N] x, int64[1] axes) => (float[A, B] y) { y = Unsqueeze(x, axes) }"
+    arrays = {"x": np.ones(2, "f"), "axes": np.array([1]), "y": np.ones((2, 1))}
     for name, array in arrays.items():
         np.save(tmp_path / name, array)
-    x, shape, y = (tmp_path / f"{name}.npy" for name in arrays)
+    x, axes, y = (tmp_path / f"{name}.npy" for name in arrays)
     model = {"path": save_model(tmp_path / "m.onnx", text), "shapes": [{"x": [8]}]}
     with Daemon(config={"models": {"m": model}}) as daemon:
-        assert daemon.models["m"]["specialisations"] == 0 and "on first use" in daemon.log
-        model["check"] = {"inputs": {"x": x, "shape": shape}, "outputs": {"y": y}}
+        assert daemon.models["m"]["specialisations"] == 0 and "a check would supply" in daemon.log
+        model["check"] = {"inputs": {"x": x, "axes": axes}, "outputs": {"y": y}}
         assert daemon.reload({"models": {"m": model}})["models"]["m"]["specialisations"] == 2
-        assert daemon.infer("m", ones(8) | {"shape": arrays["shape"]})["y"].shape == (2, 4)
+        assert daemon.infer("m", ones(8) | {"axes": arrays["axes"]})["y"].shape == (8, 1)
         assert daemon.models["m"]["specialisations"] == 2
 
 

@@ -215,7 +215,7 @@ def test_check_lists_every_problem_with_its_node(tmp_path):
     model = Model()
     x = model.input("float32", [1, 4, 4, 3])
     results = {name: model.tensor("float32", name=name) for name in "abcde"}
-    model.node("UNIQUE", [x], [results["a"]])
+    model.node("SKIP_GRAM", [x], [results["a"]])
     model.node("FlexErf", [x], [results["b"]])
     model.node("RELU", [results["a"]], [results["c"]])
     model.node("GATHER", [model.input("string", [2], name="words"), [0]], [results["d"]])
@@ -225,7 +225,7 @@ def test_check_lists_every_problem_with_its_node(tmp_path):
     checked = run("tensorc", "--check", model.save(tmp_path / "net.tflite"), check=False)
     assert checked.returncode == 1
     assert checked.stdout.splitlines() == [
-        'node "a": the operator UNIQUE is not supported',
+        'node "a": the operator SKIP_GRAM is not supported',
         'node "b": the operator custom FlexErf is not supported',
         'node "d" (GATHER): the tensor "words" is of type string, which is not supported',
         'the tensor "words" is of type string, which is not supported',

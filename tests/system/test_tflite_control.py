@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.daemon import run
+from tests.support.daemon import Daemon, refusal, run
 from tests.support.tflite import Model
 from tests.support.tflite_network import Network
 
@@ -68,7 +68,34 @@ def loops(net):
     recurrent_loop(net, first_step=5)
 
 
-CASES = [(composites, "float32"), (loops, "float32")]
+def long_loops(net):
+    """Neither is unrolled: the data decides where one begins, and the other has many steps."""
+    recurrent_loop(net, first_step=net.fed(2))
+    recurrent_loop(net, steps=300)
+
+
+def branches(net):
+    def side(operator, options):
+        with net.subgraph() as index:
+            a, b = net.image(3, 4), net.image(3, 4)
+            net.output(net.inner(operator, [a, b], "float32", options))
+        return index
+
+    sides = {
+        "thenSubgraphIndex": side("MUL", "Mul"),
+        "elseSubgraphIndex": side("CONCATENATION", "Concatenation"),
+    }
+    for number in [net.fed(0), net.fed(9), 0]:
+        inputs = [net.inner("LESS", [number, 5], "bool"), net.image(3, 4), net.image(3, 4)]
+        net.check("IF", inputs, [net.tensor("float32")], "If", **sides)
+
+
+CASES = [
+    (composites, "float32"),
+    (loops, "float32"),
+    (long_loops, "float32"),
+    (branches, "float32"),
+]
 
 
 @pytest.mark.parametrize(("family", "dtype"), CASES)
@@ -91,16 +118,14 @@ def problems_of(model, folder):
     return checked.stdout
 
 
-def test_a_loop_whose_length_depends_on_the_data_is_refused(tmp_path):
-    net = Network("float32")
-    recurrent_loop(net, first_step=net.fed(0))
-    assert "(WHILE): a loop whose length depends on the data" in problems_of(net, tmp_path)
-
-
-def test_a_loop_with_no_end_is_refused(tmp_path):
+def test_a_loop_with_no_end_fails_its_request(tmp_path):
     net = Network("float32")
     recurrent_loop(net, steps=1, first_step=0, stride=0)
-    assert "add 131072 operators and tensors" in problems_of(net, tmp_path)
+    models = {"m": {"path": net.save(tmp_path / "net.tflite")}}
+    with Daemon(config={"models": models, "limits": {"max_iterations": 500}}) as daemon:
+        (port,) = daemon.get("/v2/models/m")["inputs"]
+        with refusal(400, "has not ended within limits.max_iterations, 500"):
+            daemon.infer("m", {port["name"]: np.zeros(port["shape"], np.float32)})
 
 
 def test_a_composite_that_calls_itself_is_refused(tmp_path):

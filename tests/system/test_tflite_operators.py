@@ -242,6 +242,18 @@ def segments(net):
     net.check("TOPK_V2", [scores, [5]], [net.tensor("float32"), net.tensor("int32")])
 
 
+def searches(net):
+    net.apply(
+        "WHERE", [net.inner("GREATER", [net.image(4, 5, 3), net.image(3)], "bool")], dtype="int64"
+    )
+    net.apply("WHERE", [net.fed([[0, 2.5], [-1, 0]], "float32")], dtype="int64")
+    rounded = net.inner("ROUND", [net.image(30)], "float32")
+    for x, dtype, code in [(rounded, "int32", 2), (net.fed([7, -1, 7, 3, -1]), "int64", 4)]:
+        net.check(
+            "UNIQUE", [x], [net.tensor(x.dtype), net.tensor(dtype)], "Unique", idxOutType=code
+        )
+
+
 def numbers(net):
     net.kernels = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
     x, y = net.image(7, 9), net.image(7, 9)
@@ -382,6 +394,7 @@ IN_EVERY_TYPE = [convolutions, products, pools, resizing, arithmetic, activation
                  comparisons, movement, indexing, inverted_residuals]  # fmt: skip
 IN_FLOAT = [
     segments,
+    searches,
     numbers,
     volumes,
     rare_layers,

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.daemon import Daemon, refusal
 from tests.support.service import (
+    ANY_RANK,
     ONES,
     MeddledCompiler,
     has_reply,
@@ -170,7 +171,7 @@ def compiling(tmp_path):
     compiler = MeddledCompiler(tmp_path / "bin")
     models = {
         "m": {"path": save_marked(tmp_path / "m.onnx", 2), "idle_unload": "50ms"},
-        "free": {"path": save_marked(tmp_path / "free.onnx", 3, length="N")},
+        "free": {"path": save_marked(tmp_path / "free.onnx", 3, length=ANY_RANK)},
     }
     config = {"models": models, "limits": {"max_compile_jobs": 1}}
     with (

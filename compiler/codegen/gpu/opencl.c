@@ -62,7 +62,7 @@ td_status td_opencl_supports(const td_function *function, const td_target *targe
     return td_fail(TD_UNSUPPORTED, "the device has no float64");
   if (td_any_expr_in(function->body, rounds_double_to_half, NULL))
     return td_fail(TD_UNSUPPORTED, "opencl has no conversion from float64 to float16");
-  if (2 * ((int64_t)function->args.count + 1) >
+  if (2 * ((int64_t)function->args.count + 1) + (int64_t)function->sizes.count >
       td_spec_number(&target->spec, "max_function_args", INT64_MAX))
     return td_fail(TD_UNSUPPORTED, "%zu tensors are too many for one kernel", function->args.count);
   return TD_OK;
@@ -159,15 +159,21 @@ static void open_launch(translator *self, const td_gpu_kernel *kernel,
   size_t count = kernel->function->args.count;
   td_c_line(c, "kernel __attribute__((reqd_work_group_size(%d, %d, %d))) void %s(", (int)threads[0],
             (int)threads[1], (int)threads[2], launch->grid.name);
+  const td_exprs *sizes = &kernel->size_vars;
   for (size_t i = 0; i <= count; i++)
-    td_c_line(c, "    global char *memory%zu, ulong offset%zu%s", i, i, i < count ? "," : ") {");
+    td_c_line(c, "    global char *memory%zu, ulong offset%zu%s", i, i,
+              i < count || sizes->count ? "," : ") {");
+  for (size_t i = 0; i < sizes->count; i++)
+    td_c_line(c, "    long %s%s", td_c_name(c, sizes->items[i], sizes->items[i]->variable->name),
+              i + 1 < sizes->count ? "," : ") {");
   c->indent++;
   for (size_t i = 0; i < count; i++)
     declare_global(self, launch->body, kernel->function->args.items[i],
                    TEXT("memory%zu + offset%zu", i, i));
   for (size_t i = 0; i < kernel->scratch.count; i++)
     declare_global(self, launch->body, kernel->scratch.items[i].buffer,
-                   TEXT("memory%zu + %" PRId64, count, kernel->scratch.items[i].offset));
+                   TEXT("memory%zu + offset%zu + %s", count, count,
+                        td_c_expr(c, kernel->scratch.items[i].offset)));
   for (size_t i = 0; i < launch->shared.count; i++) {
     const td_buffer *buffer = launch->shared.items[i];
     int64_t elements = td_buffer_elements(buffer);

@@ -94,8 +94,10 @@ static void bind_arguments(td_emitter *self, LLVMValueRef function, const td_gpu
       td_llvm_add_attribute(self, function, i + 1, "readonly");
     if (buffer) td_llvm_bind(self, buffer, LLVMGetParam(function, i));
   }
+  for (unsigned i = 0; i < kernel->size_vars.count; i++)
+    td_llvm_bind(self, kernel->size_vars.items[i], LLVMGetParam(function, count + 1 + i));
   for (size_t i = 0; i < kernel->scratch.count; i++) {
-    LLVMValueRef offset = td_llvm_int(self, TD_INDEX, kernel->scratch.items[i].offset);
+    LLVMValueRef offset = td_emit_expr(self, kernel->scratch.items[i].offset);
     td_llvm_bind(self, kernel->scratch.items[i].buffer,
                  LLVMBuildGEP2(self->builder, td_llvm_type(self, TD_U8),
                                LLVMGetParam(function, count), &offset, 1, ""));
@@ -124,10 +126,11 @@ static void bind_index(td_emitter *self, td_expr var, const char *special_regist
 
 static void emit_launch(td_emitter *self, const td_gpu_kernel *kernel,
                         const td_launch_loops *launch) {
-  size_t count = kernel->function->args.count + 1;
+  size_t pointers = kernel->function->args.count + 1, count = pointers + kernel->size_vars.count;
   LLVMTypeRef *parameters = TD_NEW_ARRAY(&self->arena, LLVMTypeRef, count);
   for (size_t i = 0; i < count; i++)
-    parameters[i] = LLVMPointerTypeInContext(self->context, GLOBAL_SPACE);
+    parameters[i] = i < pointers ? LLVMPointerTypeInContext(self->context, GLOBAL_SPACE)
+                                 : td_llvm_type(self, TD_INDEX);
   LLVMValueRef function = td_llvm_begin_function(
       self, launch->grid.name, LLVMVoidTypeInContext(self->context), count, parameters);
   LLVMSetFunctionCallConv(function, LLVMPTXKernelCallConv);

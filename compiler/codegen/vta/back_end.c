@@ -79,7 +79,8 @@ static td_status compile_in(td_ir *ir, td_arena *arena, td_value node, td_device
   td_vta_stages stages = td_vta_define_layer(ir, layer, td_call_of(ir, node).inputs);
   for (size_t i = 0; i < stages.arguments.count; i++) {
     const td_te *te = stages.arguments.items[i];
-    td_device_argument argument = {.constant = {NULL, td_type(te), td_te_shape(te)}};
+    td_dims shape = td_extents(te);
+    td_device_argument argument = {.constant = {NULL, td_type(te), td_shape_of(&shape)}};
     if (i < node->inputs.count) argument.value = node->inputs.items[i];
     // The weights are the layer's, but the table of constants goes with the IR.
     else if (te != stages.constants) argument.constant.data = (void *)te->data;
@@ -121,4 +122,5 @@ const td_back_end td_vta_back_end = {"vta",
                                      .legalize = td_vta_legalize,
                                      .patterns = patterns,
                                      .supports = supports,
-                                     .compile = compile};
+                                     .compile = compile,
+                                     .needs_fixed_shapes = true};

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/checked.h"
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"
 #include "compiler/graph/attention.h"
@@ -17,9 +16,9 @@ static td_value with_heads(const td_onnx_call *call, size_t index, const char *h
   if (!td_onnx_has_rank(call, index, 3, 4)) return x;
   if (x->shape.rank == 3) return td_split_heads(call->graph, x, td_onnx_size(call, heads, 0));
   int64_t stated = td_onnx_int(call, heads, 0);
-  if (stated && stated != x->shape.dims[1])
-    return td_graph_fail(call->graph, TD_INVALID, "%s is %" PRId64 ", but the input has %" PRId64,
-                         heads, stated, x->shape.dims[1]);
+  if (stated && !td_require_equal(stated, x->shape.dims[1]))
+    return td_graph_fail(call->graph, TD_INVALID, "%s is %" PRId64 ", but the input has %s", heads,
+                         stated, td_size_format(x->shape.dims[1]).text);
   return x;
 }
 
@@ -29,25 +28,27 @@ static td_value after_past(const td_onnx_call *call, size_t index, td_value x) {
 }
 
 // Keys beyond the end of a short mask take no part.
-static td_value full_length_mask(const td_onnx_call *call, td_value queries, int64_t key_count) {
+static td_value full_length_mask(const td_onnx_call *call, td_value queries, td_size key_count) {
   td_value mask = td_onnx_input(call, ATTENTION_MASK);
   if (!td_onnx_has_rank(call, ATTENTION_MASK, 1, 4)) return mask;
   int last = mask->shape.rank - 1;
   bool is_bool = td_is_bool(mask->type);
   if (!is_bool && !td_is_float(mask->type)) mask = td_cast_to(call->graph, mask, queries->type);
-  int64_t missing = key_count - mask->shape.dims[last];
-  return missing > 0 ? td_pad_axis(call->graph, mask, last, 0, missing, is_bool ? 0 : -INFINITY)
-                     : mask;
+  td_size given = mask->shape.dims[last];
+  if (td_size_at_most(key_count, given)) return mask;
+  td_require_at_most(given, td_size_max(key_count, 1));
+  return td_pad_axis(call->graph, mask, last, TD_SIZE(0), td_size_sub(key_count, given),
+                     is_bool ? 0 : -INFINITY);
 }
 
 // Where each query stands among the keys: after the past, or at the end of a static cache's
 // real part.
-static td_value query_positions(const td_onnx_call *call, int64_t rows, td_value lengths) {
+static td_value query_positions(const td_onnx_call *call, td_size rows, td_value lengths) {
   td_graph *graph = call->graph;
   td_value past = td_onnx_input(call, PAST_KEYS);
   td_value steps = td_along_axis(graph, td_iota(graph, rows), 0, 2);
-  if (lengths) return td_plus(graph, td_number_op(graph, "subtract", steps, (double)rows), lengths);
-  return td_number_op(graph, "add", steps, past ? (double)past->shape.dims[2] : 0);
+  if (lengths) return td_plus(graph, td_size_op(graph, "subtract", steps, rows), lengths);
+  return td_size_op(graph, "add", steps, past ? past->shape.dims[2] : TD_SIZE(0));
 }
 
 static int64_t window_size(const td_onnx_call *call, const char *name) {
@@ -60,7 +61,7 @@ static int64_t window_size(const td_onnx_call *call, const char *name) {
 static td_attrs add_masks(const td_onnx_call *call, td_values *inputs) {
   td_graph *graph = call->graph;
   td_value queries = inputs->items[0], lengths = td_onnx_input(call, REAL_LENGTHS);
-  int64_t key_count = inputs->items[1]->shape.dims[2];
+  td_size key_count = inputs->items[1]->shape.dims[2];
   if (td_onnx_input(call, ATTENTION_MASK))
     TD_PUSH(graph->arena, inputs, full_length_mask(call, queries, key_count));
   if (lengths && td_onnx_has_rank(call, REAL_LENGTHS, 1, 1)) {
@@ -103,6 +104,11 @@ static td_value with_shown_step(const td_onnx_call *call, td_values inputs, td_a
   return steps.result;
 }
 
+static double scale_of(const td_onnx_call *call, td_value queries) {
+  if (td_onnx_find_attr(call, "scale")) return td_onnx_real(call, "scale", 1);
+  return 1 / sqrt((double)td_fixed(call->graph, "the size of a head", queries->shape.dims[3]));
+}
+
 static td_value attention(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   check_attention(call);
@@ -119,8 +125,7 @@ static td_value attention(const td_onnx_call *call) {
   TD_PUSH(graph->arena, &inputs, call->outputs[2]);
 
   td_attrs attrs = add_masks(call, &inputs);
-  double scale = td_onnx_real(call, "scale", 1 / sqrt((double)queries->shape.dims[3])),
-         cap = fmax(td_onnx_real(call, "softcap", 0), 0);
+  double scale = scale_of(call, queries), cap = fmax(td_onnx_real(call, "softcap", 0), 0);
   attrs = td_attrs_with(graph->arena, &attrs,
                         TD_ATTRS(TD_REAL("scale", scale), TD_REAL("softcap", cap)));
   td_value y = td_cast_to(graph, with_shown_step(call, inputs, attrs), type);
@@ -130,9 +135,9 @@ static td_value attention(const td_onnx_call *call) {
 // The subgraph in that attribute, if there is one, applied to `x`.
 static td_value modified(const td_onnx_call *call, const char *name, td_value x) {
   if (!td_onnx_find_attr(call, name)) return x;
-  td_values results = td_onnx_trace_subgraph(call, name, TD_VALUES(x), NULL);
+  td_values results = td_onnx_trace_subgraph(call, name, TD_VALUES(x));
   if (results.count == 1 && td_dtype_equal(results.items[0]->type, x->type) &&
-      td_shape_equal(&results.items[0]->shape, &x->shape))
+      td_require_equal_dims(&results.items[0]->shape, &x->shape))
     return results.items[0];
   return td_graph_fail(call->graph, TD_INVALID, "%s must give one tensor like its input", name);
 }
@@ -143,7 +148,7 @@ static td_value flex_attention(const td_onnx_call *call) {
   const td_value *in = call->inputs.items;
   for (size_t i = 0; i < TD_FIRST_MASK; i++)
     if (!td_onnx_has_rank(call, i, 4, 4)) return in[0];
-  double scale = td_onnx_real(call, "scale", 1 / sqrt((double)in[0]->shape.dims[3]));
+  double scale = scale_of(call, in[0]);
   td_value scores = td_spell_out_attention(graph, (td_values){call->inputs.items, TD_FIRST_MASK},
                                            TD_ATTRS(TD_REAL("scale", scale)))
                         .scaled;
@@ -169,20 +174,21 @@ static td_value rotary_embedding(const td_onnx_call *call) {
            sines = angles_from(call, 2);
   if (td_onnx_input(call, 3) && td_onnx_has_rank(call, 3, 2, 2))
     td_onnx_check_indices(call, call->inputs.items[3], call->inputs.items[1]->shape.dims[0]);
-  const int64_t *dims = x->shape.dims;
-  int64_t rotated = td_onnx_int(call, "rotary_embedding_dim", 0);
-  if (!rotated) rotated = dims[3];
+  const td_size *dims = x->shape.dims;
+  td_size rotated = TD_SIZE(td_onnx_int(call, "rotary_embedding_dim", 0));
+  if (td_size_is(rotated, 0)) rotated = dims[3];
   // The two numbers of a pair are neighbours, or half the rotated part apart.
   int pair_axis = td_onnx_int(call, "interleaved", 0) ? 4 : 3;
-  td_shape paired = TD_SHAPE(dims[0], dims[1], dims[2], rotated / 2, rotated / 2);
-  paired.dims[pair_axis] = 2;
-  td_value pairs = td_reshape(graph, td_slice(graph, x, 3, 0, rotated), paired);
-  td_value a = td_item_along(graph, pairs, pair_axis, 0),
-           b = td_item_along(graph, pairs, pair_axis, 1);
+  td_dims paired =
+      TD_DIMS(dims[0], dims[1], dims[2], td_size_div(rotated, 2), td_size_div(rotated, 2));
+  paired.dims[pair_axis] = TD_SIZE(2);
+  td_value pairs = td_reshape(graph, td_slice(graph, x, 3, TD_SIZE(0), rotated), paired);
+  td_value a = td_item_along(graph, pairs, pair_axis, TD_SIZE(0)),
+           b = td_item_along(graph, pairs, pair_axis, TD_SIZE(1));
   td_value first = td_minus(graph, td_times(graph, a, cosines), td_times(graph, b, sines)),
            second = td_plus(graph, td_times(graph, a, sines), td_times(graph, b, cosines));
   td_value y = td_merge_axes(graph, td_stack(graph, TD_VALUES(first, second), pair_axis), 3, 5);
-  if (rotated < dims[3])
+  if (!td_size_at_most(dims[3], rotated))
     y = td_concatenate(graph, TD_VALUES(y, td_slice(graph, x, 3, rotated, dims[3])), 3);
   return call->inputs.items[0]->shape.rank == 3 ? td_join_heads(graph, y) : y;
 }

@@ -8,17 +8,23 @@
 // What Resize does to each axis of the input.
 typedef struct {
   bool changes[TD_MAX_RANK];
-  int64_t sizes[TD_MAX_RANK];
+  td_size sizes[TD_MAX_RANK];
   double scales[TD_MAX_RANK]; // 0 where only the size is given
   double starts[TD_MAX_RANK], ends[TD_MAX_RANK];
 } resizing;
 
 // False if the input is omitted or empty.
+static bool has_items(td_graph *graph, td_value input, const char *name, size_t count) {
+  int64_t given =
+      input ? td_fixed(graph, "the length of a list", td_dims_elements(&input->shape)) : 0;
+  if (given && (size_t)given != count)
+    td_graph_fail(graph, TD_INVALID, "%s must have %zu items", name, count);
+  return given && !graph->error;
+}
+
 static bool read_reals(td_graph *graph, td_value input, const char *name, size_t count,
                        double *out) {
-  if (!input || !td_shape_elements(&input->shape)) return false;
-  if ((size_t)td_shape_elements(&input->shape) != count)
-    td_graph_fail(graph, TD_INVALID, "%s must have %zu items", name, count);
+  if (!has_items(graph, input, name, count)) return false;
   input = td_fold(graph, input);
   for (size_t i = 0; i < count && !graph->error; i++)
     out[i] = td_scalar_to_real(input->type, td_load_scalar(input->type, input->data, (int64_t)i));
@@ -26,45 +32,72 @@ static bool read_reals(td_graph *graph, td_value input, const char *name, size_t
 }
 
 // With a policy, all axes get the one scale that makes the image fit inside or around the sizes.
-static double common_scale(const td_onnx_call *call, td_ints axes, const double *sizes) {
+static double common_scale(const td_onnx_call *call, td_ints axes, const td_size *sizes) {
   enum { STRETCH, NOT_LARGER, NOT_SMALLER };
   int policy =
       TD_ONNX_CHOICE(call, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller");
+  const char *what = "a size whose aspect ratio is kept";
   float scale = 0;
   for (size_t i = 0; i < axes.count && policy != STRETCH; i++) {
-    float ratio = (float)sizes[i] / (float)call->inputs.items[0]->shape.dims[axes.items[i]];
+    float ratio =
+        (float)td_fixed(call->graph, what, sizes[i]) /
+        (float)td_fixed(call->graph, what, call->inputs.items[0]->shape.dims[axes.items[i]]);
     scale = !i ? ratio : policy == NOT_LARGER ? fminf(scale, ratio) : fmaxf(scale, ratio);
   }
   return scale;
 }
 
+// In float32, as ONNX infers shapes: ten times 0.7 is then 7. -1 if it is out of range.
+static td_size scaled_extent(td_graph *graph, td_size extent, float scale,
+                             float (*to_whole)(float)) {
+  enum { DENOMINATOR = 256, LARGEST_EXACT = 1 << 24 };
+  if (td_size_is_fixed(extent)) {
+    double size = to_whole(scale * (float)td_size_value(extent));
+    return TD_SIZE(size >= 0 && size <= INT32_MAX ? (int64_t)size : -1);
+  }
+  // A scale of few bits, such as 2 or 0.75, makes a product that needs no rounding.
+  float numerator = scale * DENOMINATOR;
+  if (numerator >= 1 && numerator == floorf(numerator) && scale <= DENOMINATOR) {
+    int64_t odd_part = (int64_t)numerator;
+    while (odd_part % 2 == 0) odd_part /= 2;
+    if (td_assume_at_most(extent, LARGEST_EXACT / odd_part))
+      return td_size_div(td_size_mul(extent, (int64_t)numerator), DENOMINATOR);
+  }
+  td_value product =
+      td_scaled(graph, td_cast_to(graph, td_size_scalar(graph, extent), TD_F32), scale);
+  return td_size_in_value(graph, td_cast_to(graph, product, TD_I64));
+}
+
 static bool plan_resizing(const td_onnx_call *call, td_value region_input, td_value scales_input,
                           td_value sizes_input, resizing *out) {
   td_graph *graph = call->graph;
-  const td_shape *shape = &call->inputs.items[0]->shape;
+  const td_dims *shape = &call->inputs.items[0]->shape;
   td_ints axes = td_onnx_axes(call, "axes", SIZE_MAX, shape->rank);
-  double scales[TD_MAX_RANK], sizes[TD_MAX_RANK], region[2 * TD_MAX_RANK];
+  double scales[TD_MAX_RANK], region[2 * TD_MAX_RANK];
   bool crops = read_reals(graph, region_input, "roi", 2 * axes.count, region),
-       by_size = read_reals(graph, sizes_input, "sizes", axes.count, sizes);
+       by_size = has_items(graph, sizes_input, "sizes", axes.count);
   if (!by_size && !read_reals(graph, scales_input, "scales", axes.count, scales))
     return !td_graph_fail(graph, TD_INVALID, "it has neither scales nor sizes");
   TD_ONNX_IGNORE(call, "keep_aspect_ratio_policy"); // beside scales
+  const td_size *sizes = by_size ? td_sizes_in(graph, sizes_input).items : NULL;
+  if (graph->error) return false;
   double common = by_size ? common_scale(call, axes, sizes) : 0;
   *out = (resizing){0};
   for (size_t i = 0; i < axes.count; i++) {
-    int64_t axis = axes.items[i], extent = shape->dims[axis];
+    int64_t axis = axes.items[i];
     double scale = by_size ? common : scales[i];
-    // In float32, as ONNX infers shapes: ten times 0.7 is then 7.
-    float scaled = (float)scale * (float)extent;
-    double size = !by_size ? floorf(scaled) : common != 0 ? roundf(scaled) : sizes[i];
-    if (!(size >= 0 && size <= INT32_MAX) || !(by_size || scale > 0))
+    td_size extent = shape->dims[axis],
+            size = by_size && common == 0
+                       ? sizes[i]
+                       : scaled_extent(graph, extent, (float)scale, by_size ? roundf : floorf);
+    if (!td_require_at_most(0, size) || td_size_below(INT32_MAX, size) || !(by_size || scale > 0))
       return !td_graph_fail(graph, TD_INVALID, "a scale or size of %g is out of range",
-                            by_size ? sizes[i] : scale);
-    out->sizes[axis] = (int64_t)size;
+                            by_size ? (double)td_size_range(sizes[i]).low : scale);
+    out->sizes[axis] = size;
     out->scales[axis] = scale;
     out->starts[axis] = crops ? region[i] : 0;
     out->ends[axis] = crops ? region[axes.count + i] : 1;
-    out->changes[axis] = out->sizes[axis] != extent || (scale != 0 && scale != 1) ||
+    out->changes[axis] = !td_size_is(size, extent) || (scale != 0 && scale != 1) ||
                          out->starts[axis] != 0 || out->ends[axis] != 1;
   }
   return !graph->error;
@@ -73,7 +106,8 @@ static bool plan_resizing(const td_onnx_call *call, td_value region_input, td_va
 static td_value apply_resizing(const td_onnx_call *call, td_value x, const resizing *plan,
                                const char *mapping, const char *rounding) {
   static const char *const methods[] = {"nearest_neighbor", "linear", "cubic", "linear"};
-  int64_t axes[TD_MAX_RANK], sizes[TD_MAX_RANK];
+  int64_t axes[TD_MAX_RANK];
+  td_size sizes[TD_MAX_RANK];
   double scales[TD_MAX_RANK], region[2 * TD_MAX_RANK];
   size_t count = 0;
   for (int i = 0; i < x->shape.rank; i++)
@@ -87,7 +121,7 @@ static td_value apply_resizing(const td_onnx_call *call, td_value x, const resiz
   const char *method =
       methods[TD_ONNX_CHOICE(call, "mode", "nearest", "linear", "cubic", "bilinear")];
   td_attrs attrs =
-      TD_ATTRS(TD_INTS("axes", count, axes), TD_INTS("size", count, sizes),
+      TD_ATTRS(TD_INTS("axes", count, axes), TD_SIZES("size", count, sizes),
                {"scales", count, .reals = scales}, {"roi", 2 * count, .reals = region},
                TD_TEXT("method", method), TD_TEXT("coordinate_transformation_mode", mapping),
                TD_TEXT("rounding_method", rounding),
@@ -137,18 +171,19 @@ static td_value grid_sample(const td_onnx_call *call) {
 }
 
 // The pixels' centres, from -1 to 1.
-static td_value centres(const td_onnx_call *call, int64_t count) {
+static td_value centres(const td_onnx_call *call, td_size count) {
   td_graph *graph = call->graph;
   bool aligned = td_onnx_int(call, "align_corners", 0);
-  double step = 2 / fmax((double)count - aligned, 1);
-  td_value steps = td_scaled(graph, td_cast_to(graph, td_iota(graph, count), TD_F64), step);
-  return td_number_op(graph, "add", steps, aligned ? -1 : step / 2 - 1);
+  td_value step = td_size_op(graph, "divide", td_full(graph, TD_F64, (td_dims){0}, 2),
+                             td_size_max(td_size_sub(count, (int)aligned), 1));
+  td_value first = td_number_op(graph, "subtract", td_scaled(graph, step, aligned ? 0 : 0.5), 1);
+  return td_plus(graph, td_times(graph, td_real_positions(graph, count, 0, 1), step), first);
 }
 
 static td_value affine_grid(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value theta = call->inputs.items[0];
-  td_shape size = td_onnx_shape_input(call, 1), image = {0};
+  td_dims size = td_onnx_shape_input(call, 1), image = {0};
   if (size.rank != 4 && size.rank != 5)
     return td_graph_fail(graph, TD_INVALID, "size must have 4 or 5 items");
   if (!td_onnx_has_rank(call, 0, 3, 3)) return theta;
@@ -163,24 +198,25 @@ static td_value affine_grid(const td_onnx_call *call) {
   td_value grid = td_matrix_product(graph, td_cast_to(graph, points, theta->type),
                                     td_move_axis(graph, theta, 1, 2));
   for (int i = 0; i < image.rank; i++) size.dims[1 + i] = image.dims[i];
-  size.dims[size.rank - 1] = image.rank;
+  size.dims[size.rank - 1] = TD_SIZE(image.rank);
   return td_reshape(graph, grid, size);
 }
 
 static void check_batches(const td_onnx_call *call, td_value batches) {
   td_onnx_require(call,
-                  td_between(call->graph, batches, 0, call->inputs.items[0]->shape.dims[0] - 1),
+                  td_between(call->graph, batches, TD_SIZE(0),
+                             td_size_sub(call->inputs.items[0]->shape.dims[0], 1)),
                   "a batch index is out of range");
 }
 
 static td_value max_roi_pool(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0], regions = td_onnx_widened(graph, call->inputs.items[1]);
-  td_shape bins = td_onnx_shape_attr(call, "pooled_shape");
+  td_dims bins = td_onnx_shape_attr(call, "pooled_shape");
   if (!td_onnx_has_rank(call, 0, 4, 4) || !td_onnx_has_rank(call, 1, 2, 2)) return x;
-  check_batches(call, td_slice(graph, regions, 1, 0, 1));
+  check_batches(call, td_slice(graph, regions, 1, TD_SIZE(0), TD_SIZE(1)));
   return td_apply(graph, "vision.roi_pool", TD_VALUES(x, regions),
-                  TD_ATTRS(TD_INTS("pooled_size", bins.rank, bins.dims),
+                  TD_ATTRS(TD_SIZES("pooled_size", bins.rank, bins.dims),
                            TD_REAL("spatial_scale", td_onnx_real(call, "spatial_scale", 1))));
 }
 
@@ -209,9 +245,9 @@ static td_value roi_align(const td_onnx_call *call) {
 const td_onnx_op td_onnx_image_ops[] = {
     {"Upsample", 7, 1, upsample, .deciding = 1 << 1},
     {"Resize", 10, 2, upsample, .deciding = 1 << 1},
-    {"Resize", 11, 1, resize, .deciding = 7 << 1},
+    {"Resize", 11, 1, resize, .deciding = 3 << 1, .sizing = 1 << 3},
     {"GridSample", 16, 2, grid_sample},
-    {"AffineGrid", 20, 2, affine_grid, .deciding = 1 << 1},
+    {"AffineGrid", 20, 2, affine_grid, .sizing = 1 << 1},
     {"MaxRoiPool", 1, 2, max_roi_pool},
     {"RoiAlign", 10, 3, roi_align},
     {0},

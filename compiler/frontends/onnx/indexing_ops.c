@@ -1,42 +1,19 @@
 // Operators that move elements as a tensor of indices says. The core operators stay in bounds
 // whatever the indices are; the checks here turn one that is out of range into an error.
-#include <inttypes.h>
 
-#include "base/checked.h"
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"
-#include "compiler/graph/lengths.h"
 
 static int axis_of(const td_onnx_call *call, int64_t usual) {
   return td_onnx_axis(call, td_onnx_int(call, "axis", usual), call->inputs.items[0]->shape.rank);
-}
-
-// The indices count among the real rows, and so does one from the end.
-static td_value gather_from_rows(const td_onnx_call *call, td_value x, td_value indices, int axis) {
-  td_graph *graph = call->graph;
-  td_value extent = td_real_extent(graph, x), positions = td_cast_to(graph, indices, TD_I64);
-  positions = td_where(graph, td_number_op(graph, "less", positions, 0),
-                       td_plus(graph, positions, extent), positions);
-  td_value from = td_number_op(graph, "greater_equal", positions, 0);
-  td_onnx_require(
-      call,
-      td_binary_op(graph, "logical_and", from, td_binary_op(graph, "less", positions, extent)),
-      "an index is beyond the rows that were selected");
-  return td_take_from(graph, td_without_length(graph, x), positions, axis);
 }
 
 static td_value gather(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0], indices = call->inputs.items[1];
   int axis = axis_of(call, 0);
-  const td_length *length = td_length_of(graph, x);
-  if (length && length->axis == axis) return gather_from_rows(call, x, indices, axis);
   td_onnx_check_indices(call, indices, x->shape.dims[axis]);
-  if (x->shape.rank > 1 || !indices->is_constant || td_shape_elements(&indices->shape) != 1)
-    return td_take_from(graph, x, indices, axis);
-  // As a slice, which can see that this item of a shape is constant when others are not.
-  int64_t position = td_floor_mod(td_onnx_int_input(call, 1, 0), x->shape.dims[0]);
-  return td_reshape(graph, td_slice(graph, x, 0, position, position + 1), indices->shape);
+  return td_take_from(graph, x, indices, axis);
 }
 
 static td_value gather_elements(const td_onnx_call *call) {
@@ -52,16 +29,16 @@ static td_value checked_tuples(const td_onnx_call *call, int64_t batch_rank) {
   td_value x = call->inputs.items[0], tuples = td_cast_to(graph, call->inputs.items[1], TD_I64);
   if (!td_onnx_has_rank(call, 1, 1, TD_MAX_RANK)) return x;
   int last = tuples->shape.rank - 1;
-  if (batch_rank < 0 || tuples->shape.dims[last] > x->shape.rank - batch_rank)
+  int64_t width = td_fixed(graph, "the length of an index", tuples->shape.dims[last]);
+  if (batch_rank < 0 || width > x->shape.rank - batch_rank)
     return td_graph_fail(graph, TD_INVALID, "indices of %s do not fit data of %s",
-                         td_shape_format(&tuples->shape).text, td_shape_format(&x->shape).text);
-  td_value extents =
-      td_int_vector(graph, (size_t)tuples->shape.dims[last], x->shape.dims + batch_rank);
+                         td_dims_format(&tuples->shape).text, td_dims_format(&x->shape).text);
+  td_value extents = td_size_vector(graph, (size_t)width, x->shape.dims + batch_rank);
   td_value from =
       td_binary_op(graph, "greater_equal", tuples, td_unary_op(graph, "negative", extents));
   td_onnx_require(
       call, td_binary_op(graph, "logical_and", from, td_binary_op(graph, "less", tuples, extents)),
-      "an index is outside %s", td_shape_format(&x->shape).text);
+      "an index is outside %s", td_dims_format(&x->shape).text);
   return td_move_axis(graph, tuples, last, 0);
 }
 
@@ -115,23 +92,25 @@ static td_value tensor_scatter(const td_onnx_call *call) {
   td_value cache = call->inputs.items[0], update = call->inputs.items[1],
            starts = td_onnx_input(call, 2);
   int axis = axis_of(call, -2);
-  td_shape widened = update->shape;
-  int64_t extent = widened.dims[axis] = cache->shape.dims[axis], count = update->shape.dims[axis];
-  if (!td_shape_equal(&widened, &cache->shape) || count > extent)
+  td_dims widened = update->shape;
+  td_size extent = widened.dims[axis] = cache->shape.dims[axis], count = update->shape.dims[axis];
+  if (!td_require_equal_dims(&widened, &cache->shape) || !td_require_at_most(count, extent))
     return td_graph_fail(graph, TD_INVALID, "an update of %s does not fit a cache of %s",
-                         td_shape_format(&update->shape).text, td_shape_format(&cache->shape).text);
+                         td_dims_format(&update->shape).text, td_dims_format(&cache->shape).text);
   bool is_circular = TD_ONNX_CHOICE(call, "mode", "linear", "circular");
-  if (!count) return cache;
+  if (!td_assume_at_most(1, count)) return cache;
+  td_size room = td_size_sub(extent, count);
   td_value offsets = td_positions_along(graph, cache, axis);
   if (starts)
     offsets = td_minus(graph, offsets, td_along_axis(graph, starts, 0, cache->shape.rank));
-  if (is_circular) offsets = td_number_op(graph, "floor_mod", offsets, (double)extent);
+  if (is_circular) offsets = td_size_op(graph, "floor_mod", offsets, extent);
   else if (starts)
-    td_onnx_require(call, td_between(graph, starts, 0, extent - count),
-                    "a write index is outside [0, %" PRId64 "]", extent - count);
+    td_onnx_require(call, td_between(graph, starts, TD_SIZE(0), room),
+                    "a write index is outside [0, %s]", td_size_format(room).text);
   td_value landed =
       td_gather_along(graph, update, td_broadcast_to(graph, offsets, cache->shape), axis);
-  return td_where(graph, td_between(graph, offsets, 0, count - 1), landed, cache);
+  return td_where(graph, td_between(graph, offsets, TD_SIZE(0), td_size_sub(count, 1)), landed,
+                  cache);
 }
 
 static td_value reverse_sequence(const td_onnx_call *call) {
@@ -139,8 +118,8 @@ static td_value reverse_sequence(const td_onnx_call *call) {
   td_value x = call->inputs.items[0], lengths = call->inputs.items[1];
   int time = td_onnx_axis(call, td_onnx_int(call, "time_axis", 0), x->shape.rank),
       batch = td_onnx_axis(call, td_onnx_int(call, "batch_axis", 1), x->shape.rank);
-  td_onnx_require(call, td_between(graph, lengths, 0, x->shape.dims[time]),
-                  "a length is outside [0, %" PRId64 "]", x->shape.dims[time]);
+  td_onnx_require(call, td_between(graph, lengths, TD_SIZE(0), x->shape.dims[time]),
+                  "a length is outside [0, %s]", td_size_format(x->shape.dims[time]).text);
   return td_reverse_sequences(graph, x, lengths, time, batch);
 }
 

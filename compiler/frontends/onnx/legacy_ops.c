@@ -14,10 +14,10 @@ static td_value as_modern(const td_onnx_call *call, td_values inputs) {
 static td_value aligned_at(const td_onnx_call *call, int64_t axis) {
   td_value x = call->inputs.items[1];
   int rank = call->inputs.items[0]->shape.rank;
-  td_shape shape = x->shape;
-  if (td_shape_elements(&shape) == 1) return td_reshape(call->graph, x, (td_shape){0});
+  td_dims shape = x->shape;
+  if (td_dims_are_single(&shape)) return td_reshape(call->graph, x, (td_dims){0});
   for (int end = td_onnx_axis(call, axis, rank) + shape.rank; end < rank; end++)
-    shape.dims[shape.rank++] = 1;
+    shape.dims[shape.rank++] = TD_SIZE(1);
   return td_reshape(call->graph, x, shape);
 }
 
@@ -31,8 +31,9 @@ static td_value broadcasting(const td_onnx_call *call) {
 // A vector of slopes has one for each channel.
 static td_value prelu(const td_onnx_call *call) {
   td_value x = call->inputs.items[0], slopes = call->inputs.items[1];
-  bool by_channel =
-      slopes->shape.rank == 1 && x->shape.rank > 2 && slopes->shape.dims[0] == x->shape.dims[1];
+  bool by_channel = slopes->shape.rank == 1 && x->shape.rank > 2 &&
+                    !td_dims_are_single(&slopes->shape) &&
+                    td_assume_equal(slopes->shape.dims[0], x->shape.dims[1]);
   return as_modern(call, TD_VALUES(x, by_channel ? aligned_at(call, 1) : slopes));
 }
 
@@ -57,11 +58,11 @@ static td_value reshape(const td_onnx_call *call) {
 
 static td_value tile(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
-  int64_t repeats[TD_MAX_RANK];
-  for (int i = 0; i < TD_MAX_RANK; i++) repeats[i] = 1;
+  td_size repeats[TD_MAX_RANK];
+  for (int i = 0; i < TD_MAX_RANK; i++) repeats[i] = TD_SIZE(1);
   int axis = td_onnx_axis(call, td_onnx_int_input(call, 2, 0), x->shape.rank);
-  repeats[axis] = td_onnx_int_input(call, 1, 1);
-  return as_modern(call, TD_VALUES(x, td_int_vector(call->graph, (size_t)x->shape.rank, repeats)));
+  repeats[axis] = td_onnx_size_input(call, 1, TD_SIZE(1));
+  return as_modern(call, TD_VALUES(x, td_size_vector(call->graph, (size_t)x->shape.rank, repeats)));
 }
 
 static td_value upsample(const td_onnx_call *call) {
@@ -108,13 +109,13 @@ static td_value crop(const td_onnx_call *call) {
   if (borders.count != 4 || (sizes.count && sizes.count != 2))
     return td_graph_fail(call->graph, TD_INVALID, "border must have 4 items, and scale 2");
   for (int i = 0; i < 2; i++) {
-    int64_t extent = x->shape.dims[2 + i], before = borders.items[1 - i],
-            after = borders.items[3 - i];
-    bool fits = before >= 0 && before <= extent && after >= 0 && after <= extent;
-    int64_t size = sizes.count ? sizes.items[i] : fits ? extent - before - after : -1;
-    if (!fits || size < 0 || size > extent - before)
+    int64_t before = borders.items[1 - i], after = borders.items[3 - i];
+    td_size extent = x->shape.dims[2 + i],
+            end = sizes.count ? td_size_add(before, sizes.items[i]) : td_size_sub(extent, after);
+    if (before < 0 || after < 0 || !td_require_at_most(after, extent) ||
+        !td_require_at_most(before, end) || !td_require_at_most(end, extent))
       return td_graph_fail(call->graph, TD_INVALID, "the crop is outside the image");
-    x = td_slice(call->graph, x, 2 + i, before, before + size);
+    x = td_slice(call->graph, x, 2 + i, TD_SIZE(before), end);
   }
   return x;
 }
@@ -138,7 +139,7 @@ const td_onnx_op td_onnx_legacy_ops[] = {
     {"PRelu", 1, 2, prelu},
     {"Cast", 1, 1, cast},
     {"Reshape", 1, 1, reshape},
-    {"Tile", 1, 3, tile, .deciding = 3 << 1},
+    {"Tile", 1, 3, tile, .deciding = 1 << 2, .sizing = 1 << 1},
     {"Upsample", 1, 1, upsample},
     {"Affine", 1, 1, affine},
     {"Scale", 1, 1, scale},
@@ -146,6 +147,6 @@ const td_onnx_op td_onnx_legacy_ops[] = {
     {"ScaledTanh", 1, 1, scaled_activation, "Tanh"},
     {"ParametricSoftplus", 1, 1, scaled_activation, "Softplus"},
     {"Crop", 1, 1, crop},
-    {"DynamicSlice", 1, 3, dynamic_slice, .deciding = 7 << 1},
+    {"DynamicSlice", 1, 3, dynamic_slice, .deciding = 1 << 3, .sizing = 3 << 1},
     {0},
 };

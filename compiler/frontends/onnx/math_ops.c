@@ -31,7 +31,7 @@ static td_value reciprocal(const td_onnx_call *call) {
 static td_value power(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0], exponent = call->inputs.items[1];
-  if (exponent->is_constant && td_shape_elements(&exponent->shape) == 1 &&
+  if (exponent->is_constant && td_dims_are_single(&exponent->shape) &&
       exponent->shape.rank <= x->shape.rank) {
     double n = td_constant_real(graph, exponent);
     if (n == 2) return td_times(graph, x, x);
@@ -78,8 +78,8 @@ static td_value clip(const td_onnx_call *call) {
   if (td_is_float(x->type) && (!low || low->is_constant) && (!high || high->is_constant))
     return td_clip(graph, x, low ? td_constant_real(graph, low) : -INFINITY,
                    high ? td_constant_real(graph, high) : INFINITY);
-  if (low) x = td_binary_op(graph, "maximum", x, td_reshape(graph, low, (td_shape){0}));
-  return high ? td_binary_op(graph, "minimum", x, td_reshape(graph, high, (td_shape){0})) : x;
+  if (low) x = td_binary_op(graph, "maximum", x, td_reshape(graph, low, (td_dims){0}));
+  return high ? td_binary_op(graph, "minimum", x, td_reshape(graph, high, (td_dims){0})) : x;
 }
 
 static td_dtype target_type(const td_onnx_call *call) {

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "compiler/graph/lengths.h"
 #include "compiler/ops/reduction.h"
 
 const td_onnx_op *const td_onnx_tables[] = {
@@ -80,7 +79,7 @@ bool td_onnx_has_rank(const td_onnx_call *call, size_t index, int least, int mos
   int rank = input ? input->shape.rank : least;
   if (rank < least || rank > most)
     td_graph_fail(call->graph, TD_INVALID, "input %zu is %s, but must have %s%d dimensions", index,
-                  td_shape_format(&input->shape).text,
+                  td_dims_format(&input->shape).text,
                   least == most  ? ""
                   : rank < least ? "at least "
                                  : "at most ",
@@ -94,8 +93,15 @@ int64_t td_onnx_int_input(const td_onnx_call *call, size_t index, int64_t otherw
   td_ints values = td_constant_ints(call->graph, input);
   if (values.count == 1) return values.items[0];
   td_graph_fail(call->graph, TD_INVALID, "input %zu must be one number, not %s", index,
-                td_shape_format(&input->shape).text);
+                td_dims_format(&input->shape).text);
   return otherwise;
+}
+
+td_size td_onnx_size_input(const td_onnx_call *call, size_t index, td_size otherwise) {
+  td_value input = td_onnx_input(call, index);
+  if (!input || input->is_constant)
+    return input ? TD_SIZE(td_onnx_int_input(call, index, 1)) : otherwise;
+  return td_size_in_value(call->graph, td_reshape(call->graph, input, (td_dims){0}));
 }
 
 const td_onnx_attr *td_onnx_find_attr(const td_onnx_call *call, const char *name) {
@@ -175,6 +181,14 @@ bool td_onnx_list(const td_onnx_call *call, const char *name, size_t index, td_i
   return attr || input;
 }
 
+bool td_onnx_sizes(const td_onnx_call *call, const char *name, size_t index, td_sizes *out) {
+  const td_onnx_attr *attr = attr_of_kind(call, name, TD_ONNX_INTS);
+  td_value list = attr ? td_int_vector(call->graph, attr->ints.count, attr->ints.items)
+                       : td_onnx_input(call, index);
+  *out = list ? td_sizes_in(call->graph, list) : (td_sizes){0};
+  return list;
+}
+
 td_ints td_onnx_axes(const td_onnx_call *call, const char *name, size_t index, int rank) {
   td_ints given, axes = {0};
   bool named[TD_MAX_RANK] = {0}, has_list = td_onnx_list(call, name, index, &given);
@@ -198,20 +212,20 @@ int td_onnx_axis(const td_onnx_call *call, int64_t axis, int rank) {
   return 0;
 }
 
-static td_shape as_shape(td_graph *graph, td_ints dims) {
-  td_shape shape = {0};
+static td_dims as_shape(td_graph *graph, td_sizes dims) {
+  td_dims shape = {0};
   for (size_t i = 0; i < dims.count && !graph->error; i++)
-    td_graph_check(graph, td_shape_append(&shape, dims.items[i]));
-  return td_graph_check(graph, td_check_size(TD_U8, &shape)) ? shape : (td_shape){0};
+    td_graph_check(graph, td_dims_append(&shape, dims.items[i]));
+  return td_graph_check(graph, td_check_dims(TD_U8, &shape)) ? shape : (td_dims){0};
 }
 
-td_shape td_onnx_shape_input(const td_onnx_call *call, size_t index) {
-  return as_shape(call->graph, td_constant_ints(call->graph, call->inputs.items[index]));
+td_dims td_onnx_shape_input(const td_onnx_call *call, size_t index) {
+  return as_shape(call->graph, td_sizes_in(call->graph, call->inputs.items[index]));
 }
 
-td_shape td_onnx_shape_attr(const td_onnx_call *call, const char *name) {
-  td_ints dims;
-  if (!td_onnx_list(call, name, SIZE_MAX, &dims))
+td_dims td_onnx_shape_attr(const td_onnx_call *call, const char *name) {
+  td_sizes dims;
+  if (!td_onnx_sizes(call, name, SIZE_MAX, &dims))
     td_graph_fail(call->graph, TD_INVALID, "%s is missing", name);
   return as_shape(call->graph, dims);
 }
@@ -221,12 +235,12 @@ td_value td_onnx_literal(td_graph *graph, const td_onnx_tensor *tensor) {
   td_value entries = td_literal(graph, &tensor->entries->value),
            positions = td_cast_to(graph, td_literal(graph, &tensor->positions->value), TD_I64);
   // A position is either a place in row-major order, or a row of coordinates.
-  td_shape shape = tensor->value.shape;
+  td_dims whole = td_dims_of(tensor->value.shape), shape = whole;
   if (positions->shape.rank == 1) {
-    shape = TD_SHAPE(td_shape_elements(&shape));
+    shape = TD_DIMS(td_dims_elements(&shape));
     positions = td_merge_axes(graph, positions, 1, 1);
   }
-  td_value extents = td_int_vector(graph, (size_t)shape.rank, shape.dims);
+  td_value extents = td_size_vector(graph, (size_t)shape.rank, shape.dims);
   td_value moved = td_binary_op(graph, "not_equal", positions,
                                 td_binary_op(graph, "floor_mod", positions, extents));
   if (positions->shape.rank != 2 || td_constant_real(graph, td_unary_op(graph, "any", moved)))
@@ -235,23 +249,22 @@ td_value td_onnx_literal(td_graph *graph, const td_onnx_tensor *tensor) {
                             TD_VALUES(td_full(graph, entries->type, shape, 0),
                                       td_move_axis(graph, positions, 1, 0), entries),
                             TD_NO_ATTRS);
-  return td_reshape(graph, dense, tensor->value.shape);
+  return td_reshape(graph, dense, whole);
 }
 
 td_value td_onnx_expand(td_graph *graph, td_value x, td_value dims) {
-  td_open_shape open = td_read_open_shape(graph, dims);
-  td_shape wanted = as_shape(graph, open.dims), both;
-  if (!td_broadcast_shapes(&x->shape, &wanted, &both))
+  td_dims wanted = as_shape(graph, td_sizes_in(graph, dims)), both;
+  if (!td_stretch_dims(&x->shape, &wanted, &both))
     return td_graph_fail(graph, TD_INVALID, "%s cannot be expanded to %s",
-                         td_shape_format(&x->shape).text, td_shape_format(&wanted).text);
-  return td_with_open_shape(graph, td_broadcast_to(graph, x, both), &open);
+                         td_dims_format(&x->shape).text, td_dims_format(&wanted).text);
+  return td_broadcast_to(graph, x, both);
 }
 
 td_value td_onnx_widened(td_graph *graph, td_value x) {
   return td_cast_to(graph, x, td_accumulator_type(x->type));
 }
 
-void td_onnx_refuse_length(const td_onnx_call *call, td_value x) {
-  if (td_length_of(call->graph, x))
-    td_graph_fail(call->graph, TD_UNSUPPORTED, "an input's length depends on the data");
+td_size td_onnx_quotient(td_size dividend, int64_t divisor) {
+  return td_size_sub(td_size_div(td_size_max(dividend, 0), divisor),
+                     td_size_div(td_size_max(td_size_sub(0, dividend), 0), divisor));
 }

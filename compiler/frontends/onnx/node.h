@@ -5,6 +5,7 @@
 #pragma once
 
 #include "compiler/frontends/onnx/model.h"
+#include "compiler/graph/size_values.h"
 
 enum { TD_ONNX_LAST_OPSET = 29 };
 
@@ -29,9 +30,10 @@ typedef struct {
   td_value (*import)(const td_onnx_call *);
   const char *core;
   // These have a bit for each input...
-  unsigned deciding;   // whose values must be known at compile time
+  unsigned deciding;   // whose values decide the graph's structure, and not only sizes
   unsigned shape_only; // whose values do not matter
   unsigned sequences;  // that may be a sequence
+  unsigned sizing;     // whose values decide only sizes, and so can be left to the run
 } td_onnx_op;
 
 // Each table ends with an empty row.
@@ -65,6 +67,8 @@ bool td_onnx_wants(const td_onnx_call *call, size_t index);
 bool td_onnx_has_rank(const td_onnx_call *call, size_t index, int least, int most);
 // A constant input with one element.
 int64_t td_onnx_int_input(const td_onnx_call *call, size_t index, int64_t otherwise);
+// The same for one that may be left to the run.
+td_size td_onnx_size_input(const td_onnx_call *call, size_t index, td_size otherwise);
 
 const td_onnx_attr *td_onnx_find_attr(const td_onnx_call *call, const char *name);
 // For attributes, ended by NULL, that cannot change the result.
@@ -85,20 +89,21 @@ td_dtype td_onnx_type(const td_onnx_call *call, const char *name, td_dtype other
 // A list that is an attribute in older opsets and input `index` in newer ones. False if it is
 // neither.
 bool td_onnx_list(const td_onnx_call *call, const char *name, size_t index, td_ints *out);
+bool td_onnx_sizes(const td_onnx_call *call, const char *name, size_t index, td_sizes *out);
 // Such a list of axes, resolved and distinct. If there is none, it is all of them.
 td_ints td_onnx_axes(const td_onnx_call *call, const char *name, size_t index, int rank);
 // Resolves a negative axis. After a failure it gives 0.
 int td_onnx_axis(const td_onnx_call *call, int64_t axis, int rank);
-// The shape that a constant input, or a required attribute, gives.
-td_shape td_onnx_shape_input(const td_onnx_call *call, size_t index);
-td_shape td_onnx_shape_attr(const td_onnx_call *call, const char *name);
+// The shape that an input, or a required attribute, gives.
+td_dims td_onnx_shape_input(const td_onnx_call *call, size_t index);
+td_dims td_onnx_shape_attr(const td_onnx_call *call, const char *name);
 
 // A sparse tensor is filled in.
 td_value td_onnx_literal(td_graph *graph, const td_onnx_tensor *tensor);
 // Broadcasts `x` with the shape that `dims` holds.
 td_value td_onnx_expand(td_graph *graph, td_value x, td_value dims);
-// For importers whose result would depend on the shape of `x` without being computed from it.
-void td_onnx_refuse_length(const td_onnx_call *call, td_value x);
+// Rounds towards zero, as C does.
+td_size td_onnx_quotient(td_size dividend, int64_t divisor);
 // float16 as float32, for operators of several steps, and any other type as it is.
 td_value td_onnx_widened(td_graph *graph, td_value x);
 // Applies `core` ("nn.conv" becomes "nn.conv2d") with the node's strides, pads, dilations and

@@ -1,5 +1,4 @@
 // Normalisations. Variances are taken around the mean, never as a difference of two large means.
-#include <inttypes.h>
 
 #include "compiler/frontends/onnx/node.h"
 
@@ -28,7 +27,7 @@ static td_ints axes_from(td_graph *graph, int first, int rank) {
 static td_value standardize(const td_onnx_call *call, td_value x, td_value scale, td_value bias) {
   td_graph *graph = call->graph;
   if (graph->error) return x;
-  td_shape row = TD_SHAPE(x->shape.dims[x->shape.rank - 1]);
+  td_dims row = TD_DIMS(x->shape.dims[x->shape.rank - 1]);
   return td_apply(graph, "nn.layer_norm",
                   TD_VALUES(x, scale ? scale : td_full(graph, x->type, row, 1),
                             bias ? bias : td_full(graph, x->type, row, 0)),
@@ -39,7 +38,7 @@ static td_value standardize(const td_onnx_call *call, td_value x, td_value scale
 static td_value as_row(td_graph *graph, td_value parameter, td_value x, int axis) {
   if (!parameter || parameter->shape.rank != x->shape.rank - axis) return NULL;
   for (int i = 0; i < parameter->shape.rank; i++)
-    if (parameter->shape.dims[i] != x->shape.dims[axis + i]) return NULL;
+    if (!td_size_is(parameter->shape.dims[i], x->shape.dims[axis + i])) return NULL;
   return td_merge_axes(graph, parameter, 0, parameter->shape.rank);
 }
 
@@ -82,17 +81,22 @@ static td_value scale_and_shift(const td_onnx_call *call, td_value x) {
 static td_value group_norm(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  if (!td_shape_elements(&x->shape)) TD_ONNX_IGNORE(call, "num_groups", "epsilon", "stash_type");
-  if (!td_onnx_has_rank(call, 0, 2, TD_MAX_RANK) || !td_shape_elements(&x->shape)) return x;
-  int64_t batch = x->shape.dims[0], channels = x->shape.dims[1],
-          groups = td_onnx_size(call, "num_groups", channels);
-  if (channels % groups)
-    return td_graph_fail(graph, TD_INVALID, "%" PRId64 " channels do not make %" PRId64 " groups",
-                         channels, groups);
-  td_shape grouped = TD_SHAPE(batch, groups, td_shape_elements(&x->shape) / batch / groups);
+  if (td_dims_are_empty(&x->shape)) TD_ONNX_IGNORE(call, "num_groups", "epsilon", "stash_type");
+  if (!td_onnx_has_rank(call, 0, 2, TD_MAX_RANK) || td_dims_are_empty(&x->shape)) return x;
+  bool has_groups = td_onnx_find_attr(call, "num_groups");
+  td_size channels = x->shape.dims[1],
+          groups = has_groups ? TD_SIZE(td_onnx_size(call, "num_groups", 0)) : channels;
+  if (!td_require_equal(td_size_mod(channels, groups), 0))
+    return td_graph_fail(graph, TD_INVALID, "%s channels do not make %s groups",
+                         td_size_format(channels).text, td_size_format(groups).text);
+  td_dims grouped = TD_DIMS(
+      x->shape.dims[0], groups,
+      td_size_mul(td_size_div(channels, groups), td_dims_product(&x->shape, 2, x->shape.rank)));
   td_value y = standardize(call, td_reshape(graph, x, grouped), NULL, NULL);
   // Before opset 21, the scale and the bias belong to groups.
-  if (groups != channels && td_shape_elements(&call->inputs.items[1]->shape) == groups)
+  if (!td_size_is(groups, channels) &&
+      td_size_is(groups, td_fixed(graph, "the length of the scale",
+                                  td_dims_elements(&call->inputs.items[1]->shape))))
     return td_reshape(graph, scale_and_shift(call, y), x->shape);
   return scale_and_shift(call, td_reshape(graph, y, x->shape));
 }

@@ -1,6 +1,5 @@
 // Pack and Unpack. Codes are the digits of groups, and the groups' bits are those of words, always
 // with the least significant first.
-#include <inttypes.h>
 
 #include "base/checked.h"
 #include "compiler/frontends/onnx/node.h"
@@ -47,15 +46,20 @@ static td_value to_digits(td_graph *graph, td_value x, int64_t radix, int64_t co
 
 // The reverse, making `numbers` of them. Missing digits are zeros, and further ones are dropped.
 static td_value from_digits(td_graph *graph, td_value x, int64_t radix, int64_t count,
-                            int64_t numbers) {
-  td_shape shape = x->shape;
+                            td_size numbers) {
+  td_dims shape = x->shape;
   if (graph->error) return x;
   int last = shape.rank - 1;
-  x = td_pad_axis(graph, x, last, 0, numbers * count - shape.dims[last], 0);
+  x = td_pad_axis(graph, x, last, TD_SIZE(0),
+                  td_size_sub(td_size_mul(numbers, count), shape.dims[last]), 0);
   shape.dims[last] = numbers;
-  td_graph_check(graph, td_shape_append(&shape, count));
+  td_graph_check(graph, td_dims_append(&shape, TD_SIZE(count)));
   x = td_times(graph, td_reshape(graph, x, shape), place_values(graph, radix, count));
   return td_apply(graph, "sum", TD_VALUES(x), TD_ATTRS(TD_INT("axis", -1)));
+}
+
+static td_size words_for(const packing *self, td_size groups, td_dtype word) {
+  return td_size_ceil_div(td_size_mul(groups, self->group_bits), word.bits);
 }
 
 static td_value pack(const td_onnx_call *call) {
@@ -65,11 +69,11 @@ static td_value pack(const td_onnx_call *call) {
   packing self;
   if (!read_packing(call, word, &self)) return x;
   int last = x->shape.rank - 1;
-  int64_t groups = td_ceil_div(x->shape.dims[self.axis], self.group_size);
+  td_size groups = td_size_ceil_div(x->shape.dims[self.axis], self.group_size);
   x = td_cast_to(graph, td_move_axis(graph, x, self.axis, last), TD_I64);
   x = to_digits(graph, from_digits(graph, x, self.radix, self.group_size, groups), 2,
                 self.group_bits);
-  x = from_digits(graph, x, 2, word.bits, td_ceil_div(groups * self.group_bits, word.bits));
+  x = from_digits(graph, x, 2, word.bits, words_for(&self, groups, word));
   return td_move_axis(graph, td_cast_to(graph, x, word), last, self.axis);
 }
 
@@ -80,22 +84,21 @@ static td_value unpack(const td_onnx_call *call) {
   packing self;
   if (!read_packing(call, word, &self)) return x;
   int last = x->shape.rank - 1;
-  int64_t count = td_onnx_int_input(call, 1, 0), words = x->shape.dims[self.axis],
-          groups = td_ceil_div(count, self.group_size);
-  if (count < 0 || count > words * word.bits ||
-      td_ceil_div(groups * self.group_bits, word.bits) != words)
-    return td_graph_fail(graph, TD_INVALID, "%" PRId64 " words do not hold %" PRId64 " codes",
-                         words, count);
+  td_size count = td_onnx_size_input(call, 1, TD_SIZE(0)), words = x->shape.dims[self.axis],
+          groups = td_size_ceil_div(count, self.group_size);
+  if (!td_require_at_most(0, count) || !td_require_equal(words_for(&self, groups, word), words))
+    return td_graph_fail(graph, TD_INVALID, "%s words do not hold %s codes",
+                         td_size_format(words).text, td_size_format(count).text);
   x = to_digits(graph, td_cast_to(graph, td_move_axis(graph, x, self.axis, last), TD_I64), 2,
                 word.bits);
   x = to_digits(graph, from_digits(graph, x, 2, self.group_bits, groups), self.radix,
                 self.group_size);
-  return td_move_axis(graph, td_cast_to(graph, td_slice(graph, x, last, 0, count), TD_U8), last,
-                      self.axis);
+  return td_move_axis(graph, td_cast_to(graph, td_slice(graph, x, last, TD_SIZE(0), count), TD_U8),
+                      last, self.axis);
 }
 
 const td_onnx_op td_onnx_packing_ops[] = {
     {"Pack", 29, 1, pack},
-    {"Unpack", 29, 2, unpack, .deciding = 1 << 1},
+    {"Unpack", 29, 2, unpack, .sizing = 1 << 1},
     {0},
 };

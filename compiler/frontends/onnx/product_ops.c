@@ -38,16 +38,17 @@ static td_value grouped_matmul(const td_onnx_call *call) {
   for (size_t i = 0; i < 4; i++) td_onnx_has_rank(call, i, 2 + (i == 1), 2 + (i == 1));
   if (graph->error) return x;
   if (td_onnx_int(call, "transB", 0)) weights = td_move_axis(graph, weights, 1, 2);
-  int64_t count = weights->shape.dims[0], rows = x->shape.dims[0];
-  td_onnx_require(call, td_between(graph, groups, 0, count - 1), "a group index is out of range");
+  td_size count = weights->shape.dims[0], rows = x->shape.dims[0];
+  td_onnx_require(call, td_between(graph, groups, TD_SIZE(0), td_size_sub(count, 1)),
+                  "a group index is out of range");
   // With few rows it is less work to copy the chosen matrices than to multiply by all of them.
-  if (td_shape_elements(&groups->shape) < count) {
-    x = td_reshape(graph, x, TD_SHAPE(rows, 1, 1, x->shape.dims[1]));
+  if (td_size_below(td_dims_elements(&groups->shape), count)) {
+    x = td_reshape(graph, x, TD_DIMS(rows, 1, 1, x->shape.dims[1]));
     y = td_drop_axis(graph, td_matrix_product(graph, x, td_take_from(graph, weights, groups, 0)),
                      2);
   } else {
     td_value all = td_merge_axes(graph, td_matrix_product(graph, x, weights), 0, 2);
-    td_value places = td_plus(graph, td_scaled(graph, groups, (double)rows),
+    td_value places = td_plus(graph, td_size_op(graph, "multiply", groups, rows),
                               td_along_axis(graph, td_iota(graph, rows), 0, 2));
     y = td_take_from(graph, all, places, 0);
   }
@@ -58,7 +59,7 @@ static td_value determinant(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
   if (!td_onnx_has_rank(call, 0, 2, TD_MAX_RANK)) return x;
-  td_shape batch = x->shape;
+  td_dims batch = x->shape;
   batch.rank -= 2;
   return td_reshape(
       graph, td_unary_op(graph, "determinant", td_merge_axes(graph, x, 0, batch.rank)), batch);
@@ -119,10 +120,11 @@ static operand take_diagonals(td_graph *graph, operand x) {
   for (int i = x.value->shape.rank; i-- > 0 && !graph->error;) {
     int first = position_of(&x.axes, x.axes.text[i]);
     if (first == i) continue;
-    int64_t extent = x.value->shape.dims[i];
+    td_size extent = x.value->shape.dims[i];
     td_value pairs = td_merge_axes(graph, td_move_axis(graph, x.value, i, first), first, first + 2);
-    x.value = td_take_from(graph, pairs,
-                           td_scaled(graph, td_iota(graph, extent), (double)extent + 1), first);
+    x.value = td_take_from(
+        graph, pairs, td_size_op(graph, "multiply", td_iota(graph, extent), td_size_add(extent, 1)),
+        first);
     remove_label(&x.axes, i);
   }
   return x;
@@ -156,7 +158,7 @@ static td_value as_matrices(td_graph *graph, operand x, const labels *batch, con
 
 // One matrix product, which sums over the shared labels that have no later use.
 static operand contract(td_graph *graph, operand a, operand b, const int *uses,
-                        const int64_t *extents) {
+                        const td_size *extents) {
   labels batch = {0}, rows = {0}, columns = {0}, summed = {0};
   for (const char *label = a.axes.text; *label; label++)
     add_label(graph,
@@ -170,7 +172,7 @@ static operand contract(td_graph *graph, operand a, operand b, const int *uses,
   td_value product =
       td_matrix_product(graph, left, as_matrices(graph, b, &batch, &summed, &columns));
   operand result = {.axes = joined(graph, &batch, &rows, &columns)};
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (const char *label = result.axes.text; *label; label++)
     shape.dims[shape.rank++] = extents[(int)*label];
   result.value = td_reshape(graph, product, shape);
@@ -181,7 +183,7 @@ typedef struct {
   operand *operands;
   labels output;
   int uses[LABELS];        // by the operands that are still to come, and the output
-  int64_t extents[LABELS]; // an extent of 1 is broadcast to this
+  td_size extents[LABELS]; // an extent of 1 is broadcast to this
 } equation;
 
 static void count_uses(equation *self, const labels *axes, int change) {
@@ -218,11 +220,13 @@ static bool read_equation(const td_onnx_call *call, equation *self) {
     x->axes = read_term(graph, &text, rank - letters);
     if ((int)strlen(x->axes.text) != rank)
       td_graph_fail(graph, TD_INVALID, "the equation does not fit input %zu, which is %s", i,
-                    td_shape_format(&x->value->shape).text);
+                    td_dims_format(&x->value->shape).text);
     for (int axis = 0; axis < rank && !graph->error; axis++) {
       int label = (int)x->axes.text[axis];
-      if (!self->uses[label]++ || self->extents[label] == 1)
-        self->extents[label] = x->value->shape.dims[axis];
+      td_dims extent = TD_DIMS(x->value->shape.dims[axis]);
+      if (self->uses[label]++ && !td_stretch_dims(&TD_DIMS(self->extents[label]), &extent, &extent))
+        continue; // which fails when it is broadcast
+      self->extents[label] = extent.dims[0];
     }
   }
   read_output(graph, text, self);
@@ -236,7 +240,7 @@ static td_value einsum(const td_onnx_call *call) {
   if (!read_equation(call, &self)) return result.value;
   for (size_t i = 0; i < call->inputs.count && !graph->error; i++) {
     operand x = self.operands[i];
-    td_shape shape = x.value->shape;
+    td_dims shape = x.value->shape;
     for (int axis = 0; axis < shape.rank; axis++)
       shape.dims[axis] = self.extents[(int)x.axes.text[axis]];
     count_uses(&self, &x.axes, -1);

@@ -1,9 +1,7 @@
 // The quantised operators. QuantizeLinear and DequantizeLinear stay as they are here, and a graph
 // pass makes integer operators of the groups that they enclose.
-#include "base/checked.h"
-#include "compiler/frontends/onnx/node.h"
 
-enum { MAX_BLOCKED_EXTENT = 1 << 24 };
+#include "compiler/frontends/onnx/node.h"
 
 static td_value zero_point_or_0(const td_onnx_call *call, size_t index, td_dtype type) {
   td_value given = td_onnx_input(call, index);
@@ -13,7 +11,7 @@ static td_value zero_point_or_0(const td_onnx_call *call, size_t index, td_dtype
                           &(td_tensor){NULL, type, .data = TD_NEW(call->graph->arena, td_scalar)});
 }
 
-static bool is_single(td_value x) { return td_shape_elements(&x->shape) == 1; }
+static bool is_single(td_value x) { return td_dims_are_single(&x->shape); }
 
 static td_dtype type_attr(const td_onnx_call *call, const char *name, td_dtype otherwise) {
   int64_t code = td_onnx_int(call, name, 0);
@@ -26,19 +24,16 @@ static td_value per_element(const td_onnx_call *call, td_value parameter, td_val
                             int64_t block) {
   td_graph *graph = call->graph;
   int axis = td_onnx_axis(call, td_onnx_int(call, "axis", 1), x->shape.rank);
-  td_shape blocks = x->shape;
-  int64_t extent = blocks.dims[axis];
-  blocks.dims[axis] = td_ceil_div(extent, block);
+  td_dims blocks = x->shape;
+  td_size extent = blocks.dims[axis];
+  blocks.dims[axis] = td_size_ceil_div(extent, block);
   if (is_single(parameter)) return parameter;
-  if (block < 0 || extent > MAX_BLOCKED_EXTENT || !td_shape_equal(&blocks, &parameter->shape))
+  if (block < 0 || !td_require_equal_dims(&blocks, &parameter->shape))
     return td_graph_fail(graph, TD_INVALID, "%s does not give %s in blocks of %lld",
-                         td_shape_format(&parameter->shape).text, td_shape_format(&x->shape).text,
+                         td_dims_format(&parameter->shape).text, td_dims_format(&x->shape).text,
                          (long long)block);
-  int64_t *sources = TD_NEW_ARRAY(graph->arena, int64_t, extent);
-  for (int64_t i = 0; i < extent; i++) sources[i] = i / block;
-  return td_apply(graph, "take",
-                  TD_VALUES(parameter, td_int_vector(graph, (size_t)extent, sources)),
-                  TD_ATTRS(TD_INT("axis", axis)));
+  td_value sources = td_size_op(graph, "floor_divide", td_iota(graph, extent), TD_SIZE(block));
+  return td_apply(graph, "take", TD_VALUES(parameter, sources), TD_ATTRS(TD_INT("axis", axis)));
 }
 
 static td_attrs conversion_attrs(td_graph *graph, int64_t axis, td_dtype type) {
@@ -125,7 +120,7 @@ static td_value by_row(td_graph *graph, td_value parameter) {
 
 static td_value centered(td_graph *graph, operand x) {
   td_value zero_point =
-      is_single(x.zero_point) ? td_reshape(graph, x.zero_point, (td_shape){0}) : x.zero_point;
+      is_single(x.zero_point) ? td_reshape(graph, x.zero_point, (td_dims){0}) : x.zero_point;
   return td_binary_op(graph, "subtract", td_cast_to(graph, x.values, TD_I32),
                       td_cast_to(graph, zero_point, TD_I32));
 }

@@ -10,12 +10,12 @@ static uint64_t next_key(const td_onnx_call *call) {
   return td_hash_mix(td_hash_mix(1, seed), td_onnx_next_random_stream(call));
 }
 
-static td_value uniform(const td_onnx_call *call, const td_shape *shape) {
+static td_value uniform(const td_onnx_call *call, const td_dims *shape) {
   return td_uniform_noise(call->graph, next_key(call), shape);
 }
 
 // `core` names the distribution.
-static td_value noise_of(const td_onnx_call *call, const td_shape *shape, td_dtype type) {
+static td_value noise_of(const td_onnx_call *call, const td_dims *shape, td_dtype type) {
   td_graph *graph = call->graph;
   bool is_normal = td_streq(call->core, "normal");
   double offset = td_onnx_real(call, is_normal ? "mean" : "low", 0),
@@ -29,13 +29,12 @@ static td_value noise_of(const td_onnx_call *call, const td_shape *shape, td_dty
 }
 
 static td_value noise(const td_onnx_call *call) {
-  td_shape shape = td_onnx_shape_attr(call, "shape");
+  td_dims shape = td_onnx_shape_attr(call, "shape");
   return noise_of(call, &shape, TD_F32);
 }
 
 static td_value noise_like(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
-  td_onnx_refuse_length(call, x);
   return noise_of(call, &x->shape, x->type);
 }
 
@@ -52,7 +51,7 @@ static td_value multinomial(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   if (!td_onnx_has_rank(call, 0, 2, 2)) return x;
   td_value classes =
-      td_draw_classes(graph, next_key(call), x, td_onnx_size(call, "sample_size", 1));
+      td_draw_classes(graph, next_key(call), x, TD_SIZE(td_onnx_size(call, "sample_size", 1)));
   return td_cast_to(graph, classes, td_onnx_type(call, "dtype", TD_I32));
 }
 
@@ -64,7 +63,7 @@ static td_value dropout(const td_onnx_call *call) {
   TD_ONNX_IGNORE(call, "ratio", "is_test", "seed");
   if (!(ratio >= 0 && ratio < 1))
     return td_graph_fail(graph, TD_INVALID, "the ratio cannot be %g", ratio);
-  if (td_onnx_wants(call, 1)) td_onnx_refuse_length(call, x);
+
   call->outputs[1] = td_full(graph, call->opset < 10 ? x->type : TD_BOOL, x->shape, 1);
   if (ratio == 0) return x;
   call->outputs[1] = td_number_op(graph, "greater_equal", uniform(call, &x->shape), ratio);

@@ -74,10 +74,10 @@ static td_value part_of(const layer *self, size_t index, int64_t direction) {
   td_value all = td_onnx_input(self->call, index);
   int axis = self->batch_first && (index == INITIAL_HIDDEN || index == INITIAL_CELL);
   if (!all) return NULL;
-  if (all->shape.dims[axis] != self->directions)
+  if (!td_require_equal(all->shape.dims[axis], self->directions))
     return td_graph_fail(graph, TD_INVALID, "input %zu is %s, but there are %" PRId64 " directions",
-                         index, td_shape_format(&all->shape).text, self->directions);
-  return td_onnx_widened(graph, td_item_along(graph, all, axis, direction));
+                         index, td_dims_format(&all->shape).text, self->directions);
+  return td_onnx_widened(graph, td_item_along(graph, all, axis, TD_SIZE(direction)));
 }
 
 static td_value initial_states(const layer *self, int64_t direction) {
@@ -86,7 +86,7 @@ static td_value initial_states(const layer *self, int64_t direction) {
   for (size_t i = 0; i < 1u + self->is_lstm; i++) {
     states[i] = part_of(self, INITIAL_HIDDEN + i, direction);
     if (!states[i])
-      states[i] = td_full(graph, self->x->type, TD_SHAPE(self->x->shape.dims[1], self->hidden), 0);
+      states[i] = td_full(graph, self->x->type, TD_DIMS(self->x->shape.dims[1], self->hidden), 0);
   }
   return td_stack(graph, (td_values){states, 1 + self->is_lstm}, 0);
 }
@@ -100,17 +100,18 @@ static td_value run_direction(layer *self, int64_t direction, bool reverse) {
                                                     part_of(self, WEIGHTS, direction)),
            biases = part_of(self, BIASES, direction),
            last = self->is_lstm ? part_of(self, PEEPHOLES, direction) : NULL;
-  int64_t width = projected->shape.dims[2];
-  if (self->is_gru) last = td_full(graph, projected->type, TD_SHAPE(self->hidden), 0);
+
+  if (self->is_gru) last = td_full(graph, projected->type, TD_DIMS(self->hidden), 0);
   if (biases) {
-    biases = td_reshape(graph, biases, TD_SHAPE(2 * width));
+    td_size width = projected->shape.dims[2], both = td_size_mul(width, 2);
+    biases = td_reshape(graph, biases, TD_DIMS(both));
     // A GRU's reset gate may scale the last recurrent bias, so that one stays apart.
-    int64_t apart = self->is_gru ? self->hidden : 0;
+    td_size apart = TD_SIZE(self->is_gru ? self->hidden : 0), joined = td_size_sub(both, apart);
     td_value recurrent =
-        td_pad_axis(graph, td_slice(graph, biases, 0, width, 2 * width - apart), 0, 0, apart, 0);
-    projected =
-        td_plus(graph, projected, td_plus(graph, td_slice(graph, biases, 0, 0, width), recurrent));
-    if (self->is_gru) last = td_slice(graph, biases, 0, 2 * width - apart, 2 * width);
+        td_pad_axis(graph, td_slice(graph, biases, 0, width, joined), 0, TD_SIZE(0), apart, 0);
+    projected = td_plus(graph, projected,
+                        td_plus(graph, td_slice(graph, biases, 0, TD_SIZE(0), width), recurrent));
+    if (self->is_gru) last = td_slice(graph, biases, 0, joined, both);
   }
   td_attrs attrs =
       TD_ATTRS(TD_INT("reverse", reverse), TD_REAL("clip", td_onnx_real(call, "clip", INFINITY)),
@@ -129,10 +130,11 @@ static td_value run_direction(layer *self, int64_t direction, bool reverse) {
 static td_value checked_lengths(const td_onnx_call *call, td_value x) {
   td_graph *graph = call->graph;
   td_value lengths = td_onnx_input(call, LENGTHS);
-  int64_t steps = x->shape.dims[0];
-  if (!lengths) return td_full(graph, TD_I64, TD_SHAPE(x->shape.dims[1]), (double)steps);
-  td_onnx_require(call, td_between(graph, lengths, 0, steps),
-                  "a sequence length is outside [0, %" PRId64 "]", steps);
+  td_size steps = x->shape.dims[0];
+  if (!lengths)
+    return td_broadcast_to(graph, td_size_scalar(graph, steps), TD_DIMS(x->shape.dims[1]));
+  td_onnx_require(call, td_between(graph, lengths, TD_SIZE(0), steps),
+                  "a sequence length is outside [0, %s]", td_size_format(steps).text);
   return lengths;
 }
 
@@ -142,14 +144,15 @@ td_value td_onnx_recur(const td_onnx_call *call, td_onnx_projection project, td_
   for (size_t i = X; i <= RECURRENT_WEIGHTS; i++)
     if (!td_onnx_has_rank(call, i, 3, 3)) return x;
   int direction = TD_ONNX_CHOICE(call, "direction", "forward", "reverse", "bidirectional");
-  layer self = {call,
-                td_streq(call->core, "nn.gru"),
-                td_streq(call->core, "nn.lstm"),
-                td_onnx_int(call, "layout", 0),
-                direction == BIDIRECTIONAL ? 2 : 1,
-                call->inputs.items[RECURRENT_WEIGHTS]->shape.dims[2],
-                project,
-                more};
+  layer self = {
+      call,
+      td_streq(call->core, "nn.gru"),
+      td_streq(call->core, "nn.lstm"),
+      td_onnx_int(call, "layout", 0),
+      direction == BIDIRECTIONAL ? 2 : 1,
+      td_fixed(graph, "the hidden size", call->inputs.items[RECURRENT_WEIGHTS]->shape.dims[2]),
+      project,
+      more};
   if (td_onnx_int(call, "hidden_size", self.hidden) != self.hidden)
     return td_graph_fail(graph, TD_INVALID, "hidden_size is not the weights' %" PRId64,
                          self.hidden);
@@ -162,12 +165,12 @@ td_value td_onnx_recur(const td_onnx_call *call, td_onnx_projection project, td_
     runs[i] = run_direction(&self, i, i || direction == REVERSE);
   td_value all =
       td_cast_to(graph, td_stack(graph, (td_values){runs, (size_t)self.directions}, 1), x->type);
-  int64_t steps = self.x->shape.dims[0];
+  td_size steps = self.x->shape.dims[0];
   for (int64_t i = 0; i < 1 + self.is_lstm; i++) {
-    td_value state = td_item_along(graph, all, 0, steps + i);
+    td_value state = td_item_along(graph, all, 0, td_size_add(steps, i));
     call->outputs[1 + i] = self.batch_first ? td_move_axis(graph, state, 1, 0) : state;
   }
-  td_value y = td_slice(graph, all, 0, 0, steps);
+  td_value y = td_slice(graph, all, 0, TD_SIZE(0), steps);
   return self.batch_first ? td_move_axis(graph, y, 2, 0) : y;
 }
 

@@ -17,8 +17,9 @@ static td_value guessed_input(td_graph *graph, const td_port *port, const guess 
   for (int i = 0; i < shape.rank; i++)
     if (port->any_rank || shape.dims[i] == TD_FREE_DIM)
       shape.dims[i] = i ? sizes->others : sizes->first;
-  return port->decides_shapes ? td_full(graph, port->tensor.type, shape, 1)
-                              : td_input(graph, port->tensor.name, port->tensor.type, shape);
+  return port->decides_shapes
+             ? td_full(graph, port->tensor.type, td_dims_of(shape), 1)
+             : td_input(graph, port->tensor.name, port->tensor.type, td_dims_of(shape));
 }
 
 static td_value *guessed_inputs(td_graph *graph, const td_ports *ports, const guess *sizes) {
@@ -48,6 +49,29 @@ void td_onnx_rehearse(td_import *import) {
     td_status_free(td_graph_take_error(&graph));
     td_arena_release(&scratch);
   }
+}
+
+static bool traces_without_values(td_import *import) {
+  const td_ports *ports = &import->description.inputs;
+  td_arena scratch = {0};
+  td_graph graph = {&scratch, {skip_constant}};
+  td_value *inputs = TD_NEW_ARRAY(&scratch, td_value, ports->count);
+  bool fits = true;
+  for (size_t i = 0; i < ports->count && fits; i++) {
+
+    fits = !ports->items[i].any_rank && !ports->items[i].decides_shapes;
+    if (fits) inputs[i] = td_import_input(&graph, &ports->items[i], &ports->items[i].tensor);
+  }
+  fits = fits && !graph.error && td_onnx_trace_guess(import, inputs, &graph);
+  td_status_free(td_graph_take_error(&graph));
+  td_arena_release(&scratch);
+  return fits;
+}
+
+void td_onnx_try_sizing_inputs(td_import *import, td_ints sizing) {
+  if (!sizing.count || (!import->problems.count && traces_without_values(import))) return;
+  for (size_t i = 0; i < sizing.count; i++)
+    import->description.inputs.items[sizing.items[i]].decides_shapes = true;
 }
 
 static const td_onnx_port *first_untyped(const td_onnx_ports *ports) {

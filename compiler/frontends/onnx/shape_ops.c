@@ -1,59 +1,86 @@
 // Operators that read a shape, or change it and no element.
-#include <inttypes.h>
 
 #include "compiler/frontends/onnx/node.h"
-#include "compiler/graph/lengths.h"
 
 static td_value identity(const td_onnx_call *call) { return call->inputs.items[0]; }
 
-// If a length depends on the data, the shape is joined from single dimensions, so that the others
-// are still constants when they are picked from it.
-static td_value dimensions_of(td_graph *graph, td_value x) {
-  const td_length *length = td_length_of(graph, x);
-  if (!length) return td_int_vector(graph, (size_t)x->shape.rank, x->shape.dims);
-  td_values dims = {0};
-  for (int i = 0; i < x->shape.rank; i++)
-    TD_PUSH(graph->arena, &dims,
-            i == length->axis ? td_reshape(graph, td_real_extent(graph, x), TD_SHAPE(1))
-                              : td_int_vector(graph, 1, &x->shape.dims[i]));
-  return td_concatenate(graph, dims, 0);
-}
-
 static td_value shape(const td_onnx_call *call) {
-  td_value x = call->inputs.items[0];
-  return td_slice(call->graph, dimensions_of(call->graph, x), 0, td_onnx_int(call, "start", 0),
-                  td_onnx_int(call, "end", x->shape.rank));
+  const td_dims *dims = &call->inputs.items[0]->shape;
+  return td_slice(call->graph, td_size_vector(call->graph, (size_t)dims->rank, dims->dims), 0,
+                  TD_SIZE(td_onnx_int(call, "start", 0)),
+                  TD_SIZE(td_onnx_int(call, "end", dims->rank)));
 }
 
 static td_value size(const td_onnx_call *call) {
-  return td_unary_op(call->graph, "prod", dimensions_of(call->graph, call->inputs.items[0]));
+  return td_size_scalar(call->graph, td_dims_elements(&call->inputs.items[0]->shape));
+}
+
+// Each is 1 or 0.
+static td_size is_negative(td_size x) { return td_size_min(td_size_max(td_size_sub(0, x), 0), 1); }
+static td_size is_zero(td_size x) {
+  return td_size_sub(1, td_size_min(td_size_max(x, td_size_sub(0, x)), 1));
+}
+
+static bool vanishes_with(td_size extent, td_size item) {
+  enum { ANY_FACTOR = 1 << 20 };
+  return td_size_is(td_size_mod(extent, item), 0) ||
+         td_size_at_most(extent, td_size_mul(item, ANY_FACTOR));
+}
+
+// An item of 0 stands for the input's extent. Where the inputs' shapes decide the item, a program
+// of its own can see to that.
+static td_size with_zero_copied(td_size item, td_size extent) {
+  if (td_size_is(item, 0)) return extent;
+  if (td_size_is_fixed(item) || (td_size_at_most(0, item) && vanishes_with(extent, item)))
+    return item;
+  if (!td_size_depends_on_data(item) && td_assume_at_most(1, item)) return item;
+  return td_size_max(item, td_size_mul(is_zero(item), extent));
+}
+
+// Which item is -1 may be for the data to say.
+static td_dims infer_open_item(const td_sizes *items, td_dims shape, td_size elements) {
+  td_size known = TD_SIZE(1);
+  for (int i = 0; i < shape.rank; i++)
+    known = td_size_mul(known, td_size_max(shape.dims[i], is_negative(items->items[i])));
+  for (int i = 0; i < shape.rank; i++)
+    shape.dims[i] = td_size_max(
+        shape.dims[i], td_size_mul(is_negative(items->items[i]), td_size_div(elements, known)));
+  return shape;
 }
 
 static td_value reshape(const td_onnx_call *call) {
   td_graph *graph = call->graph;
-  td_open_shape shape = td_read_open_shape(graph, call->inputs.items[1]);
-  td_ints dims = shape.dims;
-  for (size_t i = 0; i < dims.count; i++)
-    if (dims.items[i] < -1)
-      return td_graph_fail(graph, TD_INVALID, "a dimension cannot be %" PRId64, dims.items[i]);
-  td_value y = td_apply(graph, "reshape", TD_VALUES(call->inputs.items[0]),
-                        TD_ATTRS(TD_INTS("newshape", dims.count, dims.items),
-                                 TD_INT("allowzero", td_onnx_int(call, "allowzero", 0))));
-  const td_length *length = td_length_of(graph, y);
-  if (length && shape.extent) return td_with_open_shape(graph, y, &shape);
-  if (shape.extent || (length && dims.items[length->axis] > 0))
-    return td_graph_fail(graph, TD_UNSUPPORTED,
-                         "only one of the old and the new shape depends on the data");
-  return y;
+  td_value x = call->inputs.items[0];
+  td_sizes items = td_sizes_in(graph, call->inputs.items[1]);
+  bool copies = !td_onnx_int(call, "allowzero", 0);
+  int open_items = 0;
+  for (size_t i = 0; i < items.count; i++) open_items += td_size_is(items.items[i], -1);
+  if (open_items > 1) return td_graph_fail(graph, TD_INVALID, "only one dimension can be -1");
+  td_dims shape = {0};
+  for (size_t i = 0; i < items.count; i++) {
+    td_size item = items.items[i];
+    if (!td_require_at_most(open_items && !td_size_is(item, -1) ? 0 : -1, item))
+      return td_graph_fail(graph, TD_INVALID, "a dimension cannot be %s",
+                           td_size_format(item).text);
+    if (!td_size_depends_on_data(item)) td_assume_at_most(0, item);
+    if (copies && (int)i < x->shape.rank) item = with_zero_copied(item, x->shape.dims[i]);
+    else if (copies && td_size_is(item, 0))
+      return td_graph_fail(graph, TD_INVALID, "item %zu of the shape, 0, does not fit %s", i,
+                           td_dims_format(&x->shape).text);
+    if (!td_graph_check(graph, td_dims_append(&shape, item))) return x;
+  }
+  shape = infer_open_item(&items, shape, td_dims_elements(&x->shape));
+  return td_apply(graph, "reshape", TD_VALUES(x),
+                  TD_ATTRS(TD_SIZES("newshape", shape.rank, shape.dims), TD_INT("allowzero", 1)));
 }
 
 static td_value flatten(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   int64_t axis = td_onnx_int(call, "axis", 1);
   if (axis != x->shape.rank) axis = td_onnx_axis(call, axis, x->shape.rank);
-  td_shape flat = TD_SHAPE(1, 1);
-  for (int i = 0; i < x->shape.rank; i++) flat.dims[i >= axis] *= x->shape.dims[i];
-  return td_reshape(call->graph, x, flat);
+  return td_reshape(call->graph, x,
+                    TD_DIMS(td_dims_product(&x->shape, 0, (int)axis),
+                            td_dims_product(&x->shape, (int)axis, x->shape.rank)));
 }
 
 static td_value squeeze(const td_onnx_call *call) {
@@ -61,18 +88,20 @@ static td_value squeeze(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   td_ints axes;
   td_onnx_list(call, "axes", 1, &axes);
-  if (!axes.count && td_length_of(graph, x))
-    return td_graph_fail(graph, TD_UNSUPPORTED, "without axes, its rank would depend on the data");
+
   bool named[TD_MAX_RANK] = {0};
   for (size_t i = 0; i < axes.count; i++)
     named[td_onnx_axis(call, axes.items[i], x->shape.rank)] = true;
-  td_shape result = {0};
+  td_dims result = {0};
   for (int i = 0; i < x->shape.rank; i++) {
-    if (named[i] && x->shape.dims[i] != 1)
+    td_size extent = x->shape.dims[i];
+    if (named[i] && !td_require_equal(extent, 1))
       return td_graph_fail(graph, TD_INVALID, "axis %d of %s is not of extent 1", i,
-                           td_shape_format(&x->shape).text);
-    if (axes.count ? !named[i] : x->shape.dims[i] != 1)
-      result.dims[result.rank++] = x->shape.dims[i];
+                           td_dims_format(&x->shape).text);
+    if (named[i] || (!axes.count && td_size_is(extent, 1))) continue;
+    // Or else the result's rank would not be known.
+    if (!axes.count) td_assume_equal(is_zero(td_size_sub(extent, 1)), 0);
+    result.dims[result.rank++] = extent;
   }
   return td_reshape(graph, x, result);
 }
@@ -82,12 +111,12 @@ static td_value unsqueeze(const td_onnx_call *call) {
   td_ints axes;
   if (!td_onnx_list(call, "axes", 1, &axes))
     return td_graph_fail(call->graph, TD_INVALID, "axes is missing");
-  td_shape result = {x->shape.rank + (int)axes.count};
+  td_dims result = {x->shape.rank + (int)axes.count};
   axes = td_onnx_axes(call, "axes", 1, result.rank);
   if (call->graph->error) return x;
-  for (size_t i = 0; i < axes.count; i++) result.dims[axes.items[i]] = 1;
+  for (size_t i = 0; i < axes.count; i++) result.dims[axes.items[i]] = TD_SIZE(1);
   for (int i = 0, next = 0; i < result.rank; i++)
-    if (!result.dims[i]) result.dims[i] = x->shape.dims[next++];
+    if (td_size_is(result.dims[i], 0)) result.dims[i] = x->shape.dims[next++];
   return td_reshape(call->graph, x, result);
 }
 
@@ -95,7 +124,7 @@ const td_onnx_op td_onnx_shape_ops[] = {
     {"Identity", 1, 1, identity, .sequences = 1},
     {"Shape", 1, 1, shape, .shape_only = 1},
     {"Size", 1, 1, size, .shape_only = 1},
-    {"Reshape", 5, 2, reshape, .deciding = 1 << 1},
+    {"Reshape", 5, 2, reshape, .sizing = 1 << 1},
     {"Flatten", 1, 1, flatten},
     {"Squeeze", 1, 1, squeeze, .deciding = 1 << 1},
     {"Unsqueeze", 1, 1, unsqueeze, .deciding = 1 << 1},

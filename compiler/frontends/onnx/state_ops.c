@@ -14,20 +14,21 @@ static td_value by_group(const td_onnx_call *call, size_t index, int64_t heads, 
   td_graph *graph = call->graph;
   td_value x = td_onnx_input(call, index);
   if (!x || !td_onnx_has_rank(call, index, 3, 3)) return x;
-  const int64_t *dims = x->shape.dims;
-  if (index == RATES && dims[2] == 1) heads = 1;
-  if (dims[2] % heads || (heads % groups && groups % heads))
+  const td_size *dims = x->shape.dims;
+  int64_t features = td_fixed(graph, "the number of features", dims[2]);
+  if (index == RATES && features == 1) heads = 1;
+  if (features % heads || (heads % groups && groups % heads))
     return td_graph_fail(graph, TD_INVALID,
                          "input %zu is %s, which does not fit the numbers of heads", index,
-                         td_shape_format(&x->shape).text);
-  int64_t size = dims[2] / heads, all = td_max64(heads, groups);
-  x = td_reshape(graph, td_onnx_widened(graph, x), TD_SHAPE(dims[0], dims[1], heads, 1, size));
-  x = td_broadcast_to(graph, x, TD_SHAPE(dims[0], dims[1], heads, all / heads, size));
-  return td_reshape(graph, x, TD_SHAPE(dims[0], dims[1], groups, all / groups, size));
+                         td_dims_format(&x->shape).text);
+  int64_t size = features / heads, all = td_max64(heads, groups);
+  x = td_reshape(graph, td_onnx_widened(graph, x), TD_DIMS(dims[0], dims[1], heads, 1, size));
+  x = td_broadcast_to(graph, x, TD_DIMS(dims[0], dims[1], heads, all / heads, size));
+  return td_reshape(graph, x, TD_DIMS(dims[0], dims[1], groups, all / groups, size));
 }
 
 static td_value at_step(td_graph *graph, td_value x, int64_t step) {
-  return td_slice(graph, x, 1, step, step + 1);
+  return td_slice(graph, x, 1, TD_SIZE(step), TD_SIZE(step + 1));
 }
 
 static td_value as_column(td_graph *graph, td_value row) { return td_move_axis(graph, row, 3, 4); }
@@ -64,10 +65,11 @@ static td_value linear_attention(const td_onnx_call *call) {
       !in[RATES] != (rule == GATED || rule == LINEAR))
     return td_graph_fail(graph, TD_INVALID,
                          "decay and beta are not given as update_rule needs them");
-  const int64_t *dims = in[QUERIES]->shape.dims, steps = dims[1];
+  const td_size *dims = in[QUERIES]->shape.dims;
+  int64_t steps = td_fixed(graph, "the number of steps", dims[1]);
   if (steps > MAX_STEPS)
     return td_graph_fail(graph, TD_UNSUPPORTED, "over %d steps are not supported", MAX_STEPS);
-  td_shape of_state = TD_SHAPE(dims[0], 1, groups, dims[4], in[VALUES]->shape.dims[4]);
+  td_dims of_state = TD_DIMS(dims[0], 1, groups, dims[4], in[VALUES]->shape.dims[4]);
   td_value state = in[PAST]
                        ? td_reshape(graph, td_cast_to(graph, in[PAST], in[QUERIES]->type), of_state)
                        : td_full(graph, in[QUERIES]->type, of_state, 0);
@@ -79,7 +81,7 @@ static td_value linear_attention(const td_onnx_call *call) {
             td_matrix_product(graph, at_step(graph, in[QUERIES], t), state));
   }
   if (!steps) {
-    TD_PUSH(graph->arena, &states, td_slice(graph, state, 1, 0, 0));
+    TD_PUSH(graph->arena, &states, td_slice(graph, state, 1, TD_SIZE(0), TD_SIZE(0)));
     TD_PUSH(graph->arena, &outputs, td_matrix_product(graph, in[QUERIES], state));
   }
   td_dtype type = call->inputs.items[QUERIES]->type, state_type = in[PAST] ? in[PAST]->type : type;
@@ -88,7 +90,7 @@ static td_value linear_attention(const td_onnx_call *call) {
     call->outputs[2] = td_cast_to(graph, td_concatenate(graph, states, 1), state_type);
   double scale = td_onnx_real(call, "scale", 0);
   td_value y = td_scaled(graph, td_concatenate(graph, outputs, 1),
-                         scale != 0 ? scale : 1 / sqrt((double)dims[4]));
+                         scale != 0 ? scale : 1 / sqrt((double)td_size_value(dims[4])));
   return td_cast_to(graph, td_merge_axes(graph, y, 2, 5), type);
 }
 
@@ -99,15 +101,17 @@ static td_value causal_conv(const td_onnx_call *call) {
   if (!td_onnx_has_rank(call, 0, 3, 3) || !td_onnx_has_rank(call, 1, 3, 3)) return x;
   int64_t dilation = td_onnx_size(call, "dilation", 1);
   bool activates = TD_ONNX_CHOICE(call, "activation", "none", "silu", "swish");
-  td_shape of_state = TD_SHAPE(x->shape.dims[0], x->shape.dims[1],
-                               td_wrapping_mul(weights->shape.dims[2] - 1, dilation));
+  td_dims of_state = TD_DIMS(x->shape.dims[0], x->shape.dims[1],
+                             td_size_mul(td_size_sub(weights->shape.dims[2], 1), dilation));
   past = past ? td_reshape(graph, past, of_state) : td_full(graph, x->type, of_state, 0);
   td_value joined = td_concatenate(graph, TD_VALUES(past, x), 2);
   call->outputs[1] = td_slice(graph, joined, 2, x->shape.dims[2], joined->shape.dims[2]);
-  if (!x->shape.dims[2]) return x;
-  td_value y = td_apply(graph, "nn.conv1d",
-                        TD_VALUES(td_onnx_widened(graph, joined), td_onnx_widened(graph, weights)),
-                        TD_ATTRS(TD_INT("groups", x->shape.dims[1]), TD_INT("dilation", dilation)));
+  if (!td_assume_at_most(1, x->shape.dims[2])) return x;
+  td_value y = td_apply(
+      graph, "nn.conv1d",
+      TD_VALUES(td_onnx_widened(graph, joined), td_onnx_widened(graph, weights)),
+      TD_ATTRS(TD_INT("groups", td_fixed(graph, "the number of channels", x->shape.dims[1])),
+               TD_INT("dilation", dilation)));
   if (bias) y = td_plus(graph, y, td_along_axis(graph, td_onnx_widened(graph, bias), 1, 3));
   if (activates) y = td_times(graph, y, td_unary_op(graph, "sigmoid", y));
   return td_cast_to(graph, y, x->type);

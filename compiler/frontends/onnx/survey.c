@@ -10,14 +10,15 @@
 enum { MAX_DECIDING_ELEMENTS = 64 };
 enum { MAX_PROBLEMS = 4096, MAX_LINKS = 1 << 22 };
 
-// A branch need not be known: both sides can be computed, and one chosen.
-typedef enum { UNNEEDED, WANTED, REQUIRED } need;
+// Bits. A size is left to the run if it can be, and so is a condition, which only a flag or a count
+// is WANTED for.
+typedef enum { SIZING = 1, WANTED = 2, REQUIRED = 4 } need;
 
 typedef struct symbol symbol;
 typedef TD_LIST(symbol *) symbols;
 struct symbol {
   symbols sources;
-  need need;
+  unsigned needs;
   const td_onnx_node *needed_by;
   const td_onnx_tensor *weight;
 };
@@ -26,6 +27,7 @@ typedef struct {
   td_import *import;
   td_arena *arena;
   const td_onnx_model *model;
+  td_ints *sizing;
   symbols needed;
   size_t nodes, links;
 } surveyor;
@@ -57,10 +59,10 @@ static void link_to(surveyor *self, symbol *result, symbol *source) {
   self->links++;
 }
 
-static void require(surveyor *self, symbol *value, need level, const td_onnx_node *node) {
-  if (!value || value->need >= level) return;
-  value->need = level;
-  value->needed_by = node;
+static void require(surveyor *self, symbol *value, unsigned needs, const td_onnx_node *node) {
+  if (!value || !(needs & ~value->needs)) return;
+  if (!(value->needs & REQUIRED)) value->needed_by = node;
+  value->needs |= needs;
   TD_PUSH(self->arena, &self->needed, value);
 }
 
@@ -68,7 +70,7 @@ static void spread_needs(surveyor *self) {
   for (size_t i = 0; i < self->needed.count; i++) {
     const symbol *value = self->needed.items[i];
     for (size_t j = 0; j < value->sources.count; j++)
-      require(self, value->sources.items[j], value->need, value->needed_by);
+      require(self, value->sources.items[j], value->needs, value->needed_by);
   }
 }
 
@@ -79,7 +81,7 @@ typedef struct {
 static td_status survey_graph(surveyor *self, td_onnx_scope *scope, const td_onnx_graph *graph,
                               interface *out);
 
-// If the branches differ in a shape, they cannot both be computed and one chosen.
+// Branches whose results differ in rank cannot be left to the run.
 static bool branches_differ(const td_onnx_node *node) {
   const td_onnx_attr *then = td_onnx_attr_in(&node->attrs, "then_branch"),
                      *otherwise = td_onnx_attr_in(&node->attrs, "else_branch");
@@ -87,9 +89,7 @@ static bool branches_differ(const td_onnx_node *node) {
   for (size_t i = 0; i < then->graph->outputs.count && i < otherwise->graph->outputs.count; i++) {
     const td_port *a = &then->graph->outputs.items[i].port,
                   *b = &otherwise->graph->outputs.items[i].port;
-    if (!a->any_rank && !b->any_rank && td_shape_is_static(&a->tensor.shape) &&
-        td_shape_is_static(&b->tensor.shape) && !td_shape_equal(&a->tensor.shape, &b->tensor.shape))
-      return true;
+    if (!a->any_rank && !b->any_rank && a->tensor.shape.rank != b->tensor.shape.rank) return true;
   }
   return false;
 }
@@ -107,11 +107,9 @@ static void link_subgraph(surveyor *self, const td_onnx_node *node, const interf
     link_to(self, around->outputs.items[i], item(&body->outputs, i + shift));
     link_to(self, around->outputs.items[i], item(&around->inputs, is_if ? 0 : i + 2 * shift));
   }
-  if (is_if)
-    require(self, item(&around->inputs, 0), branches_differ(node) ? REQUIRED : WANTED, node);
-  if (is_loop)
-    require(self, item(&body->inputs, 1), item(&around->inputs, 0) ? WANTED : REQUIRED, node);
-  if (is_loop) require(self, item(&around->inputs, 0), REQUIRED, node);
+  if (is_if) require(self, item(&around->inputs, 0), branches_differ(node) ? SIZING : WANTED, node);
+  if (is_loop) require(self, item(&body->inputs, 1), WANTED, node);
+  if (is_loop) require(self, item(&around->inputs, 0), SIZING, node);
 }
 
 static td_status survey_call(surveyor *self, const td_onnx_scope *scope, const td_onnx_node *node,
@@ -134,6 +132,7 @@ static void link_operator(surveyor *self, const td_onnx_node *node, const td_onn
   symbol *all = new_symbol(self);
   for (size_t i = 0; i < around->inputs.count; i++) {
     if (!has_bit(op->shape_only, i)) link_to(self, all, around->inputs.items[i]);
+    if (has_bit(op->sizing, i)) require(self, around->inputs.items[i], SIZING, node);
     if (has_bit(op->deciding, i)) require(self, around->inputs.items[i], REQUIRED, node);
   }
   for (size_t i = 0; i < around->outputs.count; i++) link_to(self, around->outputs.items[i], all);
@@ -240,10 +239,8 @@ static bool may_be_small(const td_port *port) {
 }
 
 static bool decides(surveyor *self, const td_port *port, const symbol *value) {
-  if (value->need == WANTED)
-    return !td_is_float(port->tensor.type) && td_shape_is_static(&port->tensor.shape) &&
-           may_be_small(port);
-  if (value->need == REQUIRED && !may_be_small(port))
+  bool is_required = value->needs & REQUIRED;
+  if (is_required && !may_be_small(port))
     note(self,
          td_onnx_blame(
              td_fail(
@@ -251,7 +248,13 @@ static bool decides(surveyor *self, const td_port *port, const symbol *value) {
                  "a value that must be known at compile time depends on the data in input \"%s\"",
                  port->tensor.name),
              value->needed_by));
-  return value->need == REQUIRED && may_be_small(port);
+  return is_required && may_be_small(port);
+}
+
+// Whether its values are to decide after all, if the model cannot be traced without them.
+static bool may_decide(const td_port *port, const symbol *value) {
+  bool is_flag = !td_is_float(port->tensor.type) && td_shape_is_static(&port->tensor.shape);
+  return (value->needs & SIZING || (value->needs & WANTED && is_flag)) && may_be_small(port);
 }
 
 static void add_port(surveyor *self, const char *role, td_onnx_port value, td_ports *ports) {
@@ -276,6 +279,8 @@ static td_status survey(surveyor *self) {
     td_onnx_port input = graph->inputs.items[i];
     if (td_map_get_name(&weights, input.port.tensor.name)) continue;
     input.port.decides_shapes = !input.problem && decides(self, &input.port, ports.inputs.items[i]);
+    if (!input.port.decides_shapes && may_decide(&input.port, ports.inputs.items[i]))
+      TD_PUSH(self->import->arena, self->sizing, (int64_t)description->inputs.count);
     if (input.is_untyped) input.problem = "its type is not stated";
     add_port(self, "input", input, &description->inputs);
   }
@@ -284,9 +289,9 @@ static td_status survey(surveyor *self) {
   return TD_OK;
 }
 
-td_status td_onnx_survey(td_import *import, const td_onnx_model *model) {
+td_status td_onnx_survey(td_import *import, const td_onnx_model *model, td_ints *sizing) {
   td_arena scratch = {0};
-  td_status status = survey(&(surveyor){import, &scratch, model});
+  td_status status = survey(&(surveyor){import, &scratch, model, sizing});
   td_arena_release(&scratch);
   return status;
 }

@@ -1,18 +1,14 @@
 #include "compiler/frontends/onnx/trace.h"
 
-#include <inttypes.h>
-
-#include "compiler/frontends/noise.h"
 #include "compiler/frontends/onnx/scope.h"
 #include "compiler/frontends/positions.h"
-#include "compiler/graph/lengths.h"
 #include "compiler/graph/rewrite.h"
+#include "compiler/graph/size_values.h"
 
 // No operator has more, so an importer can set its outputs without counting them.
 enum { MAX_FIXED_OUTPUTS = 4 };
 enum { MAX_PROBLEMS = 4096 };
 
-static const td_op sequence_op = {"sequence"};
 // The result of a node that failed, whose readers need no complaint of their own.
 static const struct td_graph_node lost;
 // A function's input that its caller left out.
@@ -24,22 +20,13 @@ typedef struct {
   bool rehearses;
   size_t nodes, operands, failures;
   uint64_t random_streams;
-  TD_LIST(td_graph_output) requirements;
+  td_status *caught; // within a subgraph: where its first failure goes
 } tracer;
 
 typedef struct td_onnx_frame {
   tracer *tracer;
   td_onnx_scope scope;
-  td_value condition; // NULL if its nodes always count
 } frame;
-
-td_value td_onnx_sequence(td_graph *graph, td_values items) {
-  items.items = td_arena_copy(graph->arena, items.items, items.count * sizeof(td_value));
-  struct td_graph_node node = {&sequence_op, .inputs = items, .type = TD_F32};
-  return td_arena_copy(graph->arena, &node, sizeof node);
-}
-
-bool td_onnx_is_sequence(td_value value) { return value->op == &sequence_op; }
 
 static bool is_exhausted(const tracer *self) {
   return self->nodes > TD_ONNX_MAX_NODES || self->operands > TD_ONNX_MAX_RECORDS ||
@@ -49,8 +36,9 @@ static bool is_exhausted(const tracer *self) {
 // Returns whether it is a failure.
 static bool note(tracer *self, td_status status) {
   if (!status) return false;
-  self->failures++;
-  if (self->rehearses) td_status_free(status);
+  self->failures += !self->caught;
+  if (self->caught && !*self->caught) *self->caught = status;
+  else if (self->caught || self->rehearses) td_status_free(status);
   else td_import_note(self->import, status);
   return true;
 }
@@ -67,7 +55,7 @@ static bool gather_inputs(const frame *here, td_onnx_call *call) {
       td_graph_fail(call->graph, TD_INVALID, "\"%s\" is not defined, or depends on this node",
                     names->items[i]);
     TD_PUSH(call->graph->arena, &call->inputs, input == &omitted ? NULL : input);
-    here->tracer->operands += 1 + (input && td_onnx_is_sequence(input) ? input->inputs.count : 0);
+    here->tracer->operands += 1 + (input && td_is_sequence(input) ? input->inputs.count : 0);
   }
   return !call->graph->error;
 }
@@ -82,7 +70,7 @@ static bool check_inputs(const td_onnx_call *call, const td_onnx_op *op) {
   for (size_t i = 0; i < needed || i < call->inputs.count; i++) {
     td_value input = i < call->inputs.count ? call->inputs.items[i] : NULL;
     if (!input && i < needed) td_graph_fail(call->graph, TD_INVALID, "input %zu is missing", i);
-    if (input && td_onnx_is_sequence(input) && !(op->sequences >> (i < 31 ? i : 31) & 1))
+    if (input && td_is_sequence(input) && !(op->sequences >> (i < 31 ? i : 31) & 1))
       td_graph_fail(call->graph, TD_INVALID, "input %zu is a sequence, not a tensor", i);
   }
   return !call->graph->error;
@@ -203,8 +191,7 @@ static td_values trace_graph(frame *here, const td_onnx_graph *body, td_values i
   return outputs;
 }
 
-td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_values inputs,
-                                 td_value condition) {
+td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_values inputs) {
   td_graph *graph = call->graph;
   const td_onnx_attr *body = td_onnx_find_attr(call, attr);
   frame inner = *call->frame;
@@ -212,15 +199,15 @@ td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_
     return td_graph_fail(graph, TD_INVALID, "%s must be a graph with %zu inputs", attr,
                          inputs.count),
            (td_values){0};
-  if (condition)
-    inner.condition = inner.condition
-                          ? td_binary_op(graph, "logical_and", inner.condition, condition)
-                          : condition;
   td_graph_check(graph, td_onnx_enter_subgraph(&call->frame->scope, &inner.scope));
   if (graph->error) return (td_values){0};
+  td_status failure = TD_OK, *outer = inner.tracer->caught;
+  inner.tracer->caught = &failure;
   td_values outputs = trace_graph(&inner, body->graph, inputs);
+  inner.tracer->caught = outer;
+  td_graph_check(graph, failure);
   graph->origin = call->node->name;
-  bool complete = outputs.count && !is_exhausted(inner.tracer);
+  bool complete = !graph->error && outputs.count && !is_exhausted(inner.tracer);
   for (size_t i = 0; i < outputs.count; i++) complete &= outputs.items[i] != &lost;
   if (!complete) td_graph_fail(graph, TD_UNSUPPORTED, "its %s cannot be compiled", attr);
   return complete ? outputs : (td_values){0};
@@ -228,18 +215,9 @@ td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_
 
 void td_onnx_require(const td_onnx_call *call, td_value holds, const char *format, ...) {
   td_graph *graph = call->graph;
-  const td_length *length = td_length_of(graph, holds);
-  if (length) {
-    td_value row = td_along_axis(graph, td_iota(graph, holds->shape.dims[length->axis]),
-                                 length->axis, holds->shape.rank);
-    td_value is_padding = td_binary_op(graph, "greater_equal", row, td_real_extent(graph, holds));
-    holds = td_binary_op(graph, "logical_or", td_without_length(graph, holds), is_padding);
-  }
+
   holds = td_unary_op(graph, "all", holds);
   if (graph->error || (holds->is_constant && td_constant_real(graph, holds) != 0)) return;
-  if (call->frame->condition)
-    holds = td_binary_op(graph, "logical_or", holds,
-                         td_unary_op(graph, "logical_not", call->frame->condition));
   va_list args;
   va_start(args, format);
   td_status failure = td_vfail(TD_INVALID, format, args);
@@ -249,32 +227,41 @@ void td_onnx_require(const td_onnx_call *call, td_value holds, const char *forma
     return;
   }
   failure = td_onnx_blame(failure, call->node);
-  TD_PUSH(graph->arena, &call->frame->tracer->requirements,
-          (td_graph_output){td_arena_strdup(graph->arena, td_status_message(failure)), holds,
-                            TD_REQUIREMENT});
+  td_add_requirement(graph, td_status_message(failure), holds);
   td_status_free(failure);
 }
 
-void td_onnx_check_indices(const td_onnx_call *call, td_value indices, int64_t extent) {
+// Constant indices make a guard, which needs no kernel and tells how long the axis is at least.
+static bool guard_indices(const td_onnx_call *call, td_value indices, td_size extent) {
   td_graph *graph = call->graph;
-  td_onnx_require(call, td_between(graph, td_cast_to(graph, indices, TD_I64), -extent, extent - 1),
-                  "an index is outside [%" PRId64 ", %" PRId64 ")", -extent, extent);
+  if (!indices->is_constant || td_size_is_fixed(extent)) return false;
+  if (td_dims_are_empty(&indices->shape)) return true;
+  td_size lowest = td_size_in_value(graph, td_unary_op(graph, "min", indices)),
+          highest = td_size_in_value(graph, td_unary_op(graph, "max", indices));
+  return td_require_at_most(td_size_max(td_size_add(highest, 1), td_size_sub(0, lowest)), extent);
+}
+
+void td_onnx_check_indices(const td_onnx_call *call, td_value indices, td_size extent) {
+  td_graph *graph = call->graph;
+  td_size first = td_size_sub(0, extent);
+  indices = td_cast_to(graph, indices, TD_I64);
+  if (guard_indices(call, indices, extent)) return;
+  td_onnx_require(call, td_between(graph, indices, first, td_size_sub(extent, 1)),
+                  "an index is outside [%s, %s)", td_size_format(first).text,
+                  td_size_format(extent).text);
 }
 
 uint64_t td_onnx_next_random_stream(const td_onnx_call *call) {
-  tracer *self = call->frame->tracer;
-  if (!self->random_streams && !self->rehearses)
-    td_warn_of_noise(self->import, call->node->name, call->node->op);
-  return self->random_streams++;
+  return call->frame->tracer->random_streams++;
 }
 
 static td_status check_result(const td_onnx_port *declared, td_value value) {
   const td_tensor *tensor = &declared->port.tensor;
   if (declared->problem || declared->is_untyped || value == &lost) return TD_OK;
-  if (td_onnx_is_sequence(value) || !td_dtype_equal(value->type, tensor->type))
+  if (td_is_sequence(value) || !td_dtype_equal(value->type, tensor->type))
     return td_fail(TD_INVALID, "output \"%s\" is declared as %s, but is %s", tensor->name,
                    td_dtype_name(tensor->type),
-                   td_onnx_is_sequence(value) ? "a sequence" : td_dtype_name(value->type));
+                   td_is_sequence(value) ? "a sequence" : td_dtype_name(value->type));
   return TD_OK;
 }
 
@@ -301,7 +288,7 @@ bool td_onnx_trace_guess(td_import *import, const td_value *inputs, td_graph *gr
   for (size_t i = 0; i < results.count; i++) {
     td_onnx_port *output = &model->graph.outputs.items[i];
     td_value value = results.items[i];
-    if (!output->is_untyped || value == &lost || td_onnx_is_sequence(value)) continue;
+    if (!output->is_untyped || value == &lost || td_is_sequence(value)) continue;
     output->is_untyped = false;
     output->port.tensor.type = import->description.outputs.items[i].tensor.type = value->type;
   }
@@ -321,8 +308,5 @@ td_status td_onnx_trace(td_import *import, const td_value *inputs, td_graph *gra
   if (import->problems.count) return TD_OK;
   for (size_t i = 0; i < results.count; i++)
     td_add_output(graph, model->graph.outputs.items[i].port.tensor.name, results.items[i]);
-  td_output_lengths(graph);
-  for (size_t i = 0; i < self.requirements.count; i++)
-    TD_PUSH(graph->arena, &graph->outputs, self.requirements.items[i]);
   return td_graph_take_error(graph);
 }

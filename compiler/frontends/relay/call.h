@@ -1,7 +1,7 @@
 // For the definitions of Relay's operators. A mistake fails the graph, and yields a harmless value.
 #pragma once
 
-#include "compiler/graph/build.h"
+#include "compiler/graph/size_values.h"
 
 typedef struct {
   td_graph *graph;

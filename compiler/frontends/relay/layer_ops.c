@@ -15,9 +15,9 @@ static td_value variance(const td_relay_call *call) {
   td_value squares =
                square(graph, td_binary_op(graph, "subtract", call->x, call->operands.items[1])),
            sums = td_apply(graph, "sum", TD_VALUES(squares), call->attrs);
-  int64_t count = td_floor_div(td_shape_elements(&squares->shape), td_shape_elements(&sums->shape));
-  count -= td_relay_int(call, "unbiased", 0) != 0;
-  return td_binary_op(graph, "divide", sums, td_scalar_like(graph, sums, (double)count));
+  td_size count = td_size_div(td_dims_elements(&squares->shape), td_dims_elements(&sums->shape));
+  count = td_size_sub(count, td_relay_int(call, "unbiased", 0) != 0);
+  return td_binary_op(graph, "divide", sums, td_size_like(graph, sums, count));
 }
 
 // To mean 0 and variance 1 along the axes from `first` on, but for `kept`.
@@ -52,9 +52,11 @@ static td_value instance_norm(const td_relay_call *call) {
 static td_value group_norm(const td_relay_call *call) {
   int axis = td_relay_axis(call, td_relay_int(call, "axis", 1));
   int64_t groups = td_relay_int(call, "num_groups", 0);
-  if (axis != 1 || groups < 1 || call->x->shape.dims[1] % groups)
+  const td_dims *shape = &call->x->shape;
+  if (axis != 1 || groups < 1 || !td_require_equal(td_size_mod(shape->dims[1], groups), 0))
     return td_relay_fail(call, "axis must be 1, and num_groups must divide its extent");
-  td_value grouped = td_reshape(call->graph, call->x, TD_SHAPE(call->x->shape.dims[0], groups, -1));
+  td_size each = td_size_div(td_dims_product(shape, 1, shape->rank), groups);
+  td_value grouped = td_reshape(call->graph, call->x, TD_DIMS(shape->dims[0], groups, each));
   return scaled_and_shifted(
       call, td_reshape(call->graph, standardised(call, grouped, 2, 0), call->x->shape), axis);
 }
@@ -86,7 +88,7 @@ static bool find_axes(const td_relay_call *call, const char *letters, int *axes)
   if (strlen(layout) != count + 2 || (size_t)call->x->shape.rank != count + 2 ||
       strspn(letters, layout) != count) {
     td_relay_fail(call, "the layout %s does not fit %s", layout,
-                  td_shape_format(&call->x->shape).text);
+                  td_dims_format(&call->x->shape).text);
     return false;
   }
   for (size_t i = 0; i < count; i++) axes[i] = (int)(strchr(layout, letters[i]) - layout);
@@ -96,13 +98,13 @@ static bool find_axes(const td_relay_call *call, const char *letters, int *axes)
 // Windows overlap and differ in size unless `count` divides the extent.
 static td_value pooled_along(const td_relay_call *call, td_value x, int axis, int64_t count) {
   td_graph *graph = call->graph;
-  int64_t extent = x->shape.dims[axis];
+  td_size extent = x->shape.dims[axis];
   if (count < 1 || count > 4096) return td_relay_fail(call, "output_size must be 1 to 4096");
-  if (count == extent) return x;
+  if (td_size_is(extent, count)) return x;
   td_values windows = {0};
   for (int64_t i = 0; i < count; i++) {
-    td_value window =
-        td_slice(graph, x, axis, i * extent / count, td_ceil_div((i + 1) * extent, count));
+    td_value window = td_slice(graph, x, axis, td_size_div(td_size_mul(extent, i), count),
+                               td_size_ceil_div(td_size_mul(extent, i + 1), count));
     TD_PUSH(graph->arena, &windows,
             td_apply(graph, strstr(call->op->core, "avg") ? "mean" : "max", TD_VALUES(window),
                      TD_ATTRS(TD_INT("axis", axis), TD_INT("keepdims", 1))));
@@ -116,12 +118,13 @@ static td_value adaptive_pool(const td_relay_call *call) {
   td_shape given = td_relay_shape(call, "output_size"), sizes = {rank}, windows = {rank};
   if (given.rank > 1 && given.rank != rank)
     return td_relay_fail(call, "output_size must have 1 or %d items", rank);
+  if (!given.rank) return call->x;
   bool divides = true;
   for (int i = 0; i < rank; i++) {
-    int64_t extent = call->x->shape.dims[axes[i]];
-    sizes.dims[i] = given.rank ? given.dims[given.rank == 1 ? 0 : i] : extent;
-    windows.dims[i] = td_floor_div(extent, sizes.dims[i]);
-    divides &= sizes.dims[i] > 0 && windows.dims[i] * sizes.dims[i] == extent;
+    td_size extent = call->x->shape.dims[axes[i]];
+    sizes.dims[i] = given.dims[given.rank == 1 ? 0 : i];
+    windows.dims[i] = td_floor_div(td_size_hint(extent), sizes.dims[i]);
+    divides &= sizes.dims[i] > 0 && td_size_is(extent, windows.dims[i] * sizes.dims[i]);
   }
   if (divides)
     return td_apply(call->graph, call->op->core, TD_VALUES(call->x),
@@ -129,26 +132,33 @@ static td_value adaptive_pool(const td_relay_call *call) {
                                   TD_ATTRS(TD_INTS("pool_size", rank, windows.dims),
                                            TD_INTS("strides", rank, windows.dims))));
   td_value x = call->x;
-  for (int i = 0; i < rank; i++) x = pooled_along(call, x, axes[i], sizes.dims[i]);
+  for (int i = 0; i < rank && !call->graph->error; i++)
+    x = pooled_along(call, x, axes[i], sizes.dims[i]);
   return x;
 }
 
 static td_value upsampling(const td_relay_call *call) {
   static const char *const scales[] = {"scale_h", "scale_w"};
   int axes[2];
-  int64_t sizes[2];
+  td_size sizes[2];
   if (!find_axes(call, "HW", axes)) return call->x;
   for (int i = 0; i < 2; i++) {
-    double size = round((double)call->x->shape.dims[axes[i]] * td_relay_real(call, scales[i], 1));
-    if (!(size >= 1 && size <= INT32_MAX))
+    double scale = td_relay_real(call, scales[i], 1);
+    sizes[i] = call->x->shape.dims[axes[i]];
+    if (scale == floor(scale) && fabs(scale) <= INT32_MAX) {
+      sizes[i] = td_size_mul(sizes[i], (int64_t)scale);
+    } else {
+      double size = round((double)td_fixed(call->graph, "the size of the image", sizes[i]) * scale);
+      sizes[i] = TD_SIZE(size >= 1 && size <= INT32_MAX ? (int64_t)size : 0);
+    }
+    if (td_size_below(sizes[i], 1) || td_size_below(INT32_MAX, sizes[i]))
       return td_relay_fail(call, "%s is out of range", scales[i]);
-    sizes[i] = (int64_t)size;
   }
   const char *method = td_relay_text(call, "method", "nearest_neighbor");
   bool aligns = td_relay_int(call, "align_corners", 0);
   return td_apply(
       call->graph, "image.resize2d", TD_VALUES(call->x),
-      TD_ATTRS(TD_INTS("size", 2, sizes), TD_TEXT("layout", td_relay_text(call, "layout", "NCHW")),
+      TD_ATTRS(TD_SIZES("size", 2, sizes), TD_TEXT("layout", td_relay_text(call, "layout", "NCHW")),
                TD_TEXT("method", td_starts_with(method, "bi") ? method + 2 : method),
                TD_TEXT("coordinate_transformation_mode", aligns ? "align_corners" : "asymmetric"),
                TD_TEXT("rounding_method", aligns ? "round" : "floor")));
@@ -164,21 +174,22 @@ static td_value shuffle_blocks(const td_relay_call *call) {
       (!channels_last && !td_streq(layout, "NCHW")))
     return td_relay_fail(call, "it needs an NCHW or NHWC image, and a block_size of 1 to 1024");
   td_value x = channels_last ? td_transpose(graph, call->x, (int64_t[]){0, 3, 1, 2}) : call->x;
-  int64_t n = x->shape.dims[0], c = x->shape.dims[1], h = x->shape.dims[2], w = x->shape.dims[3];
+  td_size n = x->shape.dims[0], c = x->shape.dims[1], h = x->shape.dims[2], w = x->shape.dims[3];
   bool depth_first = !td_relay_is_second(call, "mode", "DCR", "CRD");
-  int64_t depth = c / (size * size);
+  td_size depth = td_size_div(c, size * size), rows = td_size_div(h, size),
+          columns = td_size_div(w, size);
   x = td_reshape(graph, x,
-                 !to_space     ? TD_SHAPE(n, c, h / size, size, w / size, size)
-                 : depth_first ? TD_SHAPE(n, size, size, depth, h, w)
-                               : TD_SHAPE(n, depth, size, size, h, w));
+                 !to_space     ? TD_DIMS(n, c, rows, size, columns, size)
+                 : depth_first ? TD_DIMS(n, size, size, depth, h, w)
+                               : TD_DIMS(n, depth, size, size, h, w));
   if (graph->error) return x;
   x = td_transpose(graph, x,
                    !to_space     ? (int64_t[]){0, 3, 5, 1, 2, 4}
                    : depth_first ? (int64_t[]){0, 3, 4, 1, 5, 2}
                                  : (int64_t[]){0, 1, 4, 2, 5, 3});
   x = td_reshape(graph, x,
-                 to_space ? TD_SHAPE(n, depth, h * size, w * size)
-                          : TD_SHAPE(n, c * size * size, h / size, w / size));
+                 to_space ? TD_DIMS(n, depth, td_size_mul(h, size), td_size_mul(w, size))
+                          : TD_DIMS(n, td_size_mul(c, size * size), rows, columns));
   return channels_last && !graph->error ? td_transpose(graph, x, (int64_t[]){0, 2, 3, 1}) : x;
 }
 

@@ -45,10 +45,13 @@ td_values td_relay_apply(td_graph *graph, const char *name, td_values operands, 
 
 void td_check_stated_type(td_graph *graph, const char *source, td_value value,
                           const td_tensor *stated) {
-  if (td_dtype_equal(value->type, stated->type) && td_shape_matches(&stated->shape, &value->shape))
-    return;
+  bool fits = td_dtype_equal(value->type, stated->type) && value->shape.rank == stated->shape.rank;
+  for (int i = 0; fits && i < stated->shape.rank; i++)
+    fits = stated->shape.dims[i] == TD_FREE_DIM ||
+           td_require_equal(value->shape.dims[i], stated->shape.dims[i]);
+  if (fits) return;
   td_graph_fail(graph, TD_INVALID, "%s gives %s%s, but the file states %s%s", source,
-                td_dtype_name(value->type), td_shape_format(&value->shape).text,
+                td_dtype_name(value->type), td_dims_format(&value->shape).text,
                 td_dtype_name(stated->type), td_shape_format(&stated->shape).text);
 }
 
@@ -115,6 +118,6 @@ int td_relay_axis(const td_relay_call *call, int64_t axis) {
   int rank = call->x->shape.rank;
   if (axis >= -rank && axis < rank) return (int)(axis < 0 ? axis + rank : axis);
   td_relay_fail(call, "there is no axis %lld in %s", (long long)axis,
-                td_shape_format(&call->x->shape).text);
+                td_dims_format(&call->x->shape).text);
   return 0;
 }

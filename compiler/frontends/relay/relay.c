@@ -104,7 +104,7 @@ static value stand_in_for(td_graph *graph, const td_relay_expr *expr, size_t ind
   const td_tensor *stated = expr->tensors.items;
   if (expr->tensors.count != 1 || !td_shape_is_static(&stated->shape)) return (value){0};
   const char *name = td_arena_printf(graph->arena, "%%%zu", index);
-  return tensor_value(graph, td_input(graph, name, stated->type, stated->shape));
+  return tensor_value(graph, td_input(graph, name, stated->type, td_dims_of(stated->shape)));
 }
 
 static td_values trace_function(td_import *import, const td_value *inputs, td_graph *graph) {
@@ -141,22 +141,34 @@ static void add_output(td_import *import, td_dtype type, td_shape shape, bool an
   TD_PUSH(import->arena, outputs, (td_port){{name, type, shape}, any_rank});
 }
 
-// Text that was printed before type inference does not state its outputs.
-static td_status find_outputs_by_tracing(td_import *import) {
+// Each free dimension is `extent`, which may be TD_FREE_DIM again.
+static td_status trace_for_outputs(td_import *import, int64_t extent) {
   const td_ports *ports = &import->description.inputs;
   td_graph graph = {import->arena};
   for (size_t i = 0; i < ports->count; i++) {
     td_tensor input = ports->items[i].tensor;
     for (int axis = 0; axis < input.shape.rank; axis++)
-      if (input.shape.dims[axis] == TD_FREE_DIM) input.shape.dims[axis] = 1;
-    td_input(&graph, input.name, input.type, input.shape);
+      if (input.shape.dims[axis] == TD_FREE_DIM) input.shape.dims[axis] = extent;
+    td_import_input(&graph, &ports->items[i], &input);
   }
   TD_TRY(td_graph_take_error(&graph));
   td_values results = trace_function(import, graph.inputs.items, &graph);
+  bool is_static = td_description_is_static(&import->description);
   for (size_t i = 0; i < results.count; i++)
-    add_output(import, results.items[i]->type, results.items[i]->shape,
-               !td_description_is_static(&import->description));
+    add_output(import, results.items[i]->type,
+               is_static ? td_shape_of(&results.items[i]->shape) : (td_shape){0}, !is_static);
   return td_graph_take_error(&graph);
+}
+
+// Text that was printed before type inference does not state its outputs. A model that has no
+// general form gets a guess.
+static td_status find_outputs_by_tracing(td_import *import) {
+  size_t known_problems = import->problems.count;
+  TD_TRY(trace_for_outputs(import, TD_FREE_DIM));
+  if (import->description.outputs.count || td_description_is_static(&import->description))
+    return TD_OK;
+  import->problems.count = known_problems;
+  return trace_for_outputs(import, 1);
 }
 
 static td_status add_parameter(td_import *import, const td_relay_expr *parameter,

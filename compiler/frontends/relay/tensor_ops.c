@@ -13,13 +13,16 @@ static td_value identity(const td_relay_call *call) { return call->x; }
 static td_value split(const td_relay_call *call) {
   int axis = td_relay_axis(call, td_relay_int(call, "axis", 0));
   td_attr cuts = td_relay_ints(call, "indices");
-  int64_t extent = call->x->shape.dims[axis], sections = td_relay_int(call, "sections", 0),
-          parts = sections ? sections : (int64_t)cuts.count + 1, begin = 0;
-  if (parts < 1 || parts > MAX_PARTS || (sections && extent % sections))
-    return td_relay_fail(call, "%lld items cannot be cut into %lld parts", (long long)extent,
-                         (long long)parts);
+  td_size extent = call->x->shape.dims[axis], begin = {0};
+  int64_t sections = td_relay_int(call, "sections", 0),
+          parts = sections ? sections : (int64_t)cuts.count + 1;
+  if (parts < 1 || parts > MAX_PARTS ||
+      (sections && !td_require_equal(td_size_mod(extent, sections), 0)))
+    return td_relay_fail(call, "%s items cannot be cut into %lld parts",
+                         td_size_format(extent).text, (long long)parts);
   for (int64_t i = 0; i + 1 < parts; i++) {
-    int64_t end = sections ? begin + extent / sections : cuts.ints[i];
+    td_size end =
+        sections ? td_size_add(begin, td_size_div(extent, sections)) : TD_SIZE(cuts.ints[i]);
     TD_PUSH(call->graph->arena, call->results, td_slice(call->graph, call->x, axis, begin, end));
     begin = end;
   }
@@ -34,7 +37,7 @@ static td_value filled(const td_relay_call *call) {
   td_dtype type = td_relay_dtype(call, call->x ? call->x->type : TD_F32);
   td_value fill = call->x ? td_cast_to(call->graph, call->x, type)
                           : number_of_type(call->graph, type, call->op->number);
-  return td_broadcast_to(call->graph, fill, td_relay_shape(call, "shape"));
+  return td_broadcast_to(call->graph, fill, td_dims_of(td_relay_shape(call, "shape")));
 }
 
 static td_value filled_like(const td_relay_call *call) {
@@ -49,13 +52,13 @@ static td_value cast_like(const td_relay_call *call) {
 }
 
 static td_value shape_of(const td_relay_call *call) {
-  td_value dims = td_int_vector(call->graph, (size_t)call->x->shape.rank, call->x->shape.dims);
+  td_value dims = td_size_vector(call->graph, (size_t)call->x->shape.rank, call->x->shape.dims);
   return td_cast_to(call->graph, dims, td_relay_dtype(call, TD_I32));
 }
 
 static td_value size_of(const td_relay_call *call) {
-  return number_of_type(call->graph, td_relay_dtype(call, TD_I32),
-                        (double)td_shape_elements(&call->x->shape));
+  return td_cast_to(call->graph, td_size_scalar(call->graph, td_dims_elements(&call->x->shape)),
+                    td_relay_dtype(call, TD_I32));
 }
 
 static td_value counting(const td_relay_call *call, double count, td_dtype type) {
@@ -101,9 +104,9 @@ static td_value repeat(const td_relay_call *call) {
   int axis = td_relay_axis(call, td_relay_int(call, "axis", 0));
   td_value spread = with_new_axis(call->graph, call->x, axis + 1);
   if (call->graph->error) return spread;
-  td_shape copies = spread->shape, joined = call->x->shape;
-  copies.dims[axis + 1] = td_relay_int(call, "repeats", 1);
-  joined.dims[axis] = td_wrapping_mul(joined.dims[axis], copies.dims[axis + 1]);
+  td_dims copies = spread->shape, joined = call->x->shape;
+  copies.dims[axis + 1] = TD_SIZE(td_relay_int(call, "repeats", 1));
+  joined.dims[axis] = td_size_mul(joined.dims[axis], copies.dims[axis + 1]);
   return td_reshape(call->graph, td_broadcast_to(call->graph, spread, copies), joined);
 }
 
@@ -114,18 +117,18 @@ static td_value reverse(const td_relay_call *call) {
 }
 
 static td_value slice_like(const td_relay_call *call) {
-  const td_shape *like = &call->operands.items[1]->shape;
+  const td_dims *like = &call->operands.items[1]->shape;
   td_shape axes = td_relay_shape(call, "axes");
   td_value x = call->x;
   for (int i = 0; i < (axes.rank ? axes.rank : (int)td_min64(like->rank, x->shape.rank)); i++) {
     int axis = td_relay_axis(call, axes.rank ? axes.dims[i] : i);
     if (axis >= like->rank) return td_relay_fail(call, "the second operand has no axis %d", axis);
-    x = td_slice(call->graph, x, axis, 0, like->dims[axis]);
+    x = td_slice(call->graph, x, axis, TD_SIZE(0), like->dims[axis]);
   }
   return x;
 }
 
-static int position_in(const td_relay_call *call, const char *name, const td_shape *shape,
+static int position_in(const td_relay_call *call, const char *name, const td_dims *shape,
                        int otherwise) {
   int64_t position = td_relay_int(call, name, otherwise);
   return (int)td_max64(0, td_min64(position < 0 ? position + shape->rank : position, shape->rank));
@@ -133,18 +136,18 @@ static int position_in(const td_relay_call *call, const char *name, const td_sha
 
 // Dimensions [lhs_begin, lhs_end) are replaced by the second operand's [rhs_begin, rhs_end).
 static td_value reshape_like(const td_relay_call *call) {
-  const td_shape *own = &call->x->shape, *like = &call->operands.items[1]->shape;
+  const td_dims *own = &call->x->shape, *like = &call->operands.items[1]->shape;
   const struct {
-    const td_shape *from;
+    const td_dims *from;
     int begin, end;
   } runs[] = {{own, 0, position_in(call, "lhs_begin", own, 0)},
               {like, position_in(call, "rhs_begin", like, 0),
                position_in(call, "rhs_end", like, like->rank)},
               {own, position_in(call, "lhs_end", own, own->rank), own->rank}};
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (size_t run = 0; run < 3; run++)
     for (int i = runs[run].begin; i < runs[run].end; i++)
-      td_graph_check(call->graph, td_shape_append(&shape, runs[run].from->dims[i]));
+      td_graph_check(call->graph, td_dims_append(&shape, runs[run].from->dims[i]));
   return td_reshape(call->graph, call->x, shape);
 }
 
@@ -177,7 +180,7 @@ static td_value truncated_quotient(const td_relay_call *call) {
 
 static td_value running_total(const td_relay_call *call) {
   td_value x =
-      td_find_attr(&call->attrs, "axis") ? call->x : td_reshape(call->graph, call->x, TD_SHAPE(-1));
+      td_find_attr(&call->attrs, "axis") ? call->x : td_reshape(call->graph, call->x, TD_DIMS(-1));
   return td_apply(call->graph, call->op->name, TD_VALUES(x), call->attrs);
 }
 
@@ -189,7 +192,8 @@ static td_value values_at(const td_relay_call *call, td_value positions) {
 static td_value sorted_positions(const td_relay_call *call, int64_t ascending, int64_t k) {
   int axis = td_relay_axis(call, td_relay_int(call, "axis", -1));
   return td_apply(call->graph, "argsort", TD_VALUES(call->x),
-                  TD_ATTRS(TD_INT("axis", axis), TD_INT("k", k < 1 ? call->x->shape.dims[axis] : k),
+                  TD_ATTRS(TD_INT("axis", axis),
+                           TD_ONE_SIZE("k", k < 1 ? call->x->shape.dims[axis] : TD_SIZE(k)),
                            TD_INT("is_ascend", td_relay_int(call, "is_ascend", ascending))));
 }
 

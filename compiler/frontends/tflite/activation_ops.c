@@ -10,7 +10,7 @@ static td_value rescaled(const td_tflite_call *call, td_value x, float slope) {
   float to = td_tflite_only_scale(td_tflite_result(call)),
         factor = td_tflite_only_scale(input) * slope / to;
   return td_tflite_requantize(call, x,
-                              td_full(call->graph, TD_F64, (td_shape){0}, (double)factor * to),
+                              td_full(call->graph, TD_F64, (td_dims){0}, (double)factor * to),
                               td_tflite_zero_point(call->graph, input), "TWICE");
 }
 

@@ -13,7 +13,7 @@ static td_value part_of(const td_tflite_call *call, size_t index, int part) {
   if (!td_tflite_operand(call, index)->is_complex)
     return part == REAL ? x : td_full(graph, x->type, x->shape, 0);
   if (last < 0) return td_graph_fail(graph, TD_INVALID, "input %zu is not complex", index);
-  return td_item_along(graph, x, last, part);
+  return td_item_along(graph, x, last, TD_SIZE(part));
 }
 
 // A real result takes the real part.
@@ -71,7 +71,7 @@ static td_value real_transform(const td_tflite_call *call) {
     return td_graph_fail(graph, TD_INVALID, "it must take real matrices to complex ones");
   x = td_merge_axes(graph, x, rank, rank);
   if (!graph->error) x = td_fourier_transform(graph, x, lengths[1], false, true);
-  if (graph->error || (lengths[0] == 1 && x->shape.dims[rank - 2] == 1)) return x;
+  if (graph->error || (lengths[0] == 1 && td_size_is(x->shape.dims[rank - 2], 1))) return x;
   x = td_fourier_transform(graph, td_move_axis(graph, x, rank - 2, rank - 1), lengths[0], false,
                            false);
   return td_move_axis(graph, x, rank - 1, rank - 2);

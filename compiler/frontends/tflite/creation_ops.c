@@ -6,8 +6,8 @@
 #include "compiler/frontends/tflite/quantized.h"
 
 static td_value shape_of(const td_tflite_call *call) {
-  const td_shape *shape = &call->inputs.items[0]->shape;
-  return td_cast_to(call->graph, td_int_vector(call->graph, (size_t)shape->rank, shape->dims),
+  const td_dims *shape = &call->inputs.items[0]->shape;
+  return td_cast_to(call->graph, td_size_vector(call->graph, (size_t)shape->rank, shape->dims),
                     td_tflite_result(call)->tensor.type);
 }
 
@@ -25,15 +25,15 @@ static td_value zeros_like(const td_tflite_call *call) {
 }
 
 static td_value rank_of(const td_tflite_call *call) {
-  return td_full(call->graph, TD_I32, (td_shape){0}, call->inputs.items[0]->shape.rank);
+  return td_full(call->graph, TD_I32, (td_dims){0}, call->inputs.items[0]->shape.rank);
 }
 
 static td_value common_shape(const td_tflite_call *call) {
-  td_shape a = td_tflite_shape_in(call, 0), b = td_tflite_shape_in(call, 1), both;
-  if (!td_broadcast_shapes(&a, &b, &both))
+  td_dims a = td_tflite_shape_in(call, 0), b = td_tflite_shape_in(call, 1), both;
+  if (!td_stretch_dims(&a, &b, &both))
     return td_graph_fail(call->graph, TD_INVALID, "%s and %s do not broadcast",
-                         td_shape_format(&a).text, td_shape_format(&b).text);
-  return td_cast_to(call->graph, td_int_vector(call->graph, (size_t)both.rank, both.dims),
+                         td_dims_format(&a).text, td_dims_format(&b).text);
+  return td_cast_to(call->graph, td_size_vector(call->graph, (size_t)both.rank, both.dims),
                     call->inputs.items[0]->type);
 }
 
@@ -49,17 +49,19 @@ static td_value densify(const td_tflite_call *call) { return call->inputs.items[
 static td_value one_hot(const td_tflite_call *call) {
   const td_value *in = call->inputs.items;
   int axis = td_tflite_axis(call, td_tflite_int(call, "axis", 0), in[0]->shape.rank + 1);
-  td_value lit = td_one_hot(call->graph, in[0], *td_tflite_constants(call, 1, 1), axis);
-  return td_where(call->graph, lit, td_reshape(call->graph, in[2], (td_shape){0}),
-                  td_reshape(call->graph, in[3], (td_shape){0}));
+  td_value lit = td_one_hot(call->graph, in[0], *td_tflite_sizes(call, 1, 1), axis);
+  return td_where(call->graph, lit, td_reshape(call->graph, in[2], (td_dims){0}),
+                  td_reshape(call->graph, in[3], (td_dims){0}));
 }
 
 static td_value with_diagonal(td_graph *graph, td_value matrices, td_value diagonal) {
   int last = diagonal->shape.rank - 1;
-  if (last < 0 || matrices->shape.rank != last + 2)
+  if (last < 0 || matrices->shape.rank != last + 2 ||
+      !td_require_equal(diagonal->shape.dims[last],
+                        td_size_min(matrices->shape.dims[last], matrices->shape.dims[last + 1])))
     return td_graph_fail(graph, TD_INVALID, "%s is no diagonal of %s",
-                         td_shape_format(&diagonal->shape).text,
-                         td_shape_format(&matrices->shape).text);
+                         td_dims_format(&diagonal->shape).text,
+                         td_dims_format(&matrices->shape).text);
   td_value by_column =
       td_take_from(graph, diagonal, td_iota(graph, matrices->shape.dims[last + 1]), last);
   return td_where(graph, td_number_op(graph, "equal", td_diagonals_of(graph, matrices), 0),
@@ -73,17 +75,15 @@ static td_value set_diagonal(const td_tflite_call *call) {
 // The rest is the integer 0 even if the tensor is quantised, as in LiteRT.
 static td_value diagonal_matrix(const td_tflite_call *call) {
   td_value diagonal = call->inputs.items[0];
-  td_shape shape = diagonal->shape;
+  td_dims shape = diagonal->shape;
   td_graph_check(call->graph,
-                 td_shape_append(&shape, shape.dims[td_tflite_axis(call, -1, shape.rank)]));
+                 td_dims_append(&shape, shape.dims[td_tflite_axis(call, -1, shape.rank)]));
   return with_diagonal(call->graph, td_full(call->graph, diagonal->type, shape, 0), diagonal);
 }
 
 static uint64_t next_key(const td_tflite_call *call) {
-  td_tflite_tracer *tracer = call->tracer;
-  if (!tracer->random_streams)
-    td_warn_of_noise(tracer->import, td_tflite_label_of(call->node), call->node->op);
-  uint64_t key = td_hash_mix(1, tracer->random_streams++);
+
+  uint64_t key = td_hash_mix(1, call->tracer->random_streams++);
   for (int i = 0; i < 2; i++) {
     const td_attr *seed = td_tflite_option(call, i ? "seed2" : "seed");
     key = td_hash_mix(key, seed ? (uint64_t)seed->ints[0] : 0);
@@ -92,8 +92,8 @@ static uint64_t next_key(const td_tflite_call *call) {
 }
 
 static td_value noise(const td_tflite_call *call) {
-  td_shape shape = td_tflite_shape_in(call, 0);
-  if (!td_graph_check(call->graph, td_check_size(TD_U64, &shape))) return call->inputs.items[0];
+  td_dims shape = td_tflite_shape_in(call, 0);
+  if (!td_graph_check(call->graph, td_check_dims(TD_U64, &shape))) return call->inputs.items[0];
   bool is_normal = td_streq(call->op->core, "normal");
   return (is_normal ? td_normal_noise : td_uniform_noise)(call->graph, next_key(call), &shape);
 }
@@ -102,7 +102,7 @@ static td_value multinomial(const td_tflite_call *call) {
   td_value logits = call->inputs.items[0];
   if (!td_tflite_check_rank(call, 0, 2)) return logits;
   td_value classes =
-      td_draw_classes(call->graph, next_key(call), logits, *td_tflite_constants(call, 1, 1));
+      td_draw_classes(call->graph, next_key(call), logits, *td_tflite_sizes(call, 1, 1));
   return td_cast_to(call->graph, classes, td_tflite_result(call)->tensor.type);
 }
 

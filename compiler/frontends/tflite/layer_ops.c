@@ -1,10 +1,10 @@
 // Layers that normalise or resize.
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "base/text.h"
 #include "compiler/frontends/tflite/quantized.h"
+#include "compiler/graph/constants.h"
 
 // LiteRT's ADD stops at the lowest finite number, so a row that is all masked by minus infinity, as
 // left padding makes, gets equal weights and not NaN. Limiting the mask, and not the sum, leaves
@@ -12,7 +12,8 @@
 static td_value with_finite_mask(td_graph *graph, td_value x) {
   if (!td_is_op(x, "add") || !td_dtype_equal(x->type, TD_F32)) return x;
   const td_value *terms = x->inputs.items;
-  int mask = td_shape_elements(&terms[1]->shape) <= td_shape_elements(&terms[0]->shape);
+  int mask = td_size_hint(td_dims_elements(&terms[1]->shape)) <=
+             td_size_hint(td_dims_elements(&terms[0]->shape));
   return td_plus(graph, terms[!mask], td_number_op(graph, "maximum", terms[mask], -FLT_MAX));
 }
 
@@ -50,34 +51,41 @@ static td_value resize_bilinear(const td_tflite_call *call) {
                         : aligns                                     ? "align_corners"
                                                                      : "asymmetric";
   td_dtype real = td_is_float(x->type) ? x->type : TD_F32;
-  td_value resized = td_apply(call->graph, "image.resize2d", TD_VALUES(x),
-                              TD_ATTRS(TD_INTS("size", 2, td_tflite_constants(call, 1, 2)),
-                                       TD_TEXT("layout", "NHWC"),
-                                       TD_TEXT("coordinate_transformation_mode", mapping),
-                                       TD_TEXT("out_dtype", td_dtype_name(real))));
+  td_value resized =
+      td_apply(call->graph, "image.resize2d", TD_VALUES(x),
+               TD_ATTRS(TD_SIZES("size", 2, td_tflite_sizes(call, 1, 2)), TD_TEXT("layout", "NHWC"),
+                        TD_TEXT("coordinate_transformation_mode", mapping),
+                        TD_TEXT("out_dtype", td_dtype_name(real))));
   return td_cast_to(call->graph,
                     td_is_float(x->type) ? resized : td_unary_op(call->graph, "round", resized),
                     x->type);
 }
 
-// Which pixel is nearest depends on float32's rounding, so the choice is made here, as LiteRT does.
+// Which pixel is nearest depends on float32's rounding, so this takes the same steps as LiteRT.
 static td_value resize_nearest(const td_tflite_call *call) {
   enum { MAX_SIZE = 1 << 20 };
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  const int64_t *sizes = td_tflite_constants(call, 1, 2);
+  const td_size *sizes = td_tflite_sizes(call, 1, 2);
   bool aligns = td_tflite_int(call, "align_corners", 0);
   float offset = td_tflite_int(call, "half_pixel_centers", 0) ? 0.5f : 0;
   if (!td_tflite_check_rank(call, 0, 4)) return x;
   for (int axis = 1; axis <= 2; axis++) {
-    int64_t size = sizes[axis - 1], trimmed = aligns && size > 1;
-    if (size < 1 || size > MAX_SIZE)
-      return td_graph_fail(graph, TD_INVALID, "a size of %" PRId64 " is out of range", size);
-    float step = (float)(x->shape.dims[axis] - trimmed) / (float)(size - trimmed);
-    int64_t *sources = TD_NEW_ARRAY(graph->arena, int64_t, size);
-    for (int64_t i = 0; i < size; i++)
-      sources[i] = (int64_t)(aligns ? roundf : floorf)(((float)i + offset) * step);
-    x = td_apply(graph, "take", TD_VALUES(x, td_int_vector(graph, (size_t)size, sources)),
+    td_size size = sizes[axis - 1];
+    if (!td_require_at_most(1, size) || !td_require_at_most(size, MAX_SIZE))
+      return td_graph_fail(graph, TD_INVALID, "a size of %s is out of range",
+                           td_size_format(size).text);
+    td_size trimmed = td_size_min(td_size_sub(size, 1), aligns);
+    td_value places = td_cast_to(graph, td_iota(graph, size), TD_F32),
+             step =
+                 td_size_op(graph, "divide",
+                            td_size_like(graph, places, td_size_sub(x->shape.dims[axis], trimmed)),
+                            td_size_sub(size, trimmed));
+    places = td_times(graph, td_number_op(graph, "add", places, offset), step);
+    td_value sources =
+        td_cast_to(graph, td_unary_op(graph, aligns ? "round" : "floor", places), TD_I64);
+    x = td_apply(graph, "take",
+                 TD_VALUES(x, sources->is_constant ? td_fold(graph, sources) : sources),
                  TD_ATTRS(TD_INT("axis", axis)));
   }
   return x;

@@ -33,7 +33,7 @@ static td_value square(const td_tflite_call *call) {
 static td_value times_factor(td_graph *graph, td_value x, double factor) {
   int64_t multiplier, shift;
   td_tflite_fixed_point(factor, &multiplier, &shift);
-  return td_tflite_times_fixed_point(graph, x, multiplier, shift);
+  return td_tflite_times_fixed_point(graph, x, TD_SIZE(multiplier), TD_SIZE(shift));
 }
 
 // LiteRT subtracts in 1/64 of the larger scale. A layer normalisation magnifies any other rounding.
@@ -151,13 +151,14 @@ static td_value bitcast(const td_tflite_call *call) {
   td_dtype wide = TD_DTYPE(kDLUInt, widens ? to.bits : x->type.bits),
            narrow = TD_DTYPE(kDLUInt, widens ? x->type.bits : to.bits);
   int rank = x->shape.rank, pieces = wide.bits / narrow.bits;
-  td_value shifts = td_cast_to(graph, td_scaled(graph, td_iota(graph, pieces), narrow.bits), wide);
+  td_value shifts =
+      td_cast_to(graph, td_scaled(graph, td_iota(graph, TD_SIZE(pieces)), narrow.bits), wide);
   if (!widens) {
     x = td_merge_axes(graph, td_tflite_with_bits_of(graph, x, wide), rank, rank);
     return td_tflite_with_bits_of(
         graph, td_cast_to(graph, td_binary_op(graph, "right_shift", x, shifts), narrow), to);
   }
-  if (!rank || x->shape.dims[rank - 1] != pieces)
+  if (!rank || !td_require_equal(x->shape.dims[rank - 1], pieces))
     return td_graph_fail(graph, TD_INVALID, "the last axis must have %d elements", pieces);
   x = td_binary_op(graph, "left_shift",
                    td_cast_to(graph, td_tflite_with_bits_of(graph, x, narrow), wide), shifts);

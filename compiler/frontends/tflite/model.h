@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/frontends/tflite/tensor.h"
-#include "compiler/graph/build.h"
+#include "compiler/graph/size_values.h"
 
 typedef struct {
   const char *op;

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "compiler/graph/constants.h"
 
 static const td_tflite_op *find_in(const td_tflite_op *table, const char *name) {
   for (; table->name; table++)
@@ -97,28 +98,51 @@ const td_tflite_graph *td_tflite_subgraph(const td_tflite_call *call, const char
   return NULL;
 }
 
-const int64_t *td_tflite_constants(const td_tflite_call *call, size_t index, size_t count) {
+const td_size *td_tflite_sizes(const td_tflite_call *call, size_t index, size_t count) {
   td_value input = call->inputs.items[index];
-  if (td_shape_elements(&input->shape) != (int64_t)count)
+  if (!td_require_equal(td_dims_elements(&input->shape), (int64_t)count))
     td_graph_fail(call->graph, TD_INVALID, "input %zu must hold %zu numbers, and has shape %s",
-                  index, count, td_shape_format(&input->shape).text);
-  td_ints ints = td_constant_ints(call->graph, input);
-  for (size_t i = 0; i < ints.count; i++)
-    if (ints.items[i] < INT32_MIN || ints.items[i] > INT32_MAX)
-      td_graph_fail(call->graph, TD_INVALID, "input %zu holds %" PRId64 ", which is out of range",
-                    index, ints.items[i]);
-  return call->graph->error ? TD_NEW_ARRAY(call->graph->arena, int64_t, count) : ints.items;
+                  index, count, td_dims_format(&input->shape).text);
+  td_sizes sizes = td_sizes_in(call->graph, input);
+  for (size_t i = 0; i < sizes.count; i++)
+    if (td_size_below(sizes.items[i], INT32_MIN) || td_size_below(INT32_MAX, sizes.items[i]))
+      td_graph_fail(call->graph, TD_INVALID, "input %zu holds %s, which is out of range", index,
+                    td_size_format(sizes.items[i]).text);
+  return call->graph->error ? TD_NEW_ARRAY(call->graph->arena, td_size, count) : sizes.items;
 }
 
-td_shape td_tflite_shape(const td_tflite_call *call, td_ints dims) {
-  td_shape shape = {0};
-  for (size_t i = 0; i < dims.count && !call->graph->error; i++)
-    td_graph_check(call->graph, td_shape_append(&shape, dims.items[i]));
+const int64_t *td_tflite_constants(const td_tflite_call *call, size_t index, size_t count) {
+  td_fold(call->graph, call->inputs.items[index]);
+  const td_size *sizes = td_tflite_sizes(call, index, count);
+  int64_t *numbers = TD_NEW_ARRAY(call->graph->arena, int64_t, count);
+  for (size_t i = 0; i < count; i++) numbers[i] = td_size_value(sizes[i]);
+  return numbers;
+}
+
+td_dims td_tflite_shape_in(const td_tflite_call *call, size_t index) {
+  td_value list = td_tflite_input(call, index);
+  // A rank cannot wait for the run, and an older file's inputs all seem to have a batch.
+  td_assume_equal(td_dims_elements(&list->shape),
+                  td_shape_elements(&td_tflite_operand(call, index)->tensor.shape));
+  td_sizes sizes = td_sizes_in(call->graph, list);
+  td_dims shape = {0};
+  for (size_t i = 0; i < sizes.count && !call->graph->error; i++)
+    td_graph_check(call->graph, td_dims_append(&shape, sizes.items[i]));
   return shape;
 }
 
-td_shape td_tflite_shape_in(const td_tflite_call *call, size_t index) {
-  return td_tflite_shape(call, td_constant_ints(call->graph, td_tflite_input(call, index)));
+td_shape td_tflite_short_list(const td_tflite_call *call, td_ints items) {
+  td_shape list = {0};
+  for (size_t i = 0; i < items.count && !call->graph->error; i++)
+    td_graph_check(call->graph, td_shape_append(&list, items.items[i]));
+  return list;
+}
+
+td_size td_tflite_or_rest(td_size size, td_size rest) {
+  if (td_size_at_most(0, size)) return size;
+  if (td_size_is_fixed(size)) return td_size_is(size, -1) ? rest : size;
+  td_require_at_most(-1, size);
+  return td_size_max(size, td_size_mul(td_size_max(td_size_mul(size, -1), 0), rest));
 }
 
 int td_tflite_axis(const td_tflite_call *call, int64_t axis, int rank) {
@@ -135,6 +159,11 @@ bool td_tflite_check_rank(const td_tflite_call *call, size_t index, int rank) {
   return !call->graph->error;
 }
 
+td_value td_tflite_held_within(td_graph *graph, td_value x, td_size most) {
+  if (td_size_is_fixed(most)) return td_clip(graph, x, 0, (double)td_size_value(most));
+  return td_size_op(graph, "minimum", td_number_op(graph, "maximum", x, 0), most);
+}
+
 td_value td_tflite_with_bits_of(td_graph *graph, td_value x, td_dtype type) {
   return td_apply(graph, "reinterpret", TD_VALUES(x),
                   TD_ATTRS(TD_TEXT("dtype", td_dtype_name(type))));
@@ -142,7 +171,7 @@ td_value td_tflite_with_bits_of(td_graph *graph, td_value x, td_dtype type) {
 
 void td_tflite_require(const td_tflite_call *call, td_value holds, const char *message) {
   td_graph *graph = call->graph;
-  if (!td_shape_elements(&holds->shape)) return;
+  if (td_dims_are_empty(&holds->shape)) return;
   holds = td_unary_op(graph, "all", holds);
   if (graph->error) return;
   if (!holds->is_constant) td_tflite_add_requirement(call->tracer, call->node, holds, message);

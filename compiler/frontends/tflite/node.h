@@ -61,14 +61,21 @@ const td_tflite_graph *td_tflite_subgraph(const td_tflite_call *call, const char
 
 // A constant input that has exactly `count` integers. After a failure they are zeros.
 const int64_t *td_tflite_constants(const td_tflite_call *call, size_t index, size_t count);
-td_shape td_tflite_shape(const td_tflite_call *call, td_ints dims);
-td_shape td_tflite_shape_in(const td_tflite_call *call, size_t index);
+// The same for an input that may be left to the run.
+const td_size *td_tflite_sizes(const td_tflite_call *call, size_t index, size_t count);
+td_dims td_tflite_shape_in(const td_tflite_call *call, size_t index);
+// A list with at most an item for each axis that a tensor can have.
+td_shape td_tflite_short_list(const td_tflite_call *call, td_ints items);
+// `size`, or `rest` if that is -1, which is how a model leaves a size open.
+td_size td_tflite_or_rest(td_size size, td_size rest);
 // Resolves a negative axis. After a failure it gives 0.
 int td_tflite_axis(const td_tflite_call *call, int64_t axis, int rank);
 bool td_tflite_check_rank(const td_tflite_call *call, size_t index, int rank);
 // The model is refused, or else a request fails, unless `holds` is true everywhere.
 void td_tflite_require(const td_tflite_call *call, td_value holds, const char *message);
 
+// The nearest integers in [0, most].
+td_value td_tflite_held_within(td_graph *graph, td_value x, td_size most);
 // The same bits, as another type of the same width.
 td_value td_tflite_with_bits_of(td_graph *graph, td_value x, td_dtype type);
 

@@ -56,12 +56,15 @@ static td_value pool_with_positions(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   td_shape tile;
   if (!read_tile(call, &tile)) return x;
-  const int64_t *dims = x->shape.dims, height = tile.dims[0], width = tile.dims[1];
-  if (dims[1] % height || dims[2] % width)
+  const td_size *dims = x->shape.dims;
+  int64_t height = tile.dims[0], width = tile.dims[1];
+  if (!td_require_equal(td_size_mod(dims[1], height), 0) ||
+      !td_require_equal(td_size_mod(dims[2], width), 0))
     return td_graph_fail(graph, TD_UNSUPPORTED,
                          "only a window that divides the image is supported");
   x = td_reshape(graph, x,
-                 TD_SHAPE(dims[0], dims[1] / height, height, dims[2] / width, width, dims[3]));
+                 TD_DIMS(dims[0], td_size_div(dims[1], height), height, td_size_div(dims[2], width),
+                         width, dims[3]));
   x = td_merge_axes(graph, td_move_axis(graph, x, 2, 4), 3, 5);
   td_attrs along_window = TD_ATTRS(TD_INT("axis", 3));
   if (call->node->outputs.count > 1)
@@ -76,14 +79,15 @@ static td_value unpool(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   td_shape tile;
   if (!read_tile(call, &tile) || !td_tflite_check_rank(call, 1, 4)) return x;
-  const int64_t *dims = x->shape.dims, height = tile.dims[0], width = tile.dims[1];
+  const td_size *dims = x->shape.dims;
+  int64_t height = tile.dims[0], width = tile.dims[1];
   td_value positions = td_tflite_with_bits_of(graph, call->inputs.items[1], TD_I32);
-  td_tflite_require(call, td_between(graph, positions, 0, height * width - 1),
+  td_tflite_require(call, td_between(graph, positions, TD_SIZE(0), TD_SIZE(height * width - 1)),
                     "a position is outside its window");
-  td_value lit = td_one_hot(graph, positions, height * width, 3);
+  td_value lit = td_one_hot(graph, positions, TD_SIZE(height * width), 3);
   td_value windows =
       td_where(graph, lit, td_merge_axes(graph, x, 3, 3), td_scalar_like(graph, x, 0));
-  windows = td_reshape(graph, windows, TD_SHAPE(dims[0], dims[1], dims[2], width, height, dims[3]));
+  windows = td_reshape(graph, windows, TD_DIMS(dims[0], dims[1], dims[2], width, height, dims[3]));
   return td_merge_axes(graph, td_merge_axes(graph, td_move_axis(graph, windows, 4, 2), 3, 5), 1, 3);
 }
 

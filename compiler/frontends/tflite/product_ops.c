@@ -9,10 +9,10 @@
 
 static td_value add_bias(const td_tflite_call *call, td_value sums, size_t index) {
   td_value bias = td_tflite_input(call, index);
-  if (!bias || !td_shape_elements(&bias->shape)) return sums;
+  if (!bias || td_dims_are_empty(&bias->shape)) return sums;
   return td_apply(
       call->graph, "nn.bias_add",
-      TD_VALUES(sums, td_reshape(call->graph, bias, TD_SHAPE(td_shape_elements(&bias->shape)))),
+      TD_VALUES(sums, td_reshape(call->graph, bias, TD_DIMS(td_dims_elements(&bias->shape)))),
       TD_ATTRS(TD_INT("axis", -1)));
 }
 
@@ -69,20 +69,34 @@ static int axis_in(const char *layout, char letter) {
   return (int)(strchr(layout, letter) - layout);
 }
 
-static td_tflite_window kernel_window(const td_tflite_call *call, const td_shape *image,
-                                      const td_shape *kernel, const char *kernel_layout) {
+static td_tflite_window kernel_window(const td_tflite_call *call, const td_dims *image,
+                                      const td_dims *kernel, const char *kernel_layout) {
   int first = axis_in(kernel_layout, kernel->rank == 5 ? 'D' : 'H');
-  return td_tflite_read_window(call, image, kernel->dims + first);
+  int64_t sizes[TD_MAX_WINDOW_RANK];
+  for (int i = 0; i < kernel->rank - 2; i++)
+    sizes[i] = td_fixed(call->graph, "the size of a window", kernel->dims[first + i]);
+  return td_tflite_read_window(call, image, sizes);
+}
+
+// Channels that only the run knows, as after a reshape by the data, are assumed to be the usual
+// ones.
+static int64_t count_groups(td_graph *graph, td_size channels, const td_dims *kernel,
+                            const char *kernel_layout) {
+  td_size each = kernel->dims[axis_in(kernel_layout, 'I')];
+  bool is_depthwise = kernel_layout[0] == 'I';
+  td_assume_equal(channels, is_depthwise ? kernel->dims[axis_in(kernel_layout, 'O')] : each);
+  return td_fixed(graph, "the number of groups", td_size_div(channels, each));
 }
 
 static td_value convolve(const td_tflite_call *call, const char *kernel_layout) {
   td_value x = call->inputs.items[0], weights = call->inputs.items[1];
-  int rank = (int)strlen(kernel_layout), inputs = axis_in(kernel_layout, 'I');
+  int rank = (int)strlen(kernel_layout);
   if (!td_tflite_check_rank(call, 0, rank) || !td_tflite_check_rank(call, 1, rank) ||
       !check_scale_axis(call, axis_in(kernel_layout, 'O')))
     return x;
   td_tflite_window window = kernel_window(call, &x->shape, &weights->shape, kernel_layout);
-  int64_t groups = td_floor_div(x->shape.dims[rank - 1], weights->shape.dims[inputs]);
+  int64_t groups =
+      count_groups(call->graph, x->shape.dims[rank - 1], &weights->shape, kernel_layout);
   td_attrs attrs = td_tflite_window_attrs(
       call, &window,
       TD_ATTRS(TD_TEXT("data_layout", td_channels_last_layout(rank - 2)),
@@ -99,16 +113,15 @@ static td_value fully_connected(const td_tflite_call *call) {
   if (!td_tflite_check_rank(call, 1, 2) || !check_scale_axis(call, 0)) return x;
   if (td_tflite_int(call, "weights_format", 0))
     return td_graph_fail(call->graph, TD_UNSUPPORTED, "shuffled weights are not supported");
-  int64_t depth = call->inputs.items[1]->shape.dims[1];
+  td_size depth = call->inputs.items[1]->shape.dims[1];
   if (!td_tflite_int(call, "keep_num_dims", 0))
-    x = td_reshape(call->graph, x,
-                   TD_SHAPE(td_floor_div(td_shape_elements(&x->shape), depth), depth));
+    x = td_reshape(call->graph, x, TD_DIMS(td_size_div(td_dims_elements(&x->shape), depth), depth));
   return td_tflite_activate(call, biased_product(call, x, TD_NO_ATTRS));
 }
 
 // Spreads input `image` over a result of the `wanted` shape. The weights are input 1.
 static td_value spread(const td_tflite_call *call, size_t image, size_t bias,
-                       const td_shape *wanted) {
+                       const td_dims *wanted) {
   td_graph *graph = call->graph;
   td_value weights = call->inputs.items[1], x = call->inputs.items[image];
   int rank = wanted->rank;
@@ -117,12 +130,13 @@ static td_value spread(const td_tflite_call *call, size_t image, size_t bias,
       !check_scale_axis(call, axis_in(kernel_layout, 'O')))
     return x;
   td_tflite_window window = kernel_window(call, wanted, &weights->shape, kernel_layout);
-  int64_t extra[TD_MAX_WINDOW_RANK];
+  td_size extra[TD_MAX_WINDOW_RANK];
   for (int i = 0; i < window.rank; i++) {
-    int64_t beyond = td_wrapping_add(td_wrapping_mul(x->shape.dims[i + 1] - 1, window.strides[i]),
-                                     window.reaches[i] - window.padding[i] - wanted->dims[i + 1]);
-    window.padding[window.rank + i] = td_max64(beyond, 0);
-    extra[i] = td_max64(td_wrapping_mul(beyond, -1), 0);
+    td_size last_start = td_size_mul(td_size_sub(x->shape.dims[i + 1], 1), window.strides[i]),
+            beyond = td_size_sub(td_size_add(last_start, window.reaches[i]),
+                                 td_size_add(window.padding[i], wanted->dims[i + 1]));
+    window.padding[window.rank + i] = td_size_max(beyond, 0);
+    extra[i] = td_size_sub(window.padding[window.rank + i], beyond);
   }
   bool is_real = td_is_float(x->type);
   if (!is_real) {
@@ -134,7 +148,7 @@ static td_value spread(const td_tflite_call *call, size_t image, size_t bias,
       td_tflite_window_attrs(call, &window,
                              TD_ATTRS(TD_TEXT("data_layout", td_channels_last_layout(window.rank)),
                                       TD_TEXT("kernel_layout", kernel_layout),
-                                      TD_INTS("output_padding", window.rank, extra))));
+                                      TD_SIZES("output_padding", window.rank, extra))));
   sums = add_bias(call, sums, bias);
   if (!is_real) sums = requantize_sums(call, sums, image, TD_F64, "TWICE");
   return td_tflite_activate(call, sums);
@@ -142,8 +156,8 @@ static td_value spread(const td_tflite_call *call, size_t image, size_t bias,
 
 // The inputs are the result's shape, the weights, the image and the bias.
 static td_value transposed_convolution(const td_tflite_call *call) {
-  td_shape wanted = {td_streq(call->op->core, "nn.conv3d_transpose") ? 5 : 4};
-  memcpy(wanted.dims, td_tflite_constants(call, 0, (size_t)wanted.rank),
+  td_dims wanted = {td_streq(call->op->core, "nn.conv3d_transpose") ? 5 : 4};
+  memcpy(wanted.dims, td_tflite_sizes(call, 0, (size_t)wanted.rank),
          (size_t)wanted.rank * sizeof *wanted.dims);
   return spread(call, 2, 3, &wanted);
 }
@@ -151,18 +165,21 @@ static td_value transposed_convolution(const td_tflite_call *call) {
 // MediaPipe's has the image, the weights and the bias. Only the result's declared shape tells its
 // size, which grows by a stride for each pixel that the image has beyond its own declared shape.
 static td_value mediapipe_transposed_convolution(const td_tflite_call *call) {
-  const td_shape *image = &call->inputs.items[0]->shape,
-                 *usual = &td_tflite_operand(call, 0)->tensor.shape;
-  td_shape wanted = td_tflite_result(call)->tensor.shape;
+  const td_dims *image = &call->inputs.items[0]->shape;
+  const td_shape *usual = &td_tflite_operand(call, 0)->tensor.shape;
+  const td_tflite_tensor *result = td_tflite_result(call);
+  td_dims wanted = td_dims_of(result->tensor.shape);
   if (wanted.rank != 4 || usual->rank != 4 || image->rank != 4)
     return td_graph_fail(call->graph, TD_INVALID,
                          "its image and its result must be declared with 4 dimensions");
   for (int i = 1; i <= 2; i++) {
     int64_t stride = td_tflite_int(call, i == 1 ? "stride_h" : "stride_w", 0);
-    wanted.dims[i] =
-        td_wrapping_add(wanted.dims[i], td_wrapping_mul(image->dims[i] - usual->dims[i], stride));
+    if (td_tflite_has_placeholder(result, i))
+      return td_graph_fail(call->graph, TD_UNSUPPORTED, "the file does not tell its result's size");
+    td_size more = td_size_sub(image->dims[i], usual->dims[i]);
+    wanted.dims[i] = td_size_add(wanted.dims[i], td_size_mul(more, stride));
   }
-  return td_graph_check(call->graph, td_check_size(TD_F32, &wanted)) ? spread(call, 0, 2, &wanted)
+  return td_graph_check(call->graph, td_check_dims(TD_F32, &wanted)) ? spread(call, 0, 2, &wanted)
                                                                      : call->inputs.items[0];
 }
 

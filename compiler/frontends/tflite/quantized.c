@@ -121,7 +121,7 @@ td_value td_tflite_product_of_integers(const td_tflite_call *call) {
         b = td_tflite_only_scale(td_tflite_operand(call, 1));
   float factor = a * b / td_tflite_only_scale(td_tflite_result(call));
   return td_tflite_on_integers(call, "qnn.mul",
-                               td_full(call->graph, TD_F64, (td_shape){0}, (double)a * b / factor),
+                               td_full(call->graph, TD_F64, (td_dims){0}, (double)a * b / factor),
                                TD_NO_ATTRS);
 }
 
@@ -147,11 +147,10 @@ td_value td_tflite_by_table(const td_tflite_call *call) {
   return td_tflite_look_up(call, td_tflite_in_float(&on_all));
 }
 
-td_value td_tflite_times_fixed_point(td_graph *graph, td_value x, int64_t multiplier,
-                                     int64_t shift) {
+td_value td_tflite_times_fixed_point(td_graph *graph, td_value x, td_size multiplier,
+                                     td_size shift) {
   return td_apply(graph, "qnn.fixed_point_multiply",
-                  TD_VALUES(x, td_scalar_like(graph, x, (double)multiplier),
-                            td_scalar_like(graph, x, (double)shift)),
+                  TD_VALUES(x, td_size_like(graph, x, multiplier), td_size_like(graph, x, shift)),
                   TD_ATTRS(TD_TEXT("rounding", "TWICE")));
 }
 

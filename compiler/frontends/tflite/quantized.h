@@ -45,8 +45,8 @@ td_value td_tflite_every_input(const td_tflite_call *call);
 td_value td_tflite_look_up(const td_tflite_call *call, td_value table);
 
 // int32 times multiplier / 2^shift, rounded twice.
-td_value td_tflite_times_fixed_point(td_graph *graph, td_value x, int64_t multiplier,
-                                     int64_t shift);
+td_value td_tflite_times_fixed_point(td_graph *graph, td_value x, td_size multiplier,
+                                     td_size shift);
 // The result that lies a number of steps, in int32, from its zero point, or else the nearest one.
 td_value td_tflite_from_steps(const td_tflite_call *call, td_value steps);
 // `factor` as multiplier / 2^shift, with a multiplier of 31 bits.

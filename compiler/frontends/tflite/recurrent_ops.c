@@ -40,24 +40,25 @@ static td_value recur(const td_tflite_call *call, direction way, td_value x, td_
   td_graph *graph = call->graph;
   if (recurrent->shape.rank != 2)
     return td_graph_fail(graph, TD_INVALID, "the recurrent weights must be matrices");
-  int64_t steps = x->shape.dims[0], batch = x->shape.dims[1];
+  td_size steps = x->shape.dims[0], batch = x->shape.dims[1];
   size_t count = td_streq(call->op->core, "nn.lstm") ? 2 : 1;
   td_value states[2];
   for (size_t i = 0; i < count; i++)
     states[i] =
-        td_reshape(graph, required(call, way.state + i), TD_SHAPE(batch, recurrent->shape.dims[1]));
-  td_values inputs = TD_VALUES(td_plus(graph, td_binary_op(graph, "nn.dense", x, weights), bias),
-                               td_move_axis(graph, recurrent, 0, 1),
-                               td_stack(graph, (td_values){states, count}, 0),
-                               td_full(graph, TD_I64, TD_SHAPE(batch), (double)steps), peepholes);
+        td_reshape(graph, required(call, way.state + i), TD_DIMS(batch, recurrent->shape.dims[1]));
+  td_values inputs = TD_VALUES(
+      td_plus(graph, td_binary_op(graph, "nn.dense", x, weights), bias),
+      td_move_axis(graph, recurrent, 0, 1), td_stack(graph, (td_values){states, count}, 0),
+      td_broadcast_to(graph, td_size_scalar(graph, steps), TD_DIMS(batch)), peepholes);
   inputs.count -= !peepholes;
   td_value all =
       td_apply(graph, call->op->core, inputs,
                td_attrs_with(graph->arena, &attrs, TD_ATTRS(TD_INT("reverse", way.is_reversed))));
   for (size_t i = 0; i < count; i++)
     change_in_place(call, way.state + i,
-                    td_slice(graph, all, 0, steps + (int64_t)i, steps + (int64_t)i + 1));
-  return td_slice(graph, all, 0, 0, steps);
+                    td_slice(graph, all, 0, td_size_add(steps, (int64_t)i),
+                             td_size_add(steps, (int64_t)i + 1)));
+  return td_slice(graph, all, 0, TD_SIZE(0), steps);
 }
 
 // For the core operators, whose "affine" is the identity with an alpha of 1.
@@ -92,8 +93,8 @@ static td_value join_gates(const td_tflite_call *call, size_t first, bool has_ca
 
 // From the diagonals of four matrices to the matrices.
 static td_value from_diagonals(td_graph *graph, td_value diagonals) {
-  int64_t rows = td_shape_elements(&diagonals->shape), units = rows / 4;
-  td_value columns = td_number_op(graph, "floor_mod", td_iota(graph, rows), (double)units);
+  td_size rows = td_dims_elements(&diagonals->shape), units = td_size_div(rows, 4);
+  td_value columns = td_size_op(graph, "floor_mod", td_iota(graph, rows), units);
   return td_where(graph, td_one_hot(graph, columns, units, 1),
                   td_along_axis(graph, diagonals, 0, 2), td_scalar_like(graph, diagonals, 0));
 }
@@ -164,20 +165,20 @@ static td_value svdf(const td_tflite_call *call) {
   const td_value *in = call->inputs.items;
   if (!td_tflite_check_rank(call, X, 2) || !td_tflite_check_rank(call, TIME_WEIGHTS, 2))
     return in[X];
-  int64_t batch = in[X]->shape.dims[0], filters = in[TIME_WEIGHTS]->shape.dims[0],
-          memory = in[TIME_WEIGHTS]->shape.dims[1],
+  td_size batch = in[X]->shape.dims[0], memory = in[TIME_WEIGHTS]->shape.dims[1];
+  int64_t filters = td_fixed(graph, "the number of filters", in[TIME_WEIGHTS]->shape.dims[0]),
           units = td_floor_div(filters, td_tflite_int(call, "rank", 0));
   if (units < 1 || filters % units)
     return td_graph_fail(graph, TD_INVALID, "the rank does not divide %" PRId64 " filters",
                          filters);
-  td_value past = td_reshape(graph, required(call, STATE), TD_SHAPE(batch, filters, memory)),
+  td_value past = td_reshape(graph, required(call, STATE), TD_DIMS(batch, filters, memory)),
            newest = td_merge_axes(
                graph, td_binary_op(graph, "nn.dense", in[X], in[FEATURE_WEIGHTS]), 2, 2);
   td_value responses =
-      td_concatenate(graph, TD_VALUES(td_slice(graph, past, 2, 1, memory), newest), 2);
+      td_concatenate(graph, TD_VALUES(td_slice(graph, past, 2, TD_SIZE(1), memory), newest), 2);
   change_in_place(call, STATE, responses);
   td_value terms =
-      td_reshape(graph, td_times(graph, responses, in[TIME_WEIGHTS]), TD_SHAPE(batch, units, -1));
+      td_reshape(graph, td_times(graph, responses, in[TIME_WEIGHTS]), TD_DIMS(batch, units, -1));
   td_value sums = td_apply(graph, "sum", TD_VALUES(terms), TD_ATTRS(TD_INT("axis", 2))),
            bias = td_tflite_input(call, BIAS);
   return td_tflite_activate(call, bias ? td_plus(graph, sums, bias) : sums);

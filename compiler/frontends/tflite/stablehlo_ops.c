@@ -1,7 +1,6 @@
 // The StableHLO operators that converters leave in a model, which are those that LiteRT runs.
 #include <inttypes.h>
 
-#include "base/checked.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "compiler/frontends/positions.h"
@@ -68,20 +67,21 @@ static td_value spread_out(td_graph *graph, td_value x, td_value fill, int axis,
                            int64_t before, int64_t after) {
   if (graph->error) return x;
   int rank = x->shape.rank;
-  int64_t extent = x->shape.dims[axis], widths[TD_MAX_RANK][2] = {0};
-  fill = td_reshape(graph, fill, (td_shape){0});
-  if (step > 1 && extent > 1) {
-    td_value places = td_iota(graph, td_wrapping_add(td_wrapping_mul(extent - 1, step), 1));
+  td_size extent = x->shape.dims[axis], widths[TD_MAX_RANK][2] = {0};
+  fill = td_reshape(graph, fill, (td_dims){0});
+  if (step > 1 && !td_size_at_most(extent, 1)) {
+    td_size last = td_size_mul(td_size_sub(extent, 1), step);
+    td_value places = td_iota(graph, td_size_max(td_size_add(last, 1), 0));
     td_value is_kept =
         td_number_op(graph, "equal", td_number_op(graph, "floor_mod", places, (double)step), 0);
     x = td_take_from(graph, x, td_number_op(graph, "floor_divide", places, (double)step), axis);
     x = td_where(graph, td_along_axis(graph, is_kept, axis, rank), x, fill);
   }
   if (!before && !after) return x;
-  widths[axis][0] = before;
-  widths[axis][1] = after;
+  widths[axis][0] = TD_SIZE(before);
+  widths[axis][1] = TD_SIZE(after);
   return td_apply(graph, "nn.pad", TD_VALUES(x, fill),
-                  TD_ATTRS(TD_INTS("pad_width", 2 * rank, (const int64_t *)widths)));
+                  TD_ATTRS(TD_SIZES("pad_width", 2 * rank, (const td_size *)widths)));
 }
 
 static td_value pad(const td_tflite_call *call) {
@@ -111,7 +111,7 @@ static td_value dilate(const td_tflite_call *call) {
 static td_value reduce_windows(const td_tflite_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0],
-           start = td_reshape(graph, call->inputs.items[1], (td_shape){0});
+           start = td_reshape(graph, call->inputs.items[1], (td_dims){0});
   int rank = x->shape.rank;
   const int64_t *sizes = list_option(call, "window_dimensions", rank, 1, 1),
                 *strides = list_option(call, "window_strides", rank, 1, 1),
@@ -125,10 +125,10 @@ static td_value reduce_windows(const td_tflite_call *call) {
     x = spread_out(graph, x, start, i, gaps[i], padding[0], padding[1]);
   for (int i = 0; i < rank && !graph->error; i++) {
     if (sizes[i] == 1 && strides[i] == 1) continue;
-    int64_t slack = x->shape.dims[i] - (sizes[i] - 1) * dilations[i] - 1;
-    td_value firsts = td_scaled(graph, td_iota(graph, slack < 0 ? 0 : slack / strides[i] + 1),
-                                (double)strides[i]),
-             taps = td_scaled(graph, td_iota(graph, sizes[i]), (double)dilations[i]);
+    td_size slack = td_size_sub(x->shape.dims[i], (sizes[i] - 1) * dilations[i] + 1),
+            count = td_size_max(td_size_add(td_size_div(slack, strides[i]), 1), 0);
+    td_value firsts = td_scaled(graph, td_iota(graph, count), (double)strides[i]),
+             taps = td_scaled(graph, td_iota(graph, TD_SIZE(sizes[i])), (double)dilations[i]);
     x = td_apply(graph, "take",
                  TD_VALUES(x, td_plus(graph, td_along_axis(graph, firsts, 0, 2), taps)),
                  TD_ATTRS(TD_INT("axis", i)));
@@ -140,7 +140,7 @@ static td_value reduce_windows(const td_tflite_call *call) {
 // Gather and scatter relate windows of the data to another tensor, each of whose axes runs either
 // through a window or through the list of the windows' starts.
 typedef struct {
-  const td_shape *data;
+  const td_dims *data;
   td_value starts;    // with a start's coordinates along the last axis
   td_shape started;   // the axes of the data that those are for
   td_shape collapsed; // the axes of the data in which a window has one element and no axis
@@ -169,13 +169,13 @@ static bool read_windows(const td_tflite_call *call, const char *started, const 
   starts = axis == starts->shape.rank ? td_merge_axes(graph, starts, axis, axis)
                                       : td_move_axis(graph, starts, axis, starts->shape.rank - 1);
   *out = (windows){&call->inputs.items[0]->shape, starts,
-                   td_tflite_shape(call, td_tflite_ints(call, started)),
-                   td_tflite_shape(call, td_tflite_ints(call, collapsed)),
-                   td_tflite_shape(call, td_tflite_ints(call, in_window))};
+                   td_tflite_short_list(call, td_tflite_ints(call, started)),
+                   td_tflite_short_list(call, td_tflite_ints(call, collapsed)),
+                   td_tflite_short_list(call, td_tflite_ints(call, in_window))};
   if (graph->error) return false;
   out->rank = starts->shape.rank - 1 + out->in_window.rank;
   if (out->rank > TD_MAX_RANK || out->collapsed.rank + out->in_window.rank != out->data->rank ||
-      out->started.rank != starts->shape.dims[starts->shape.rank - 1] ||
+      !td_require_equal(out->started.rank, starts->shape.dims[starts->shape.rank - 1]) ||
       !are_distinct_axes(&out->started, out->data->rank) ||
       !are_distinct_axes(&out->collapsed, out->data->rank) ||
       !are_distinct_axes(&out->in_window, out->rank))
@@ -184,10 +184,11 @@ static bool read_windows(const td_tflite_call *call, const char *started, const 
 }
 
 // The shape of the other tensor, with 1 for the axes that run through a window.
-static td_shape shape_of_starts(const windows *self) {
-  td_shape shape = {self->rank};
+static td_dims shape_of_starts(const windows *self) {
+  td_dims shape = {self->rank};
   for (int i = 0, next = 0; i < self->rank; i++)
-    shape.dims[i] = position_in(&self->in_window, i) < 0 ? self->starts->shape.dims[next++] : 1;
+    shape.dims[i] =
+        position_in(&self->in_window, i) < 0 ? self->starts->shape.dims[next++] : TD_SIZE(1);
   return shape;
 }
 
@@ -200,14 +201,15 @@ static int window_axis(const windows *self, int axis) {
 
 static td_value start_along(td_graph *graph, const windows *self, int axis) {
   int item = position_in(&self->started, axis);
-  if (item < 0) return td_full(graph, TD_I64, (td_shape){0}, 0);
-  return td_reshape(graph,
-                    td_slice(graph, self->starts, self->starts->shape.rank - 1, item, item + 1),
-                    shape_of_starts(self));
+  if (item < 0) return td_full(graph, TD_I64, (td_dims){0}, 0);
+  return td_reshape(
+      graph,
+      td_slice(graph, self->starts, self->starts->shape.rank - 1, TD_SIZE(item), TD_SIZE(item + 1)),
+      shape_of_starts(self));
 }
 
 static td_value through_window(td_graph *graph, const windows *self, td_value start, int axis,
-                               const td_shape *other) {
+                               const td_dims *other) {
   int along = window_axis(self, axis);
   if (along < 0) return start;
   return td_plus(graph, start,
@@ -218,6 +220,10 @@ static td_value flattened(td_graph *graph, td_value x) {
   return td_merge_axes(graph, x, 0, x->shape.rank);
 }
 
+static td_value times_extent(td_graph *graph, td_value places, td_size extent) {
+  return td_size_is(extent, 1) ? places : td_size_op(graph, "multiply", places, extent);
+}
+
 // A window that would reach outside the data is moved in.
 static td_value gather(const td_tflite_call *call) {
   td_graph *graph = call->graph;
@@ -226,16 +232,16 @@ static td_value gather(const td_tflite_call *call) {
   windows self;
   if (!read_windows(call, "start_index_map", "collapsed_slice_dims", "offset_dims", &self))
     return x;
-  td_shape shape = shape_of_starts(&self);
-  td_value places = td_full(graph, TD_I64, (td_shape){0}, 0);
+  td_dims shape = shape_of_starts(&self);
+  td_value places = td_full(graph, TD_I64, (td_dims){0}, 0);
   for (int axis = 0; axis < x->shape.rank; axis++) {
-    int64_t extent = x->shape.dims[axis];
-    if (sizes[axis] > extent)
+    td_size extent = x->shape.dims[axis];
+    if (!td_require_at_most(sizes[axis], extent))
       return td_graph_fail(graph, TD_INVALID, "a slice is longer than axis %d", axis);
-    if (window_axis(&self, axis) >= 0) shape.dims[window_axis(&self, axis)] = sizes[axis];
-    td_value start =
-        td_clip(graph, start_along(graph, &self, axis), 0, (double)(extent - sizes[axis]));
-    places = td_plus(graph, td_scaled(graph, places, (double)extent),
+    if (window_axis(&self, axis) >= 0) shape.dims[window_axis(&self, axis)] = TD_SIZE(sizes[axis]);
+    td_value start = td_tflite_held_within(graph, start_along(graph, &self, axis),
+                                           td_size_sub(extent, sizes[axis]));
+    places = td_plus(graph, times_extent(graph, places, extent),
                      through_window(graph, &self, start, axis, &shape));
   }
   return td_binary_op(graph, "take", x, td_broadcast_to(graph, places, shape));
@@ -254,24 +260,24 @@ static td_value scatter(const td_tflite_call *call) {
                     "update_window_dims", &self) ||
       !td_tflite_check_rank(call, 2, self.rank))
     return x;
-  td_value places = td_full(graph, TD_I64, (td_shape){0}, 0),
-           inside = td_full(graph, TD_BOOL, (td_shape){0}, 1);
+  td_value places = td_full(graph, TD_I64, (td_dims){0}, 0),
+           inside = td_full(graph, TD_BOOL, (td_dims){0}, 1);
   for (int axis = 0; axis < x->shape.rank; axis++) {
     td_value at =
         through_window(graph, &self, start_along(graph, &self, axis), axis, &updates->shape);
     inside = td_binary_op(graph, "logical_and", inside,
-                          td_between(graph, at, 0, x->shape.dims[axis] - 1));
-    places = td_plus(graph, td_scaled(graph, places, (double)x->shape.dims[axis]), at);
+                          td_between(graph, at, TD_SIZE(0), td_size_sub(x->shape.dims[axis], 1)));
+    places = td_plus(graph, times_extent(graph, places, x->shape.dims[axis]), at);
   }
-  int64_t count = td_shape_elements(&x->shape);
-  places = td_where(graph, inside, places, td_scalar_like(graph, places, (double)count));
+  td_size count = td_dims_elements(&x->shape);
+  places = td_where(graph, inside, places, td_size_like(graph, places, count));
   td_value all =
       td_apply(graph, "scatter_elements",
-               TD_VALUES(td_pad_axis(graph, flattened(graph, x), 0, 0, 1, 0),
+               TD_VALUES(td_pad_axis(graph, flattened(graph, x), 0, TD_SIZE(0), TD_SIZE(1), 0),
                          flattened(graph, td_broadcast_to(graph, places, updates->shape)),
                          flattened(graph, updates)),
                TD_ATTRS(TD_TEXT("reduction", combiner ? combiner->scatter : "update")));
-  return td_reshape(graph, td_slice(graph, all, 0, 0, count), x->shape);
+  return td_reshape(graph, td_slice(graph, all, 0, TD_SIZE(0), count), x->shape);
 }
 
 const td_tflite_op td_tflite_stablehlo_ops[] = {

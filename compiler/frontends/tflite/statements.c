@@ -38,7 +38,7 @@ static bool read_variable(td_tflite_tracer *self, const td_tflite_node *node, td
 void td_tflite_check_state_may_change(const td_tflite_tracer *tracer) {
   if (tracer->depth)
     td_graph_fail(tracer->graph, TD_UNSUPPORTED,
-                  "changing state inside a composite or a loop is not supported");
+                  "changing state inside a composite, a branch or a loop is not supported");
 }
 
 static bool assign_variable(td_tflite_tracer *self, const td_tflite_node *node, td_value *outputs) {

@@ -30,6 +30,11 @@ typedef struct {
 td_status td_tflite_read_tensors(td_tflite_storage *storage, td_flat_vector tables,
                                  td_tflite_tensors *out);
 
+// Converters store 1 for a free dimension.
+static inline bool td_tflite_has_placeholder(const td_tflite_tensor *tensor, int axis) {
+  return tensor->signature.dims[axis] == TD_FREE_DIM && tensor->tensor.shape.dims[axis] <= 1;
+}
+
 static inline bool td_tflite_is_quantized(const td_tflite_tensor *tensor) {
   return tensor && tensor->scales.count > 0;
 }

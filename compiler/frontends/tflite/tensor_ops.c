@@ -1,18 +1,27 @@
-// Operators that move elements in a way that is known at compile time.
+// Operators that move elements in a way that follows from sizes alone.
 #include <inttypes.h>
 
 #include "base/checked.h"
 #include "compiler/frontends/tflite/quantized.h"
 
 static td_value reshape(const td_tflite_call *call) {
-  td_value given = td_tflite_input(call, 1);
+  td_value x = call->inputs.items[0], given = td_tflite_input(call, 1);
   td_ints listed = td_tflite_ints(call, "new_shape");
-  td_shape shape =
-      given && given->shape.rank == 1 ? td_tflite_shape_in(call, 1) : td_tflite_shape(call, listed);
-  for (int i = 0; i < shape.rank; i++)
-    if (shape.dims[i] < -1)
-      return td_graph_fail(call->graph, TD_INVALID, "%s is no shape", td_shape_format(&shape).text);
-  return td_reshape(call->graph, call->inputs.items[0], shape);
+  td_dims shape = given && given->shape.rank == 1 ? td_tflite_shape_in(call, 1)
+                                                  : td_dims_of(td_tflite_short_list(call, listed));
+  td_size known = TD_SIZE(1);
+  bool is_open = false;
+  for (int i = 0; i < shape.rank; i++) {
+    if (!td_require_at_most(-1, shape.dims[i]))
+      return td_graph_fail(call->graph, TD_INVALID, "%s is no shape", td_dims_format(&shape).text);
+    is_open |= td_size_is(shape.dims[i], -1);
+    known = td_size_mul(known, td_tflite_or_rest(shape.dims[i], TD_SIZE(1)));
+  }
+  // The core operator finds a fixed -1 by itself, but not one that the data gives.
+  for (int i = 0; i < shape.rank && !is_open; i++)
+    shape.dims[i] =
+        td_tflite_or_rest(shape.dims[i], td_size_div(td_dims_elements(&x->shape), known));
+  return td_reshape(call->graph, x, shape);
 }
 
 static td_value squeeze(const td_tflite_call *call) {
@@ -26,17 +35,21 @@ static td_value expand_dims(const td_tflite_call *call) {
                   TD_ATTRS(TD_INTS("axis", 1, td_tflite_constants(call, 1, 1))));
 }
 
-// For the operators whose second input has an item for each axis; `core` names the attribute too.
-static td_value with_list(const td_tflite_call *call, const char *attr) {
+static td_value transpose(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
-  const int64_t *items = td_tflite_constants(call, 1, (size_t)x->shape.rank);
+  const int64_t *axes = td_tflite_constants(call, 1, (size_t)x->shape.rank);
   if (!x->shape.rank) return x;
-  return td_apply(call->graph, call->op->core, TD_VALUES(x),
-                  TD_ATTRS(TD_INTS(attr, x->shape.rank, items)));
+  return td_apply(call->graph, "transpose", TD_VALUES(x),
+                  TD_ATTRS(TD_INTS("axes", x->shape.rank, axes)));
 }
 
-static td_value transpose(const td_tflite_call *call) { return with_list(call, "axes"); }
-static td_value tile(const td_tflite_call *call) { return with_list(call, "reps"); }
+static td_value tile(const td_tflite_call *call) {
+  td_value x = call->inputs.items[0];
+  const td_size *repeats = td_tflite_sizes(call, 1, (size_t)x->shape.rank);
+  if (!x->shape.rank) return x;
+  return td_apply(call->graph, "tile", TD_VALUES(x),
+                  TD_ATTRS(TD_SIZES("reps", x->shape.rank, repeats)));
+}
 
 static bool is_scaled_alike(const td_tflite_tensor *a, const td_tflite_tensor *b) {
   return a->scales.count == 1 && b->scales.count == 1 && a->scales.items[0] == b->scales.items[0] &&
@@ -64,20 +77,30 @@ static td_value concatenate(const td_tflite_call *call) {
   return td_tflite_activate(call, join(call));
 }
 
+// The guard lets the compiler see that the result is `size` long.
+static td_value slice_within(td_graph *graph, td_value x, int axis, td_size begin, td_size size) {
+  td_size end = td_size_add(begin, size);
+  if (td_require_at_most(0, begin) && td_require_at_most(0, size) &&
+      td_require_at_most(end, x->shape.dims[axis]))
+    return td_slice(graph, x, axis, begin, end);
+  return td_graph_fail(graph, TD_INVALID, "the slice reaches outside axis %d", axis);
+}
+
 // Without `sizes`, the parts are equal. One size may be -1, for what the others leave.
 static td_value split_along(const td_tflite_call *call, td_value x, int axis,
-                            const int64_t *sizes) {
-  int64_t count = (int64_t)call->node->outputs.count, extent = x->shape.dims[axis], rest = extent;
-  for (int64_t i = 0; sizes && i < count; i++) rest -= td_max64(sizes[i], 0);
-  int64_t start = 0;
-  for (int64_t i = 0; i < count && rest >= 0; i++) {
-    int64_t size = !sizes ? extent / count : sizes[i] < 0 ? rest : sizes[i];
-    call->outputs[i] = td_slice(call->graph, x, axis, start, start + size);
-    start += size;
+                            const td_size *sizes) {
+  int64_t count = (int64_t)call->node->outputs.count;
+  td_size extent = x->shape.dims[axis], rest = extent, start = {0};
+  for (int64_t i = 0; sizes && i < count; i++) rest = td_size_sub(rest, td_size_max(sizes[i], 0));
+  bool fits = sizes ? td_require_at_most(0, rest) : td_require_equal(td_size_mod(extent, count), 0);
+  for (int64_t i = 0; i < count && fits; i++) {
+    td_size size = sizes ? td_tflite_or_rest(sizes[i], rest) : td_size_div(extent, count);
+    call->outputs[i] = slice_within(call->graph, x, axis, start, size);
+    start = td_size_add(start, size);
   }
-  if (start == extent && rest >= 0) return call->outputs[0];
+  if (fits && td_require_equal(start, extent)) return call->outputs[0];
   return td_graph_fail(call->graph, TD_INVALID, "axis %d of %s cannot be split in these %" PRId64,
-                       axis, td_shape_format(&x->shape).text, count);
+                       axis, td_dims_format(&x->shape).text, count);
 }
 
 static td_value split(const td_tflite_call *call) {
@@ -89,12 +112,14 @@ static td_value split(const td_tflite_call *call) {
 static td_value split_by_sizes(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   int axis = td_tflite_axis(call, *td_tflite_constants(call, 2, 1), x->shape.rank);
-  return split_along(call, x, axis, td_tflite_constants(call, 1, call->node->outputs.count));
+  return split_along(call, x, axis, td_tflite_sizes(call, 1, call->node->outputs.count));
 }
 
 static td_value unpack(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   int axis = td_tflite_axis(call, td_tflite_int(call, "axis", 0), x->shape.rank);
+  // With a fixed extent that differs, the splitting or the squeezing says so.
+  td_require_equal(x->shape.dims[axis], (int64_t)call->node->outputs.count);
   td_value first = split_along(call, x, axis, NULL);
   for (size_t i = 0; i < call->node->outputs.count && !call->graph->error; i++)
     call->outputs[i] = td_apply(call->graph, "squeeze", TD_VALUES(call->outputs[i]),
@@ -105,15 +130,18 @@ static td_value unpack(const td_tflite_call *call) {
 static td_value slice(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   int rank = x->shape.rank;
-  const int64_t *begin = td_tflite_constants(call, 1, (size_t)rank),
-                *sizes = td_tflite_constants(call, 2, (size_t)rank);
-  for (int i = 0; i < rank && !call->graph->error; i++) {
-    int64_t extent = x->shape.dims[i], end = sizes[i] == -1 ? extent : begin[i] + sizes[i];
-    if (begin[i] < 0 || end < begin[i] || end > extent)
-      return td_graph_fail(call->graph, TD_INVALID, "the slice reaches outside axis %d", i);
-    x = td_slice(call->graph, x, i, begin[i], end);
-  }
+  const td_size *begin = td_tflite_sizes(call, 1, (size_t)rank),
+                *sizes = td_tflite_sizes(call, 2, (size_t)rank);
+  for (int i = 0; i < rank && !call->graph->error; i++)
+    x = slice_within(call->graph, x, i, begin[i],
+                     td_tflite_or_rest(sizes[i], td_size_sub(x->shape.dims[i], begin[i])));
   return x;
+}
+
+// A negative position counts from the end.
+static td_size from_start(td_size position, td_size extent) {
+  td_size is_negative = td_size_min(td_size_max(td_size_mul(position, -1), 0), 1);
+  return td_size_add(position, td_size_mul(is_negative, extent));
 }
 
 // Python's x[a:b:c, ..., None, i], with a bit in a mask for each item that is not of the first
@@ -124,10 +152,12 @@ static td_value strided_slice(const td_tflite_call *call) {
                                       "shrink_axis_mask"};
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  int count = (int)td_min64(td_shape_elements(&call->inputs.items[1]->shape), MAX_ITEMS);
-  const int64_t *begin = td_tflite_constants(call, 1, (size_t)count),
-                *end = td_tflite_constants(call, 2, (size_t)count),
-                *strides = td_tflite_constants(call, 3, (size_t)count);
+  int count = (int)td_min64(td_fixed(graph, "the length of a slice's lists",
+                                     td_dims_elements(&call->inputs.items[1]->shape)),
+                            MAX_ITEMS);
+  const td_size *begin = td_tflite_sizes(call, 1, (size_t)count),
+                *end = td_tflite_sizes(call, 2, (size_t)count);
+  const int64_t *strides = td_tflite_constants(call, 3, (size_t)count);
   int64_t masks[MASKS];
   for (int i = 0; i < MASKS; i++) masks[i] = td_tflite_int(call, names[i], 0);
   bool end_is_offset = td_tflite_int(call, "offset", 0);
@@ -135,35 +165,39 @@ static td_value strided_slice(const td_tflite_call *call) {
   for (int i = 0; i < count; i++) unnamed -= !((masks[ELLIPSIS] | masks[NEW_AXIS]) >> i & 1);
   if (unnamed < 0) return td_graph_fail(graph, TD_INVALID, "it slices more axes than there are");
 
-  td_ints dims = {0};
+  td_dims shape = {0};
   for (int i = 0; i <= count && !graph->error; i++) {
     if (i == count || masks[ELLIPSIS] >> i & 1) {
-      for (; unnamed; unnamed--) TD_PUSH(graph->arena, &dims, x->shape.dims[axis++]);
+      for (; unnamed; unnamed--)
+        td_graph_check(graph, td_dims_append(&shape, x->shape.dims[axis++]));
       continue;
     }
     if (masks[NEW_AXIS] >> i & 1) {
-      TD_PUSH(graph->arena, &dims, 1);
+      td_graph_check(graph, td_dims_append(&shape, TD_SIZE(1)));
       continue;
     }
     bool shrinks = masks[SHRINK] >> i & 1;
     int64_t step = shrinks ? 1 : strides[i], far = step > 0 ? INT64_MAX : -INT64_MAX;
-    int64_t first = masks[NO_BEGIN] >> i & 1 ? -far : begin[i], last = end[i];
-    int64_t start = masks[NO_BEGIN] >> i & 1 ? 0 : first + (first < 0 ? x->shape.dims[axis] : 0);
-    if (end_is_offset) last += start;
-    last = shrinks ? start + 1 : masks[NO_END] >> i & 1 ? far : last;
-    if (step != 1 || start != 0 || last < x->shape.dims[axis])
+    bool has_begin = !(masks[NO_BEGIN] >> i & 1);
+    td_size extent = x->shape.dims[axis], first = has_begin ? begin[i] : TD_SIZE(-far),
+            start = has_begin ? from_start(first, extent) : TD_SIZE(0),
+            last = end_is_offset ? td_size_add(end[i], start) : end[i];
+    last = shrinks ? td_size_add(start, 1) : masks[NO_END] >> i & 1 ? TD_SIZE(far) : last;
+    if (shrinks && !(td_require_at_most(0, start) && td_require_at_most(last, extent)))
+      return td_graph_fail(graph, TD_INVALID, "the slice reaches outside axis %d", axis);
+    if (step != 1 || !td_size_is(start, 0) || !td_size_at_most(extent, last))
       x = td_apply(graph, "strided_slice", TD_VALUES(x),
-                   TD_ATTRS(TD_INT("begin", first), TD_INT("end", last), TD_INT("strides", step),
-                            TD_INT("axes", axis)));
-    if (!shrinks) TD_PUSH(graph->arena, &dims, x->shape.dims[axis]);
+                   TD_ATTRS(TD_ONE_SIZE("begin", first), TD_ONE_SIZE("end", last),
+                            TD_INT("strides", step), TD_INT("axes", axis)));
+    if (!shrinks) td_graph_check(graph, td_dims_append(&shape, x->shape.dims[axis]));
     axis++;
   }
-  return td_reshape(graph, x, td_tflite_shape(call, dims));
+  return td_reshape(graph, x, shape);
 }
 
 static td_value reverse(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
-  td_shape axes = td_tflite_shape_in(call, 1);
+  td_shape axes = td_tflite_short_list(call, td_constant_ints(call->graph, call->inputs.items[1]));
   for (int i = 0; i < axes.rank; i++)
     x = td_apply(call->graph, "strided_slice", TD_VALUES(x),
                  TD_ATTRS(TD_INT("begin", -1), TD_INT("end", -INT64_MAX), TD_INT("strides", -1),
@@ -172,7 +206,7 @@ static td_value reverse(const td_tflite_call *call) {
 }
 
 // The fill is `given`, or else the number that stands for zero.
-static td_value padded(const td_tflite_call *call, const int64_t *widths, td_value given,
+static td_value padded(const td_tflite_call *call, const td_size *widths, td_value given,
                        const char *mode) {
   td_value x = call->inputs.items[0];
   const td_tflite_tensor *result = td_tflite_result(call);
@@ -180,22 +214,23 @@ static td_value padded(const td_tflite_call *call, const int64_t *widths, td_val
   if (!x->shape.rank) return x;
   return td_apply(
       call->graph, "nn.pad", TD_VALUES(x, given ? given : td_scalar_like(call->graph, x, zero)),
-      TD_ATTRS(TD_INTS("pad_width", 2 * x->shape.rank, widths), TD_TEXT("pad_mode", mode)));
+      TD_ATTRS(TD_SIZES("pad_width", 2 * x->shape.rank, widths), TD_TEXT("pad_mode", mode)));
 }
 
 static td_value pad(const td_tflite_call *call) {
   const char *mode = call->op->core;
   if (!mode) mode = td_tflite_int(call, "mode", 0) ? "symmetric" : "reflect";
   size_t count = 2 * (size_t)call->inputs.items[0]->shape.rank;
-  return padded(call, td_tflite_constants(call, 1, count),
+  return padded(call, td_tflite_sizes(call, 1, count),
                 call->op->core ? td_tflite_input(call, 2) : NULL, mode);
 }
 
 // Views x in `parts`, reorders those, and merges them into `shape`.
-static td_value rearrange(td_graph *graph, td_value x, td_shape parts, const int64_t *order,
-                          td_shape shape) {
+static td_value rearrange(td_graph *graph, td_value x, td_dims parts, const int64_t *order,
+                          td_dims shape) {
   for (int i = 0; i < parts.rank; i++)
-    if (parts.dims[i] < 1) return td_graph_fail(graph, TD_INVALID, "the block does not fit");
+    if (td_size_below(parts.dims[i], !td_dims_are_empty(&x->shape)))
+      return td_graph_fail(graph, TD_INVALID, "the block does not fit");
   x = td_reshape(graph, x, parts);
   return graph->error ? x : td_reshape(graph, td_transpose(graph, x, order), shape);
 }
@@ -203,66 +238,70 @@ static td_value rearrange(td_graph *graph, td_value x, td_shape parts, const int
 static td_value space_to_depth(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   int64_t block = td_tflite_int(call, "block_size", 0);
-  const int64_t *dims = x->shape.dims, rows = td_floor_div(dims[1], block),
-                columns = td_floor_div(dims[2], block);
+  const td_size *dims = x->shape.dims, rows = td_size_div(dims[1], block),
+                columns = td_size_div(dims[2], block);
   if (!td_tflite_check_rank(call, 0, 4)) return x;
-  return rearrange(call->graph, x, TD_SHAPE(dims[0], rows, block, columns, block, dims[3]),
-                   (int64_t[]){0, 1, 3, 2, 4, 5}, TD_SHAPE(dims[0], rows, columns, -1));
+  return rearrange(call->graph, x, TD_DIMS(dims[0], rows, block, columns, block, dims[3]),
+                   (int64_t[]){0, 1, 3, 2, 4, 5},
+                   TD_DIMS(dims[0], rows, columns, td_size_mul(dims[3], block * block)));
 }
 
 static td_value depth_to_space(const td_tflite_call *call) {
   td_value x = call->inputs.items[0];
   int64_t block = td_tflite_int(call, "block_size", 0);
-  const int64_t *dims = x->shape.dims, depth = td_floor_div(dims[3], block * block);
+  const td_size *dims = x->shape.dims, depth = td_size_div(dims[3], block * block);
   if (!td_tflite_check_rank(call, 0, 4)) return x;
-  return rearrange(call->graph, x, TD_SHAPE(dims[0], dims[1], dims[2], block, block, depth),
-                   (int64_t[]){0, 1, 3, 2, 4, 5},
-                   TD_SHAPE(dims[0], td_wrapping_mul(dims[1], block), -1, depth));
+  return rearrange(
+      call->graph, x, TD_DIMS(dims[0], dims[1], dims[2], block, block, depth),
+      (int64_t[]){0, 1, 3, 2, 4, 5},
+      TD_DIMS(dims[0], td_size_mul(dims[1], block), td_size_mul(dims[2], block), depth));
 }
 
 // SPACE_TO_BATCH_ND and its inverse work on one or two spatial axes. A missing one has extent 1.
 typedef struct {
   int rank;
-  int64_t block[2], widths[8];
+  int64_t block[2];
+  td_size widths[8];
 } blocking;
 
 static blocking read_blocking(const td_tflite_call *call, int64_t sign) {
   blocking self = {call->inputs.items[0]->shape.rank == 3 ? 3 : 4, {1, 1}};
   size_t count = (size_t)self.rank - 2;
   td_tflite_check_rank(call, 0, self.rank);
-  const int64_t *block = td_tflite_constants(call, 1, count),
-                *widths = td_tflite_constants(call, 2, 2 * count);
+  const int64_t *block = td_tflite_constants(call, 1, count);
+  const td_size *widths = td_tflite_sizes(call, 2, 2 * count);
   for (size_t i = 0; i < count; i++) self.block[i] = block[i];
-  for (size_t i = 0; i < 2 * count; i++) self.widths[2 + i] = sign * widths[i];
+  for (size_t i = 0; i < 2 * count; i++) self.widths[2 + i] = td_size_mul(widths[i], sign);
   return self;
 }
 
-static td_shape image_shape(int rank, int64_t batch, int64_t rows, int64_t columns, int64_t depth) {
-  return rank == 3 ? TD_SHAPE(batch, rows, depth) : TD_SHAPE(batch, rows, columns, depth);
+static td_dims image_shape(int rank, td_size batch, td_size rows, td_size columns, td_size depth) {
+  return rank == 3 ? TD_DIMS(batch, rows, depth) : TD_DIMS(batch, rows, columns, depth);
 }
 
 static td_value space_to_batch(const td_tflite_call *call) {
   blocking self = read_blocking(call, 1);
   td_value x = padded(call, self.widths, NULL, "constant");
-  const int64_t *dims = x->shape.dims, depth = dims[self.rank - 1];
-  int64_t rows = td_floor_div(dims[1], self.block[0]),
-          columns = self.rank == 3 ? 1 : td_floor_div(dims[2], self.block[1]);
-  return rearrange(call->graph, x,
-                   TD_SHAPE(dims[0], rows, self.block[0], columns, self.block[1], depth),
-                   (int64_t[]){2, 4, 0, 1, 3, 5}, image_shape(self.rank, -1, rows, columns, depth));
+  const td_size *dims = x->shape.dims, depth = dims[self.rank - 1];
+  td_size batch = td_size_mul(dims[0], self.block[0] * self.block[1]),
+          rows = td_size_div(dims[1], self.block[0]),
+          columns = self.rank == 3 ? TD_SIZE(1) : td_size_div(dims[2], self.block[1]);
+  return rearrange(
+      call->graph, x, TD_DIMS(dims[0], rows, self.block[0], columns, self.block[1], depth),
+      (int64_t[]){2, 4, 0, 1, 3, 5}, image_shape(self.rank, batch, rows, columns, depth));
 }
 
 static td_value batch_to_space(const td_tflite_call *call) {
   blocking self = read_blocking(call, -1);
   td_value x = call->inputs.items[0];
-  const int64_t *dims = x->shape.dims, depth = dims[self.rank - 1];
-  int64_t batch = td_floor_div(dims[0], self.block[0] * self.block[1]),
-          columns = self.rank == 3 ? 1 : dims[2];
-  td_shape shape =
-      image_shape(self.rank, batch, -1, td_wrapping_mul(columns, self.block[1]), depth);
+  const td_size *dims = x->shape.dims, depth = dims[self.rank - 1];
+  td_size batch = td_size_div(dims[0], self.block[0] * self.block[1]),
+          columns = self.rank == 3 ? TD_SIZE(1) : dims[2];
+  td_dims shape = image_shape(self.rank, batch, td_size_mul(dims[1], self.block[0]),
+                              td_size_mul(columns, self.block[1]), depth);
   td_tflite_call cropping = *call;
   cropping.inputs = TD_VALUES(rearrange(
-      call->graph, x, TD_SHAPE(self.block[0], self.block[1], batch, dims[1], columns, depth),
+      call->graph, x, TD_DIMS(self.block[0], self.block[1], batch, dims[1], columns, depth),
       (int64_t[]){2, 3, 0, 4, 1, 5}, shape));
   return padded(&cropping, self.widths, NULL, "constant");
 }
@@ -285,8 +324,8 @@ const td_tflite_op td_tflite_tensor_ops[] = {
     {"SPLIT_V", 3, split_by_sizes},
     {"SQUEEZE", 1, squeeze},
     {"STRIDED_SLICE", 4, strided_slice},
-    {"TILE", 2, tile, NULL, "tile"},
-    {"TRANSPOSE", 2, transpose, NULL, "transpose"},
+    {"TILE", 2, tile},
+    {"TRANSPOSE", 2, transpose},
     {"UNPACK", 1, unpack},
     {0},
 };

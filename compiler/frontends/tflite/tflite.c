@@ -49,7 +49,7 @@ static variable *new_variable(td_tflite_tracer *initializers, const char *name,
   self->first = (td_tensor){name, like->tensor.type, like->tensor.shape};
   if (value) {
     value = td_fold(initializers->graph, value);
-    self->first = (td_tensor){name, value->type, value->shape, (void *)value->data};
+    self->first = (td_tensor){name, value->type, td_shape_of(&value->shape), (void *)value->data};
   }
   return self;
 }
@@ -117,13 +117,32 @@ static void describe_state(td_import *import, const variable *state) {
           (td_port){{input.fed_by, first->type, first->shape}});
 }
 
+// One is a fair batch, but no length, height or width.
+static bool has_likely_shape(const td_tflite_tensor *tensor) {
+  for (int i = tensor->signature.rank > 1; i < tensor->signature.rank; i++)
+    if (td_tflite_has_placeholder(tensor, i)) return false;
+  return true;
+}
+
 static void describe_ports(td_arena *arena, const td_tflite_tensors *tensors, td_ports *out) {
   for (size_t i = 0; i < tensors->count; i++) {
     const td_tensor *tensor = &tensors->items[i]->tensor;
     td_port port = {{tensor->name, tensor->type, tensors->items[i]->signature}};
-    if (!td_shape_is_static(&port.tensor.shape)) port.usual = tensor->shape;
+    if (!td_shape_is_static(&port.tensor.shape) && has_likely_shape(tensors->items[i]))
+      port.usual = tensor->shape;
     TD_PUSH(arena, out, port);
   }
+}
+
+// Older files cannot say which dimensions are free, and LiteRT's users resize their inputs anyway.
+// State would keep its own batch.
+static void allow_other_batches(td_description *description) {
+  td_ports *inputs = &description->inputs;
+  if (!td_description_is_static(description)) return;
+  for (size_t i = 0; i < inputs->count; i++)
+    if (inputs->items[i].fed_by) return;
+  for (size_t i = 0; i < inputs->count; i++)
+    inputs->items[i].takes_any_batch = inputs->items[i].tensor.shape.rank > 0;
 }
 
 static td_status describe(td_import *import) {
@@ -137,23 +156,25 @@ static td_status describe(td_import *import) {
   find_tensors_changed_in_place(import, self);
   for (size_t i = 0; i < self->variables.count; i++)
     if (self->variables.items[i]->changes) describe_state(import, self->variables.items[i]);
+  allow_other_batches(&import->description);
   return status;
 }
 
 static td_value first_value(td_graph *graph, const td_tensor *first) {
   if (first->data) return td_literal(graph, first);
   td_tensor zero = {NULL, first->type, .data = TD_NEW(graph->arena, td_scalar)};
-  return td_broadcast_to(graph, td_literal(graph, &zero), first->shape);
+  return td_broadcast_to(graph, td_literal(graph, &zero), td_dims_of(first->shape));
 }
 
 static td_status add_state_output(td_tflite_tracer *tracer, const variable *state) {
   const td_tensor *first = &state->first;
   td_value value = state->in_place ? td_tflite_value_of(tracer, state->in_place)
                                    : td_map_get_name(&tracer->variables, first->name);
-  if (!td_shape_equal(&value->shape, &first->shape) || !td_dtype_equal(value->type, first->type))
+  td_dims shape = td_dims_of(first->shape);
+  if (!td_require_equal_dims(&value->shape, &shape) || !td_dtype_equal(value->type, first->type))
     return td_fail(TD_UNSUPPORTED, "the variable \"%s\" changes from %s%s to %s%s", first->name,
-                   td_dtype_name(first->type), td_shape_format(&first->shape).text,
-                   td_dtype_name(value->type), td_shape_format(&value->shape).text);
+                   td_dtype_name(first->type), td_dims_format(&shape).text,
+                   td_dtype_name(value->type), td_dims_format(&value->shape).text);
   td_add_output(tracer->graph, td_arena_printf(tracer->graph->arena, "%s.next", first->name),
                 value);
   return TD_OK;
@@ -183,9 +204,26 @@ static td_status trace(td_import *import, const td_value *inputs, td_graph *grap
   for (size_t i = 0; i < self->variables.count; i++)
     if (self->variables.items[i]->changes)
       TD_TRY(add_state_output(&tracer, self->variables.items[i]));
-  for (size_t i = 0; i < tracer.requirements.count; i++)
-    TD_PUSH(graph->arena, &graph->outputs, tracer.requirements.items[i]);
   return td_graph_take_error(graph);
 }
 
-const td_frontend td_tflite_frontend = {"tflite", recognises, describe, trace};
+static void note_problems(td_import *import, const td_tensor *inputs) {
+  td_graph graph = {import->arena};
+  td_import_note(import, td_import_trace(import, inputs, &graph));
+}
+
+// What stands in the way of the general program is a problem only if the stored shapes have it too.
+static void rehearse(td_import *import) {
+  const td_description *description = &import->description;
+  td_tensor *inputs = td_general_signature(import->arena, description);
+  size_t known = import->problems.count;
+  note_problems(import, inputs);
+  bool is_doubtful = import->problems.count > known;
+  import->problems.count = known;
+  if (!is_doubtful || !td_description_has_usual_shapes(description)) return;
+  for (size_t i = 0; i < description->inputs.count; i++)
+    inputs[i] = td_port_usual_tensor(&description->inputs.items[i]);
+  note_problems(import, inputs);
+}
+
+const td_frontend td_tflite_frontend = {"tflite", recognises, describe, trace, rehearse};

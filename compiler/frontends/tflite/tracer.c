@@ -7,9 +7,9 @@ enum { MAX_INLINING_DEPTH = 8, MAX_INLINED_NODES = 1 << 17 };
 
 static td_value scaled_by_blocks(td_graph *graph, td_value x, const td_tensor *scales) {
   int64_t count = td_shape_elements(&scales->shape);
-  td_value blocks = td_reshape(graph, td_cast_to(graph, x, TD_F32), TD_SHAPE(count, -1)),
+  td_value blocks = td_reshape(graph, td_cast_to(graph, x, TD_F32), TD_DIMS(count, -1)),
            factors = td_reshape(graph, td_cast_to(graph, td_literal(graph, scales), TD_F32),
-                                TD_SHAPE(count, 1));
+                                TD_DIMS(count, 1));
   return td_reshape(graph, td_times(graph, blocks, factors), x->shape);
 }
 
@@ -69,6 +69,14 @@ static void check_results(td_graph *graph, const td_tflite_node *node, const td_
   }
 }
 
+// Returns whether it is a failure.
+static bool note(td_tflite_tracer *self, td_status status) {
+  if (!status || !self->caught) return td_import_note(self->import, status);
+  if (*self->caught) td_status_free(status);
+  else *self->caught = status;
+  return true;
+}
+
 static void trace_node(td_tflite_tracer *self, const td_tflite_node *node) {
   td_graph *graph = self->graph;
   const td_tflite_statement *statement = td_tflite_find_statement(node->op);
@@ -78,7 +86,7 @@ static void trace_node(td_tflite_tracer *self, const td_tflite_node *node) {
   if (traced && !statement) traced = import_node(self, node, outputs);
   else if (traced && statement->run) traced = statement->run(self, node, outputs);
   if (traced) check_results(graph, node, outputs);
-  traced &= !td_import_note(self->import, td_tflite_in_node(td_graph_take_error(graph), node));
+  traced &= !note(self, td_tflite_in_node(td_graph_take_error(graph), node));
   for (size_t i = 0; i < node->outputs.count; i++)
     if (!traced) td_map_put(graph->arena, &self->lost, node->outputs.items[i], node);
     else if (outputs[i])
@@ -109,14 +117,20 @@ bool td_tflite_inline(td_tflite_tracer *tracer, const td_tflite_graph *graph, td
                   graph->inputs.count, graph->outputs.count);
   if (tracer->depth == MAX_INLINING_DEPTH || tracer->inlined_nodes > MAX_INLINED_NODES)
     td_graph_fail(tracer->graph, TD_EXHAUSTED,
-                  "composites and loops may nest %d deep, and add %d operators and tensors",
+                  "subgraphs may nest %d deep, and add %d operators and tensors",
                   MAX_INLINING_DEPTH, MAX_INLINED_NODES);
   if (tracer->graph->error) return false;
   td_map values = tracer->values, lost = tracer->lost;
+  td_status failure = TD_OK, *outer = tracer->caught;
+  const char *origin = tracer->graph->origin;
+  tracer->caught = &failure;
   tracer->depth++;
-  if (!trace_subgraph(tracer, graph, inputs, outputs))
+  bool is_complete = trace_subgraph(tracer, graph, inputs, outputs);
+  if (td_graph_check(tracer->graph, failure) && !is_complete)
     td_graph_fail(tracer->graph, TD_UNSUPPORTED, "a node of its subgraph is refused");
   tracer->depth--;
+  tracer->caught = outer;
+  tracer->graph->origin = origin;
   tracer->values = values;
   tracer->lost = lost;
   return !tracer->graph->error;
@@ -125,8 +139,6 @@ bool td_tflite_inline(td_tflite_tracer *tracer, const td_tflite_graph *graph, td
 void td_tflite_add_requirement(td_tflite_tracer *tracer, const td_tflite_node *node, td_value holds,
                                const char *message) {
   td_status failure = td_tflite_in_node(td_fail(TD_INVALID, "%s", message), node);
-  TD_PUSH(tracer->graph->arena, &tracer->requirements,
-          (td_graph_output){td_arena_strdup(tracer->graph->arena, td_status_message(failure)),
-                            holds, TD_REQUIREMENT});
+  td_add_requirement(tracer->graph, td_status_message(failure), holds);
   td_status_free(failure);
 }

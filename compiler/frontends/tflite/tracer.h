@@ -12,16 +12,16 @@ typedef struct {
   td_map constants; // of those that the file holds, which all runs share
   td_map lost;    // the results of nodes that failed, whose readers need no complaint of their own
   td_map handles; // from a handle's tensor to its variable's name
-  td_map variables; // from a variable's name to its value at this point
-  TD_LIST(td_graph_output) requirements;
-  int depth; // of the subgraph that is being inlined
+  td_map variables;  // from a variable's name to its value at this point
+  td_status *caught; // within a subgraph: where its first failure goes
+  int depth;         // of the subgraph that is being inlined
   size_t inlined_nodes;
   uint64_t random_streams;
 } td_tflite_tracer;
 
 void td_tflite_trace_nodes(td_tflite_tracer *tracer, const td_tflite_graph *graph);
 // Traces a subgraph on `inputs`. False, after a failure, if it did not give all `count` outputs.
-// Those may take the inputs' places.
+// Those may take the inputs' places. The first failure in it becomes the caller's.
 bool td_tflite_inline(td_tflite_tracer *tracer, const td_tflite_graph *graph, td_values inputs,
                       size_t count, td_value *outputs);
 void td_tflite_add_requirement(td_tflite_tracer *tracer, const td_tflite_node *node, td_value holds,

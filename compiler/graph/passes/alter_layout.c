@@ -9,9 +9,10 @@ static td_value permute_weights(td_graph *graph, td_value node, td_value transpo
   td_value flat = node->inputs.items[0], weights = node->inputs.items[1];
   int64_t order[TD_MAX_RANK], back[TD_MAX_RANK];
   td_transpose_order(transpose, order);
-  td_shape unflattened = transpose->shape;
+  td_dims unflattened = transpose->shape;
   if (flat->shape.rank != 2 || unflattened.rank < 2 || order[0] != 0 ||
-      flat->shape.dims[0] != unflattened.dims[0])
+      !td_size_is(flat->shape.dims[0], unflattened.dims[0]) ||
+      !td_size_is_fixed(td_dims_product(&unflattened, 1, unflattened.rank)))
     return node;
   for (int i = 0; i < unflattened.rank; i++) back[order[i]] = i;
   unflattened.dims[0] = weights->shape.dims[0];

@@ -5,6 +5,7 @@
 #include "compiler/graph/function.h"
 #include "compiler/graph/partition.h"
 #include "compiler/graph/passes/passes.h"
+#include "compiler/graph/steps.h"
 #include "compiler/ops/pooling.h"
 
 typedef struct {
@@ -23,7 +24,7 @@ static const char *why_not(td_graph *graph, const annotator *self, const td_grou
                                    options->back_end->name, lead->op->name);
   }
   td_status refusal =
-      options->back_end->supports(&(td_composite){graph, options->target, NULL, *group});
+      td_check_support(options->back_end, &(td_composite){graph, options->target, NULL, *group});
   const char *reason = refusal ? td_arena_strdup(graph->arena, td_status_message(refusal)) : NULL;
   td_status_free(refusal);
   return reason;
@@ -31,7 +32,9 @@ static const char *why_not(td_graph *graph, const annotator *self, const td_grou
 
 static void decide(td_graph *graph, annotator *self, const td_group *group) {
   td_value result = td_group_result(group), lead = group->anchor ? group->anchor : result;
-  if (td_function_of(result) || (group->nodes.count == 1 && td_is_op(result, "reshape"))) return;
+  if (td_function_of(result) || td_is_step(result) ||
+      (group->nodes.count == 1 && td_is_op(result, "reshape")))
+    return;
   const char *reason = why_not(graph, self, group, lead);
   if (reason) td_map_put(graph->arena, &self->reasons, lead, reason);
   else td_map_put(graph->arena, &self->accepted, result, group);

@@ -9,7 +9,7 @@ static bool keeps_element_order(td_value transpose) {
   int64_t order[TD_MAX_RANK], previous = -1;
   td_transpose_order(transpose, order);
   for (int i = 0; i < transpose->shape.rank; i++) {
-    if (transpose->shape.dims[i] == 1) continue;
+    if (td_size_is(transpose->shape.dims[i], 1)) continue;
     if (order[i] < previous) return false;
     previous = order[i];
   }
@@ -48,30 +48,37 @@ static bool is_zero_padding(td_rewriter *rewriter, td_value node) {
                           : td_attr_real(&call, "pad_value", 0) == 0);
 }
 
+static td_size width_of(const td_attr *widths, int axis, int side) {
+  return td_attr_item(widths, (size_t)(2 * axis + side));
+}
+
 static td_value absorb_padding(td_rewriter *rewriter, td_value node) {
   td_value pad = node->inputs.items[0];
   td_op_call call = td_call_of(&rewriter->ir, node);
   td_conv conv;
   if (!is_zero_padding(rewriter, pad) || !td_read_conv(&call, &conv)) return node;
-  const int64_t *widths = td_find_attr(&pad->attrs, "pad_width")->ints;
+  const td_attr *widths = td_find_attr(&pad->attrs, "pad_width");
   const td_layout *layout = &conv.window.layout;
   int rank = conv.window.rank;
-  int64_t padding[2 * TD_MAX_WINDOW_RANK];
+  td_size padding[2 * TD_MAX_WINDOW_RANK];
   for (int side = 0; side < 2; side++) {
-    if (widths[2 * layout->outer + side] || widths[2 * layout->channel + side]) return node;
+    if (!td_size_is(width_of(widths, layout->outer, side), 0) ||
+        !td_size_is(width_of(widths, layout->channel, side), 0))
+      return node;
     for (int i = 0; i < rank; i++) {
-      int64_t width = widths[2 * layout->spatial[i] + side];
-      int64_t sum = width + (side ? conv.window.axes[i].after : conv.window.axes[i].before);
-      if (width < 0 || sum > INT32_MAX) return node;
+      td_size width = width_of(widths, layout->spatial[i], side);
+      td_size sum =
+          td_size_add(width, side ? conv.window.axes[i].after : conv.window.axes[i].before);
+      if (!td_size_at_most(0, width) || td_size_below(INT32_MAX, sum)) return node;
       padding[side * rank + i] = sum;
     }
   }
   return td_reapply(rewriter->graph, node, TD_VALUES(pad->inputs.items[0], node->inputs.items[1]),
-                    TD_ATTRS(TD_INTS("padding", 2 * rank, padding)));
+                    TD_ATTRS(TD_SIZES("padding", 2 * rank, padding)));
 }
 
 static bool changes_nothing(td_graph *graph, td_value node) {
-  if (!td_shape_equal(&node->shape, &node->inputs.items[0]->shape)) return false;
+  if (!td_dims_equal(&node->shape, &node->inputs.items[0]->shape)) return false;
   if (td_is_op(node, "multiply") || td_is_op(node, "divide"))
     return td_is_number(graph, node->inputs.items[1], 1);
   // In floating point, adding zero turns -0.0 into 0.0.

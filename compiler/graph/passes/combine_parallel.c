@@ -2,13 +2,17 @@
 // operators that all of them are followed by. That fills register tiles, and saves waking threads.
 //   before: nn.relu(conv2d(x, v) + a);  nn.relu(conv2d(x, w) + b)
 //   after:  y[0:n];  y[n:], where y = nn.relu(conv2d(x, concatenate(v, w)) + concatenate(a, b))
+#include "base/checked.h"
 #include "compiler/graph/passes/channels.h"
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/rewrite.h"
 
 // A larger layer is efficient by itself, and would only pay for the copy that its slice may need.
-// And joined weights are a copy, which the model's other shapes do not share.
+// And joined weights are a copy.
 enum { MAX_MULTIPLY_ADDS = 1 << 20, MAX_WEIGHTS = 1 << 15 };
+// Programs that share weights must all join the same layers, so they go by these whatever they
+// have.
+enum { USUAL_ROWS = 32, USUAL_PIXELS = 1024 };
 
 typedef struct {
   td_channels channels;
@@ -19,38 +23,49 @@ typedef struct {
 typedef struct {
   td_ir ir;
   bool (*is_wanted)(td_value layer);
+  bool shares_weights;
   td_map users;
   td_map families; // of each branch's last node
 } finder;
+
+static bool is_dense(td_value layer) { return td_is_op(layer, "nn.dense"); }
+static bool is_convolution(td_value layer) { return !is_dense(layer); }
+
+static int64_t count_places(const finder *self, td_value layer, int channel_axis) {
+  if (self->shares_weights) return is_dense(layer) ? USUAL_ROWS : USUAL_PIXELS;
+  td_dims places = layer->shape;
+  places.dims[channel_axis] = TD_SIZE(1);
+  return td_max64(td_size_hint(td_dims_elements(&places)), 1);
+}
 
 static bool is_small_layer(finder *self, td_value node, td_value input, td_channels *channels) {
   if (!node || node->inputs.items[0] != input || !self->is_wanted(node) ||
       !td_find_channels(&self->ir, node, channels) || channels->groups > 1)
     return false;
-  int64_t places = td_shape_elements(&node->shape) / node->shape.dims[channels->axis];
-  int64_t weights = td_shape_elements(&node->inputs.items[1]->shape);
-  return weights <= MAX_WEIGHTS && weights <= MAX_MULTIPLY_ADDS / places;
+  int64_t weights = td_size_value(td_dims_elements(&node->inputs.items[1]->shape));
+  return weights <= MAX_WEIGHTS &&
+         weights <= MAX_MULTIPLY_ADDS / count_places(self, node, channels->axis);
 }
 
 // Relay repeats the number of outputs in an attribute.
-static td_attrs with_width(td_arena *arena, td_value layer, int64_t width) {
+static td_attrs with_width(td_arena *arena, td_value layer, td_size width) {
   return td_attrs_with(arena, &layer->attrs,
-                       TD_ATTRS(TD_INT(td_is_op(layer, "nn.dense") ? "units" : "channels", width)));
+                       TD_ATTRS(TD_ONE_SIZE(is_dense(layer) ? "units" : "channels", width)));
 }
 
 static bool are_alike(td_arena *arena, td_value a, td_value b, const td_channels *channels) {
-  td_attrs of_a = with_width(arena, a, 0), of_b = with_width(arena, b, 0);
-  td_shape weights = a->inputs.items[1]->shape;
+  td_attrs of_a = with_width(arena, a, TD_SIZE(0)), of_b = with_width(arena, b, TD_SIZE(0));
+  td_dims weights = a->inputs.items[1]->shape;
   weights.dims[channels->weight_outputs] = b->inputs.items[1]->shape.dims[channels->weight_outputs];
   return a->op == b->op && td_same_attrs(&of_a, &of_b) &&
-         td_shape_equal(&weights, &b->inputs.items[1]->shape);
+         td_dims_equal(&weights, &b->inputs.items[1]->shape);
 }
 
 // The one user of a branch, if it is elementwise with nothing but constants per channel.
 static td_value follower(const finder *self, td_value node, int axis) {
   const td_values *users = td_map_get(&self->users, node);
   td_value user = users->count == 1 ? users->items[0] : NULL;
-  if (!user || user->op->fusion != TD_ELEMENTWISE || !td_shape_equal(&user->shape, &node->shape) ||
+  if (!user || user->op->fusion != TD_ELEMENTWISE || !td_dims_equal(&user->shape, &node->shape) ||
       !td_dtype_equal(user->type, node->type))
     return NULL;
   for (size_t i = 1; i < user->inputs.count; i++) {
@@ -112,8 +127,8 @@ static td_value join_operands(td_graph *graph, const family *branches, size_t st
   for (size_t i = 0; i < nodes->count; i++) {
     td_value node = nodes->items[i], part = node->inputs.items[index];
     if (step) {
-      part = td_broadcast_to(graph, td_along_axis(graph, part, 0, 1),
-                             TD_SHAPE(node->shape.dims[axis]));
+      part =
+          td_broadcast_to(graph, td_along_axis(graph, part, 0, 1), TD_DIMS(node->shape.dims[axis]));
       part = td_along_axis(graph, part, axis, node->shape.rank);
     }
     TD_PUSH(graph->arena, &parts, part);
@@ -143,23 +158,27 @@ static td_value replace_by_slice(td_rewriter *rewriter, td_value node) {
   if (!branches) return node;
   if (!branches->combined) branches->combined = build(rewriter, branches);
   int axis = branches->channels.axis;
-  int64_t start = 0;
+  td_size start = {0};
   for (const td_value *end = last_step(branches).items; *end != rewriter->original; end++)
-    start += (*end)->shape.dims[axis];
-  return td_slice(rewriter->graph, branches->combined, axis, start, start + node->shape.dims[axis]);
+    start = td_size_add(start, (*end)->shape.dims[axis]);
+  return td_slice(rewriter->graph, branches->combined, axis, start,
+                  td_size_add(start, node->shape.dims[axis]));
 }
 
-static void combine(td_graph *graph, bool (*is_wanted)(td_value)) {
+static void combine(td_graph *graph, const td_pass_options *options, bool (*is_wanted)(td_value)) {
   td_values order = td_graph_order(graph);
-  finder self = {.is_wanted = is_wanted, .users = td_graph_users(graph, &order)};
+  finder self = {.is_wanted = is_wanted,
+                 .shares_weights = td_shares_weights(graph, options),
+                 .users = td_graph_users(graph, &order)};
   for (size_t i = 0; i < order.count; i++)
     if (!order.items[i]->is_constant) find_families(&self, order.items[i]);
   td_rewrite_graph_with(graph, replace_by_slice, &self.families);
   td_ir_release(&self.ir);
 }
 
-static bool is_dense(td_value layer) { return td_is_op(layer, "nn.dense"); }
-static bool is_convolution(td_value layer) { return !is_dense(layer); }
-
-void td_combine_parallel_convolutions(td_graph *graph) { combine(graph, is_convolution); }
-void td_combine_parallel_dense(td_graph *graph) { combine(graph, is_dense); }
+void td_combine_parallel_convolutions(td_graph *graph, td_pass_context *context) {
+  combine(graph, context->options, is_convolution);
+}
+void td_combine_parallel_dense(td_graph *graph, td_pass_context *context) {
+  combine(graph, context->options, is_dense);
+}

@@ -19,8 +19,8 @@ static uint64_t hash_of_start(const void *data, size_t size) {
 static uint64_t hash_of_input(td_value x) {
   if (!x->is_constant) return (uintptr_t)x;
   while (!x->data && x->inputs.count) x = x->inputs.items[0];
-  return x->data ? hash_of_start(x->data, td_tensor_bytes(&(td_tensor){NULL, x->type, x->shape}))
-                 : 0;
+  td_tensor literal = td_tensor_of(x);
+  return x->data ? hash_of_start(x->data, td_tensor_bytes(&literal)) : 0;
 }
 
 // The many users of one tensor may differ in nothing but a constant or an attribute.

@@ -56,6 +56,8 @@ static bool is_before_window(const td_rewriter *rewriter) {
   return td_map_get(&((const prospects *)rewriter->context)->before_window, rewriter->original);
 }
 
+static int64_t likely_elements(td_value x) { return td_size_hint(td_dims_elements(&x->shape)); }
+
 // Finds a transpose among the inputs that can be undone on all of them without making more work.
 // An equally large input then needs a transpose of its own, which only pays if the other cancels.
 static bool find_common_order(const td_rewriter *rewriter, td_value node, permutation *order) {
@@ -64,7 +66,7 @@ static bool find_common_order(const td_rewriter *rewriter, td_value node, permut
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i];
     if (!x->is_constant && td_is_op(x, "transpose") && x->shape.rank == rank &&
-        (!largest || td_shape_elements(&x->shape) > td_shape_elements(&largest->shape)))
+        (!largest || likely_elements(x) > likely_elements(largest)))
       largest = x;
   }
   if (!largest) return false;
@@ -72,17 +74,16 @@ static bool find_common_order(const td_rewriter *rewriter, td_value node, permut
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i];
     if (!x->is_constant && !is_transposed_by(x, order, rank) &&
-        td_shape_elements(&x->shape) >=
-            td_shape_elements(&largest->shape) + is_before_window(rewriter))
+        likely_elements(x) - likely_elements(largest) >= is_before_window(rewriter))
       return false;
   }
   return true;
 }
 
 static td_value with_rank(td_graph *graph, td_value x, int rank) {
-  td_shape shape = {rank};
+  td_dims shape = {rank};
   for (int i = 0, added = rank - x->shape.rank; i < rank; i++)
-    shape.dims[i] = i < added ? 1 : x->shape.dims[i - added];
+    shape.dims[i] = i < added ? TD_SIZE(1) : x->shape.dims[i - added];
   return x->shape.rank == rank ? x : td_reshape(graph, x, shape);
 }
 
@@ -117,12 +118,13 @@ static td_value sink_below_reduction(td_rewriter *rewriter, td_value node) {
   if (!td_is_op(x, "transpose") || !td_reduced_axes(&call, chosen)) return node;
   permutation order;
   td_transpose_order(x, order.axes);
-  td_shape axes = {0};
+  int64_t axes[TD_MAX_RANK];
+  int count = 0;
   for (int i = 0; i < x->shape.rank; i++)
-    if (chosen[i]) axes.dims[axes.rank++] = order.axes[i];
+    if (chosen[i]) axes[count++] = order.axes[i];
   td_value reduced = td_reapply(
       graph, node, x->inputs,
-      TD_ATTRS(TD_INTS("axis", axes.rank, axes.dims), TD_INT("exclude", 0), TD_INT("keepdims", 1)));
+      TD_ATTRS(TD_INTS("axis", count, axes), TD_INT("exclude", 0), TD_INT("keepdims", 1)));
   return td_reshape(graph, td_transpose(graph, reduced, order.axes), node->shape);
 }
 
@@ -132,13 +134,15 @@ static bool attrs_before(td_rewriter *rewriter, td_value node, const permutation
                          td_attrs *out) {
   td_op_call call = td_call_of(&rewriter->ir, node);
   int rank = node->shape.rank;
-  int64_t items[2 * TD_MAX_RANK];
+  int64_t items[TD_MAX_RANK];
+  td_size moved_widths[2 * TD_MAX_RANK];
   td_attr change = TD_INTS("axis", 1, items);
   const td_attr *axes = td_find_attr(&node->attrs, "axes");
   if (td_is_op(node, "nn.pad")) {
-    change = TD_INTS("pad_width", 2 * rank, items);
-    const int64_t *widths = td_find_attr(&node->attrs, "pad_width")->ints;
-    for (int i = 0; i < 2 * rank; i++) items[2 * order->axes[i / 2] + i % 2] = widths[i];
+    change = TD_SIZES("pad_width", 2 * rank, moved_widths);
+    const td_attr *widths = td_find_attr(&node->attrs, "pad_width");
+    for (int i = 0; i < 2 * rank; i++)
+      moved_widths[2 * order->axes[i / 2] + i % 2] = td_attr_item(widths, (size_t)i);
   } else if (td_is_op(node, "strided_slice") || td_is_op(node, "image.resize")) {
     change = TD_INTS("axes", (axes ? axes : td_find_attr(&node->attrs, "begin"))->count, items);
     for (size_t i = 0; i < change.count; i++)
@@ -173,28 +177,26 @@ static td_value sink_below_first_input(td_rewriter *rewriter, td_value node) {
 
 // Axes of a reshape's input and of its result that hold the same elements.
 typedef struct {
-  int from, from_end, to, to_end;
+  td_run_of_axes axes;
   int64_t place; // the first that any of them has before the transpose
 } run;
 
-static int find_runs(const td_shape *from, const td_shape *to, const permutation *order,
-                     run *runs) {
+// Two axes of extent 1 make one run, so that the second can take the place of the first.
+static bool next_run(const td_dims *from, const td_dims *to, td_run_of_axes *axes) {
+  int i = axes->from_end, j = axes->to_end;
+  if (i == from->rank || j == to->rank || !td_size_is(from->dims[i], 1) ||
+      !td_size_is(to->dims[j], 1))
+    return td_next_run_of_axes(from, to, axes);
+  *axes = (td_run_of_axes){i, i + 1, j, j + 1};
+  return true;
+}
+
+static int find_runs(const td_dims *from, const td_dims *to, const permutation *order, run *runs) {
   int count = 0;
-  for (int i = 0, j = 0; i < from->rank || j < to->rank; count++) {
-    run next = {i, .to = j, .place = count ? runs[count - 1].place : -1};
-    bool unit_in = i < from->rank && from->dims[i] == 1,
-         unit_out = j < to->rank && to->dims[j] == 1;
-    int64_t left = unit_in || !unit_out ? from->dims[i++] : 1;
-    int64_t right = unit_out || !unit_in ? to->dims[j++] : 1;
-    while (left != right)
-      if (left < right) left *= from->dims[i++];
-      else right *= to->dims[j++];
-    for (int axis = next.from; axis < i; axis++)
-      if (axis == next.from || order->axes[axis] < next.place) next.place = order->axes[axis];
-    next.from_end = i;
-    next.to_end = j;
-    runs[count] = next;
-  }
+  for (run next = {.place = -1}; next_run(from, to, &next.axes); runs[count++] = next)
+    for (int axis = next.axes.from_first; axis < next.axes.from_end; axis++)
+      if (axis == next.axes.from_first || order->axes[axis] < next.place)
+        next.place = order->axes[axis];
   return count;
 }
 
@@ -208,12 +210,13 @@ static td_value sink_below_reshape(td_rewriter *rewriter, td_value node) {
   td_transpose_order(x, order.axes);
   run runs[2 * TD_MAX_RANK];
   int count = find_runs(&x->shape, &node->shape, &order, runs), from = 0;
-  td_shape shape = {0};
+  td_dims shape = {0};
   for (int place = -1; place < x->shape.rank; place++)
     for (const run *next = runs; next < runs + count; next++) {
       if (next->place != place) continue;
-      for (int i = next->from; i < next->from_end; i++) within.axes[from++] = order.axes[i];
-      for (int j = next->to; j < next->to_end; j++) {
+      for (int i = next->axes.from_first; i < next->axes.from_end; i++)
+        within.axes[from++] = order.axes[i];
+      for (int j = next->axes.to_first; j < next->axes.to_end; j++) {
         after.axes[j] = shape.rank;
         shape.dims[shape.rank++] = node->shape.dims[j];
       }

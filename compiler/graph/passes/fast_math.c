@@ -45,7 +45,7 @@ static td_value multiply_by_reciprocal(td_rewriter *rewriter, td_value node) {
   td_graph *graph = rewriter->graph;
   td_value divisor = node->inputs.items[1];
   if (!td_dtype_equal(node->type, TD_F32) || td_map_get(rewriter->context, rewriter->original) ||
-      !divisor->is_constant || td_shape_elements(&divisor->shape) != 1 ||
+      !divisor->is_constant || !td_dims_are_single(&divisor->shape) ||
       !(fabs(log2(fabs(td_constant_real(graph, divisor)))) < 100))
     return node;
   return td_binary_op(graph, "multiply", node->inputs.items[0],

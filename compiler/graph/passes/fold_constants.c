@@ -14,7 +14,7 @@ static td_value fold_operands(td_rewriter *rewriter, td_value node) {
   td_values inputs = {0};
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i], literal = td_map_get(folded, x);
-    if (!literal && x->is_constant && td_shape_elements(&x->shape) <= MAX_ELEMENTS)
+    if (!literal && x->is_constant && td_size_at_most(td_dims_elements(&x->shape), MAX_ELEMENTS))
       td_map_put(&rewriter->ir.arena, folded, x, literal = td_fold(rewriter->graph, x));
     TD_PUSH(&rewriter->ir.arena, &inputs, literal ? literal : x);
   }

@@ -13,7 +13,7 @@
 static bool has_constant_operand(td_value node, const char *op) {
   if (!td_is_op(node, op) || !td_is_float(node->type)) return false;
   return node->inputs.items[1]->is_constant &&
-         td_shape_equal(&node->shape, &node->inputs.items[0]->shape);
+         td_dims_equal(&node->shape, &node->inputs.items[0]->shape);
 }
 
 // What a factor has passed on its way to the weights.
@@ -23,7 +23,8 @@ enum { PASSED_RELU = 1, PASSED_SHIFT = 2 };
 static bool can_move(td_graph *graph, td_value factor, int passed) {
   td_value literal = td_fold(graph, factor);
   double limit = factor->type.bits == 16 ? 0x1p6 : 0x1p40;
-  for (int64_t i = 0; !graph->error && i < td_shape_elements(&factor->shape); i++) {
+  int64_t count = td_size_value(td_dims_elements(&factor->shape));
+  for (int64_t i = 0; !graph->error && i < count; i++) {
     double value = td_load_scalar(factor->type, literal->data, i).real;
     bool may_vanish = !(passed & PASSED_SHIFT) && (value == 0 || factor->type.bits > 16);
     if (!(fabs(value) <= limit) || (passed & PASSED_RELU && value < 0) ||
@@ -79,7 +80,7 @@ static td_value fold_backward(td_rewriter *rewriter, td_value node) {
   // Elsewhere (x + a) + b may be a deliberate way of rounding.
   if (has_constant_operand(node, "add") && is_biased_product(in[0]) &&
       !td_is_shared(rewriter, in[0]) &&
-      td_shape_equal(&in[1]->shape, &in[0]->inputs.items[1]->shape))
+      td_dims_equal(&in[1]->shape, &in[0]->inputs.items[1]->shape))
     return td_binary_op(graph, "add", in[0]->inputs.items[0],
                         td_binary_op(graph, "add", in[0]->inputs.items[1], in[1]));
   return node;
@@ -112,8 +113,8 @@ static td_value fold_forward(td_rewriter *rewriter, td_value node) {
   td_channels channels;
   if (!td_find_channels(&rewriter->ir, node, &channels)) return node;
   td_value x = node->inputs.items[0], factor;
-  bool is_depthwise = channels.groups == x->shape.dims[channels.axis] &&
-                      channels.groups == node->shape.dims[channels.axis];
+  bool is_depthwise = td_size_is(channels.groups, x->shape.dims[channels.axis]) &&
+                      td_size_is(channels.groups, node->shape.dims[channels.axis]);
   if (channels.groups > 1 && !is_depthwise) return node;
   if (!(x = extract(rewriter, x, channels.axis, 0, 0, &factor))) return node;
   return with_scaled_weights(rewriter->graph, node, x, factor,

@@ -21,7 +21,7 @@ typedef struct {
   int axis; // along which they run; -1 if each is one number
 } quantized;
 
-static bool is_single(td_value x) { return td_shape_elements(&x->shape) == 1; }
+static bool is_single(td_value x) { return td_dims_are_single(&x->shape); }
 
 static bool is_any_op(td_value node, const char *const *names, size_t count) {
   for (size_t i = 0; i < count; i++)
@@ -70,7 +70,7 @@ static td_value dequantize(td_graph *graph, const quantized *x, td_dtype type) {
 }
 
 static td_value in_float64(td_graph *graph, td_value x) {
-  return td_cast_to(graph, is_single(x) ? td_reshape(graph, x, (td_shape){0}) : x, TD_F64);
+  return td_cast_to(graph, is_single(x) ? td_reshape(graph, x, (td_dims){0}) : x, TD_F64);
 }
 
 // Where the output channels are in a product's weights and in its result.
@@ -89,9 +89,9 @@ static bool find_channel_axes(td_rewriter *rewriter, td_value node, int *in_weig
 
 // The most that one output of a product of 8-bit operands can be.
 static double bound_by_shape(td_value weights, int channel_axis) {
-  double terms =
-      (double)td_shape_elements(&weights->shape) / (double)weights->shape.dims[channel_axis];
-  return terms * UINT8_MAX * UINT8_MAX;
+  td_dims terms = weights->shape;
+  terms.dims[channel_axis] = TD_SIZE(1);
+  return (double)td_size_range(td_dims_elements(&terms)).high * UINT8_MAX * UINT8_MAX;
 }
 
 static td_value sink_below_product(td_rewriter *rewriter, td_value node) {
@@ -181,13 +181,14 @@ static td_value leave_room_for_sums(td_rewriter *rewriter, td_value product, td_
 
 // A constant that is added to the channels along `axis`, as a vector; or NULL.
 static td_value match_bias(td_rewriter *rewriter, td_value node, td_value bias, int axis) {
-  int64_t channels = node->shape.dims[axis];
-  bool fits = td_is_op(node, "nn.bias_add")
-                  ? axis_of(rewriter, node, 1) == axis
-                  : bias->shape.rank >= node->shape.rank - axis &&
-                        bias->shape.dims[bias->shape.rank - node->shape.rank + axis] == channels;
-  return fits && bias->is_constant && td_shape_elements(&bias->shape) == channels
-             ? td_reshape(rewriter->graph, bias, TD_SHAPE(channels))
+  td_size channels = node->shape.dims[axis];
+  bool fits =
+      td_is_op(node, "nn.bias_add")
+          ? axis_of(rewriter, node, 1) == axis
+          : bias->shape.rank >= node->shape.rank - axis &&
+                td_size_is(bias->shape.dims[bias->shape.rank - node->shape.rank + axis], channels);
+  return fits && bias->is_constant && td_size_is(td_dims_elements(&bias->shape), channels)
+             ? td_reshape(rewriter->graph, bias, TD_DIMS(channels))
              : NULL;
 }
 
@@ -198,7 +199,7 @@ static bool match_biased_product(td_rewriter *rewriter, td_value node, const qua
   bool bias_first = node->inputs.items[0]->is_constant;
   td_value sums = node->inputs.items[bias_first];
   if (!match_dequantized(rewriter, sums, out) || !out->values->op ||
-      !td_is_quantized_product(out->values->op) || !td_shape_equal(&sums->shape, &node->shape) ||
+      !td_is_quantized_product(out->values->op) || !td_dims_equal(&sums->shape, &node->shape) ||
       !is_single(out->zero_point))
     return false;
   int axis = axis_of(rewriter, sums, -1);

@@ -7,8 +7,8 @@
 #include "compiler/ops/quantized.h"
 
 static td_value spread(td_graph *graph, td_value parameter, int axis, int rank) {
-  return td_shape_elements(&parameter->shape) == 1 ? td_reshape(graph, parameter, (td_shape){0})
-                                                   : td_along_axis(graph, parameter, axis, rank);
+  return td_dims_are_single(&parameter->shape) ? td_reshape(graph, parameter, (td_dims){0})
+                                               : td_along_axis(graph, parameter, axis, rank);
 }
 
 static td_value lower_product(td_rewriter *rewriter, td_value node) {

@@ -3,6 +3,7 @@
 //   before: nn.relu(nn.dense(x, w) + b)
 //   after:  call(x, composite=acme.dense)
 #include "compiler/graph/function.h"
+#include "compiler/graph/partition.h"
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/pattern.h"
 
@@ -61,7 +62,7 @@ static bool claim(merger *self, td_value root, const td_composite_pattern *patte
   add_in_order(arena, &match, root, nodes);
 
   td_status refusal = check_one_result(self, nodes);
-  if (!refusal) refusal = options->back_end->supports(composite);
+  if (!refusal) refusal = td_check_support(options->back_end, composite);
   if (refusal) note_refusal(self, composite, refusal);
   for (size_t i = 0; !refusal && i < nodes->count; i++)
     td_map_put(arena, &self->composites, nodes->items[i], composite);

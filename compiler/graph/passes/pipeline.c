@@ -5,6 +5,7 @@
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/passes/split_batch.h"
 #include "compiler/graph/print.h"
+#include "compiler/graph/steps.h"
 
 static void legalize_for_device(td_graph *graph, td_pass_context *context) {
   const td_back_end *back_end = context->options->back_end;
@@ -39,8 +40,8 @@ static const pass pipeline[] = {
     {{"common-subexpressions", 2}, td_merge_common_subexpressions},
     {{"alter-layout", 2}, td_alter_layout},
     {{"sink-reshapes", 2}, td_sink_reshapes},
-    {{"combine-parallel-conv", 3}, td_combine_parallel_convolutions},
-    {{"combine-parallel-dense", 3}, td_combine_parallel_dense},
+    {{"combine-parallel-conv", 3}, .run_for_target = td_combine_parallel_convolutions},
+    {{"combine-parallel-dense", 3}, .run_for_target = td_combine_parallel_dense},
     {{"split-long-sums", 0}, td_split_long_sums},
     {{"fast-math", 3}, td_mark_fast_math},
     {{"split-batch", 3}, .run_for_target = td_split_batch},
@@ -76,6 +77,16 @@ bool td_is_pass_on(const td_pass_options *options, const char *name) {
   return false;
 }
 
+static td_value first_free_input(const td_graph *graph) {
+  for (size_t i = 0; i < graph->inputs.count; i++)
+    if (!td_dims_are_fixed(&graph->inputs.items[i]->shape)) return graph->inputs.items[i];
+  return NULL;
+}
+
+bool td_shares_weights(const td_graph *graph, const td_pass_options *options) {
+  return options->shares_weights || first_free_input(graph);
+}
+
 static bool announce(const td_pass_options *options, const char *name, bool ran) {
   if (!lists(&options->printed, name) && !(ran && lists(&options->printed, "all"))) return false;
   td_text_printf(options->log, "// after %s%s\n", name, ran ? "" : ", which is off");
@@ -95,7 +106,23 @@ static td_status run(td_graph *graph, td_pass_context *context, const pass *row)
   return TD_OK;
 }
 
-td_status td_run_passes(td_graph *graph, const td_pass_options *options) {
+static td_status check_inputs(const td_graph *graph, const td_back_end *back_end) {
+  td_value input = first_free_input(graph);
+  if (!input || !back_end || !back_end->needs_fixed_shapes) return TD_OK;
+  return td_fail(TD_UNSUPPORTED, "%s needs fixed shapes, but input \"%s\" is %s", back_end->name,
+                 input->name, td_dims_format(&input->shape).text);
+}
+
+td_pass_options td_options_for_bodies(const td_graph *graph, const td_pass_options *options) {
+  td_pass_options inner = *options;
+  inner.shares_weights = td_shares_weights(graph, options);
+  inner.printed.count = 0; // they are printed with the graph
+  return inner;
+}
+
+static td_status run_pipeline(td_graph *graph, const void *given) {
+  const td_pass_options *options = given, inner = td_options_for_bodies(graph, options);
+  TD_TRY(td_change_bodies(graph, run_pipeline, &inner));
   td_pass_context context = {options};
   const char *before = options->back_end ? options->back_end->before_pass : NULL;
   bool moved = false;
@@ -108,4 +135,9 @@ td_status td_run_passes(td_graph *graph, const td_pass_options *options) {
     if (!(moved && row->is_movable)) TD_TRY(run(graph, &context, row));
   }
   return TD_OK;
+}
+
+td_status td_run_passes(td_graph *graph, const td_pass_options *options) {
+  TD_TRY(check_inputs(graph, options->back_end));
+  return run_pipeline(graph, options);
 }

@@ -17,7 +17,7 @@ enum { MAX_STEPS = 24, MAX_MASKS = TD_MAX_ATTENTION_INPUTS - TD_FIRST_MASK };
 
 typedef struct {
   td_value value;
-  td_shape over;    // the shape that the scores have where it is applied
+  td_dims over;     // the shape that the scores have where it is applied
   double factor;    // that is applied to the scores after it
   bool is_inverted; // true, not false, replaces the score
 } mask;
@@ -59,9 +59,9 @@ static bool can_be_scores(const search *self, td_value value, size_t users) {
   td_value weights = self->last_product->inputs.items[0];
   int rank = value->shape.rank;
   return value->op && !value->is_constant && count_users(self, value) == users && rank >= 2 &&
-         rank < TD_MAX_RANK && value->shape.dims[rank - 2] == weights->shape.dims[1] &&
-         value->shape.dims[rank - 1] == weights->shape.dims[2] &&
-         td_shape_elements(&value->shape) == td_shape_elements(&weights->shape) &&
+         rank < TD_MAX_RANK && td_size_is(value->shape.dims[rank - 2], weights->shape.dims[1]) &&
+         td_size_is(value->shape.dims[rank - 1], weights->shape.dims[2]) &&
+         td_size_is(td_dims_elements(&value->shape), td_dims_elements(&weights->shape)) &&
          (td_dtype_equal(value->type, weights->type) ||
           td_dtype_equal(value->type, td_accumulator_type(weights->type)));
 }
@@ -71,7 +71,7 @@ static bool only_converts(td_value node) {
 }
 
 static bool is_number(td_value value) {
-  return value->is_constant && td_shape_elements(&value->shape) == 1;
+  return value->is_constant && td_dims_are_single(&value->shape);
 }
 
 // Takes the factor of a multiplication or division by a number into `scale`.
@@ -150,8 +150,8 @@ static bool find_softmax(const search *self, findings *found) {
   return false;
 }
 
-static bool fits_all_masks(const findings *found, const td_shape *scores) {
-  td_shape unused;
+static bool fits_all_masks(const findings *found, const td_dims *scores) {
+  td_dims unused;
   for (const mask *m = found->masks; m < found->masks + found->mask_count; m++)
     if (!td_broadcast_after_reshape(&m->value->shape, &m->over, scores, &unused)) return false;
   return true;
@@ -159,7 +159,7 @@ static bool fits_all_masks(const findings *found, const td_shape *scores) {
 
 // A shape of the scores over which every mask broadcasts, or NULL. The products have only one batch
 // axis, but a mask may tell sentences from heads.
-static const td_shape *choose_shape(const findings *found) {
+static const td_dims *choose_shape(const findings *found) {
   if (fits_all_masks(found, &found->first_product->shape)) return &found->first_product->shape;
   for (size_t i = 0; i < found->mask_count; i++)
     if (fits_all_masks(found, &found->masks[i].over)) return &found->masks[i].over;
@@ -170,7 +170,8 @@ static const td_shape *choose_shape(const findings *found) {
 // can read them in place.
 static td_value without_factor(const search *self, td_value operand, int steps, double *scale) {
   td_value same = td_rewritten(self->rewriter, operand);
-  if (!operand->op || operand->is_constant || count_users(self, operand) > 1 || steps > MAX_STEPS)
+  if (!operand->inputs.count || operand->is_constant || count_users(self, operand) > 1 ||
+      steps > MAX_STEPS)
     return same;
   td_graph *graph = self->rewriter->graph;
   td_value source = operand->inputs.items[0];
@@ -184,16 +185,17 @@ static td_value without_factor(const search *self, td_value operand, int steps, 
 }
 
 // A batch of matrices, with the batch axes of the scores unless it is one for all.
-static td_value with_batch_of(td_graph *graph, td_value x, td_shape scores) {
-  for (int i = 0; x->shape.dims[0] == 1 && i < scores.rank - 2; i++) scores.dims[i] = 1;
+static td_value with_batch_of(td_graph *graph, td_value x, td_dims scores) {
+  for (int i = 0; td_size_is(x->shape.dims[0], 1) && i < scores.rank - 2; i++)
+    scores.dims[i] = TD_SIZE(1);
   scores.dims[scores.rank - 2] = x->shape.dims[1];
   scores.dims[scores.rank - 1] = x->shape.dims[2];
   return td_reshape(graph, x, scores);
 }
 
-static td_value as_input(const search *self, const mask *applied, const td_shape *scores) {
+static td_value as_input(const search *self, const mask *applied, const td_dims *scores) {
   td_graph *graph = self->rewriter->graph;
-  td_shape shape;
+  td_dims shape;
   td_broadcast_after_reshape(&applied->value->shape, &applied->over, scores, &shape);
   td_value x = td_rewritten(self->rewriter, applied->value);
   if (applied->is_inverted) x = td_unary_op(graph, "logical_not", x);
@@ -226,15 +228,15 @@ static td_attrs attributes(const search *self, const findings *found) {
   return attrs;
 }
 
-static td_value put_together(const search *self, findings *found, const td_shape *scores) {
+static td_value put_together(const search *self, findings *found, const td_dims *scores) {
   td_graph *graph = self->rewriter->graph;
   td_value first = found->first_product, last = self->last_product;
   td_value queries = without_factor(self, first->inputs.items[0], 0, &found->scale),
            keys = without_factor(self, first->inputs.items[1], 0, &found->scale),
            values = td_rewritten(self->rewriter, last->inputs.items[1]);
-  td_shape all_queries = queries->shape;
+  td_dims all_queries = queries->shape;
   all_queries.dims[0] = first->shape.dims[0];
-  if (!td_shape_equal(&all_queries, &queries->shape))
+  if (!td_dims_equal(&all_queries, &queries->shape))
     queries = td_broadcast_to(graph, queries, all_queries);
   if (int_attr(self, last, "transpose_b", 0)) values = td_move_axis(graph, values, 1, 2);
 
@@ -256,10 +258,11 @@ static td_value recognize(td_rewriter *rewriter, td_value node) {
   search self = {rewriter, rewriter->original};
   findings found = {.scale = 1, .fill = NAN};
   if (!is_plain_product(&self, node) ||
-      node->inputs.items[0]->shape.dims[0] != node->shape.dims[0] || !find_softmax(&self, &found) ||
+      !td_size_is(node->inputs.items[0]->shape.dims[0], node->shape.dims[0]) ||
+      !find_softmax(&self, &found) ||
       !find_first_product(&self, found.softmax->inputs.items[0], 0, &found))
     return node;
-  const td_shape *scores = choose_shape(&found);
+  const td_dims *scores = choose_shape(&found);
   return scores ? put_together(&self, &found, scores) : node;
 }
 

@@ -27,9 +27,9 @@ static td_value normalize(td_rewriter *rewriter, td_value node, const td_match *
   td_value x = td_matched(match, "x"), epsilon = td_matched(match, "epsilon");
   int axis = averaged_axis(rewriter, td_matched(match, "mean"));
   if (axis < 0 || axis != averaged_axis(rewriter, td_matched(match, "variance")) ||
-      td_shape_elements(&epsilon->shape) != 1 || !td_shape_equal(&x->shape, &node->shape))
+      !td_dims_are_single(&epsilon->shape) || !td_dims_equal(&x->shape, &node->shape))
     return node;
-  td_shape channels = TD_SHAPE(x->shape.dims[axis]);
+  td_dims channels = TD_DIMS(x->shape.dims[axis]);
   return td_apply(
       graph, "nn.layer_norm",
       TD_VALUES(x, td_broadcast_to(graph, td_scalar_like(graph, x, 1), channels),
@@ -43,7 +43,7 @@ static td_value absorb_constant(td_rewriter *rewriter, td_value node, const td_m
   td_op_call call = td_call_of(&rewriter->ir, norm);
   int axis;
   td_resolve_axis(&call, td_attr_int(&call, "axis", -1), norm->shape.rank, &axis);
-  if (td_is_shared(rewriter, norm) || !td_shape_equal(&norm->shape, &node->shape) ||
+  if (td_is_shared(rewriter, norm) || !td_dims_equal(&norm->shape, &node->shape) ||
       !td_varies_only_along(constant, axis, norm->shape.rank) || !td_attr_int(&call, "scale", 1) ||
       !td_attr_int(&call, "center", 1))
     return node;

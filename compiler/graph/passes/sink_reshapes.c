@@ -10,7 +10,7 @@
 static td_value source_behind_reshape(const td_map *after_anchor, td_value node) {
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i];
-    if (td_is_op(x, "reshape") && td_shape_equal(&x->shape, &node->shape) &&
+    if (td_is_op(x, "reshape") && td_dims_equal(&x->shape, &node->shape) &&
         td_map_get(after_anchor, x->inputs.items[0]))
       return x->inputs.items[0];
   }
@@ -18,11 +18,11 @@ static td_value source_behind_reshape(const td_map *after_anchor, td_value node)
 }
 
 // NULL if an operand cannot follow.
-static td_value apply_in_shape(td_graph *graph, td_value node, const td_shape *shape) {
+static td_value apply_in_shape(td_graph *graph, td_value node, const td_dims *shape) {
   td_values inputs = {0};
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i];
-    td_shape moved;
+    td_dims moved;
     if (!td_broadcast_after_reshape(&x->shape, &node->shape, shape, &moved)) return NULL;
     TD_PUSH(graph->arena, &inputs, x->shape.rank ? td_reshape(graph, x, moved) : x);
   }
@@ -32,7 +32,7 @@ static td_value apply_in_shape(td_graph *graph, td_value node, const td_shape *s
 static bool continues_anchor(const td_rewriter *rewriter, td_value node) {
   for (size_t i = 0; i < node->inputs.count; i++) {
     td_value x = node->inputs.items[i];
-    if (td_map_get(rewriter->context, x) && td_shape_equal(&x->shape, &node->shape) &&
+    if (td_map_get(rewriter->context, x) && td_dims_equal(&x->shape, &node->shape) &&
         !td_is_shared(rewriter, x))
       return true;
   }
@@ -49,7 +49,7 @@ static bool works_on_rows(td_rewriter *rewriter, td_value node) {
 static td_value sink_below_rows(td_rewriter *rewriter, td_value node) {
   td_value x = node->inputs.items[0], source = td_is_op(x, "reshape") ? x->inputs.items[0] : x;
   if (source == x || !source->shape.rank ||
-      source->shape.dims[source->shape.rank - 1] != x->shape.dims[x->shape.rank - 1])
+      !td_size_is(source->shape.dims[source->shape.rank - 1], x->shape.dims[x->shape.rank - 1]))
     return node;
   td_value moved = td_reapply_to(rewriter->graph, node, source, TD_ATTRS(TD_INT("axis", -1)));
   return td_reshape(rewriter->graph, moved, node->shape);

@@ -13,17 +13,20 @@
 // Each slice repeats the layers in the graph, though not their code.
 enum { MAX_SLICES = 16, CACHES_PER_TENSOR = 8 };
 
-static bool keeps_images_apart(td_value node, int64_t batch) {
+static bool keeps_images_apart(td_value node, td_size batch) {
   for (size_t i = 0; i < node->inputs.count; i++) {
-    const td_shape *shape = &node->inputs.items[i]->shape;
-    bool is_batched = shape->rank && shape->dims[0] == batch;
-    bool is_repeated = shape->rank < node->shape.rank || !shape->rank || shape->dims[0] == 1;
+    const td_dims *shape = &node->inputs.items[i]->shape;
+    bool is_batched = shape->rank && td_size_is(shape->dims[0], batch);
+    bool is_repeated =
+        shape->rank < node->shape.rank || !shape->rank || td_size_is(shape->dims[0], 1);
     if (td_conv_rank(node->op) && i          ? !node->inputs.items[i]->is_constant
         : node->inputs.items[i]->is_constant ? !is_repeated
                                              : !is_batched || shape->rank != node->shape.rank)
       return false;
   }
-  if (!node->shape.rank || node->shape.dims[0] != batch) return false;
+  if (!node->shape.rank || !td_size_is(node->shape.dims[0], batch) || !node->inputs.count ||
+      !td_dims_are_fixed(&node->shape))
+    return false;
   if (td_is_op(node, "transpose")) {
     int64_t order[TD_MAX_RANK];
     td_transpose_order(node, order);
@@ -50,8 +53,8 @@ static td_value find_cut(const td_graph *graph, const td_values *order, int64_t 
     if (node->op && !keeps_images_apart(node, graph->inputs.items[0]->shape.dims[0])) break;
     for (size_t j = 0; j < node->inputs.count; j++)
       open_reads -= !node->inputs.items[j]->is_constant;
-    bool is_large =
-        (int64_t)td_tensor_bytes(&(td_tensor){NULL, node->type, node->shape}) > large_bytes;
+    td_tensor tensor = td_tensor_of(node);
+    bool is_large = (int64_t)td_tensor_bytes(&tensor) > large_bytes;
     is_due |= is_large && node->op && td_conv_rank(node->op);
     const td_values *readers = td_map_get(&users, node);
     // Elementwise operators are best left with the one before them.
@@ -78,7 +81,7 @@ static td_value copy_for_slice(td_graph *graph, const td_values *order, td_value
     td_map_put(graph->arena, &copies, node,
                node->is_constant ? node
                : node->op        ? td_reapply(graph, node, inputs, TD_NO_ATTRS)
-                                 : td_slice(graph, node, 0, begin, end));
+                                 : td_slice(graph, node, 0, TD_SIZE(begin), TD_SIZE(end)));
   }
   return td_map_get(&copies, cut);
 }
@@ -96,12 +99,12 @@ static td_value replace_cut(td_rewriter *rewriter, td_value node) {
 void td_split_batch(td_graph *graph, td_pass_context *context) {
   const td_target *target = context->options->target;
   if (!target || context->options->back_end || graph->inputs.count != 1) return;
-  const td_shape *shape = &graph->inputs.items[0]->shape;
-  if (shape->rank < 3 || shape->dims[0] < 2) return;
+  const td_dims *shape = &graph->inputs.items[0]->shape;
+  if (shape->rank < 3 || !td_dims_are_fixed(shape) || td_size_below(shape->dims[0], 2)) return;
   td_values order = td_graph_order(graph), slices = {0};
   td_value cut = find_cut(graph, &order, (int64_t)target->l2_bytes * CACHES_PER_TENSOR);
   if (!cut) return;
-  int64_t batch = shape->dims[0], step = td_ceil_div(batch, MAX_SLICES);
+  int64_t batch = td_size_value(shape->dims[0]), step = td_ceil_div(batch, MAX_SLICES);
   for (int64_t begin = 0; begin < batch; begin += step)
     TD_PUSH(graph->arena, &slices,
             copy_for_slice(graph, &order, cut, begin, td_min64(begin + step, batch)));

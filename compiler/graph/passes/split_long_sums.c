@@ -6,6 +6,7 @@
 #include "base/checked.h"
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/rewrite.h"
+#include "compiler/graph/size_values.h"
 #include "compiler/ops/pooling.h"
 #include "compiler/ops/product.h"
 #include "compiler/ops/reduction.h"
@@ -19,16 +20,11 @@ enum {
   DEPTH_BLOCK = 1024,
 };
 
-static int64_t count_terms(const td_shape *shape, const bool *chosen) {
-  int64_t terms = 1;
-  for (int i = 0; i < shape->rank; i++) terms *= chosen[i] ? shape->dims[i] : 1;
+static td_size count_terms(const td_dims *shape, const bool *chosen) {
+  td_size terms = TD_SIZE(1);
+  for (int i = 0; i < shape->rank; i++)
+    if (chosen[i]) terms = td_size_mul(terms, shape->dims[i]);
   return terms;
-}
-
-static int64_t elements_between(const td_shape *shape, int first, int end) {
-  int64_t count = 1;
-  for (int i = first; i < end; i++) count *= shape->dims[i];
-  return count;
 }
 
 // One that divides the length spares padding.
@@ -39,29 +35,43 @@ static int64_t choose_block(int64_t length, int64_t most) {
   return most;
 }
 
+// Of a free length, a short one is one block, and a long one few enough to sum in one go.
+static td_size count_blocks(td_size length, int64_t most) {
+  if (td_size_is_fixed(length))
+    return td_size_ceil_div(length, choose_block(td_size_value(length), most));
+  return td_size_min(td_size_ceil_div(length, most), TD_MAX_WHOLE_TERMS);
+}
+
 // The axes [first, end) as blocks, filled up with zeros: [before, blocks, block, after].
 static td_value in_blocks(td_graph *graph, td_value x, int first, int end, int64_t most) {
-  int64_t before = elements_between(&x->shape, 0, first),
-          length = elements_between(&x->shape, first, end),
-          after = elements_between(&x->shape, end, x->shape.rank);
-  int64_t block = choose_block(length, most), blocks = td_ceil_div(length, block);
-  if (blocks * block > length)
-    x = td_pad_axis(graph, td_reshape(graph, x, TD_SHAPE(before, length, after)), 1, 0,
-                    blocks * block - length, 0);
-  return td_reshape(graph, x, TD_SHAPE(before, blocks, block, after));
+  td_size before = td_dims_product(&x->shape, 0, first),
+          length = td_dims_product(&x->shape, first, end),
+          after = td_dims_product(&x->shape, end, x->shape.rank);
+  td_size blocks = count_blocks(length, most),
+          block = td_size_is_fixed(length) ? TD_SIZE(choose_block(td_size_value(length), most))
+                                           : td_size_ceil_div(length, blocks),
+          padding = td_size_sub(td_size_mul(blocks, block), length);
+  if (!td_size_is(padding, 0))
+    x = td_pad_axis(graph, td_reshape(graph, x, TD_DIMS(before, length, after)), 1, TD_SIZE(0),
+                    padding, 0);
+  return td_reshape(graph, x, TD_DIMS(before, blocks, block, after));
 }
 
 // Sums blocks of the last run of chosen axes. The first of those axes then counts the blocks.
 static td_value sum_blocks(td_graph *graph, td_value x, const bool *chosen) {
-  td_shape shape = x->shape;
+  td_dims shape = x->shape;
   int end = shape.rank;
-  while (!chosen[end - 1] || shape.dims[end - 1] == 1) end--;
+  while (!chosen[end - 1] || td_size_is(shape.dims[end - 1], 1)) end--;
   int first = end - 1;
   while (first && chosen[first - 1]) first--;
+  td_size length = td_dims_product(&shape, first, end);
+  if (!td_size_is_fixed(length) && td_size_at_most(length, TD_MAX_WHOLE_TERMS))
+    return td_reduce_range(graph, "sum", x, first, end);
   x = in_blocks(graph, x, first, end, MAX_BLOCK);
-  for (int i = first; i < end; i++) shape.dims[i] = i == first ? x->shape.dims[1] : 1;
-  if (x->shape.dims[3] == 1) x = td_drop_axis(graph, x, 3);
-  return td_reshape(graph, td_reduce_range(graph, "sum", x, 2, 3), shape);
+  if (td_size_is(x->shape.dims[3], 1)) x = td_drop_axis(graph, x, 3);
+  x = td_reduce_range(graph, "sum", x, 2, 3);
+  for (int i = first; i < end; i++) shape.dims[i] = i == first ? x->shape.dims[1] : TD_SIZE(1);
+  return td_reshape(graph, x, shape);
 }
 
 // The chosen axes stay, with extent 1.
@@ -74,13 +84,14 @@ static td_value sum_in_blocks(td_graph *graph, td_value x, const bool *chosen) {
     for (int i = 0; i < x->shape.rank; i++) in_source[order[i]] = chosen[i];
     return td_transpose(graph, sum_in_blocks(graph, x->inputs.items[0], in_source), order);
   }
-  while (!graph->error && count_terms(&x->shape, chosen) > 1) x = sum_blocks(graph, x, chosen);
+  while (!graph->error && !td_size_is(count_terms(&x->shape, chosen), 1))
+    x = sum_blocks(graph, x, chosen);
   return x;
 }
 
 static td_value mean_in_blocks(td_graph *graph, td_value x, const bool *chosen) {
-  return td_number_op(graph, "divide", sum_in_blocks(graph, x, chosen),
-                      (double)count_terms(&x->shape, chosen));
+  return td_over(graph, sum_in_blocks(graph, x, chosen),
+                 td_size_like(graph, x, count_terms(&x->shape, chosen)));
 }
 
 // Each use has a subtraction of its own, which can then be part of that use's kernel.
@@ -106,11 +117,11 @@ static td_value softmax(td_graph *graph, td_value node, const bool *chosen, int 
   return td_minus(graph, td_minus(graph, x, largest), td_unary_op(graph, "log", total));
 }
 
-static bool is_long(const td_shape *shape, const bool *chosen, bool keeps_axes) {
-  int64_t terms = count_terms(shape, chosen);
+static bool may_be_long(const td_dims *shape, const bool *chosen, bool keeps_axes) {
+  td_size terms = count_terms(shape, chosen);
   int last = shape->rank - 1;
-  bool is_row = keeps_axes && last > 0 && chosen[last] && terms == shape->dims[last];
-  return terms > (is_row ? MAX_WHOLE_ROW : TD_MAX_WHOLE_TERMS);
+  bool is_row = keeps_axes && last > 0 && chosen[last] && td_size_is(terms, shape->dims[last]);
+  return !td_size_at_most(terms, is_row ? MAX_WHOLE_ROW : TD_MAX_WHOLE_TERMS);
 }
 
 static td_value split_normalization(td_graph *graph, td_value node, const td_op_call *call) {
@@ -119,36 +130,39 @@ static td_value split_normalization(td_graph *graph, td_value node, const td_op_
   td_resolve_axis(call, td_attr_int(call, "axis", -1), node->shape.rank, &axis);
   chosen[axis] = true;
   // The steps below would not know that attribute.
-  if (!is_long(&node->shape, chosen, true) || td_find_attr(&node->attrs, "zero_rows")) return node;
+  if (!may_be_long(&node->shape, chosen, true) || td_find_attr(&node->attrs, "zero_rows"))
+    return node;
   return td_is_op(node, "nn.layer_norm") ? layer_norm(graph, call, node->inputs.items, chosen, axis)
                                          : softmax(graph, node, chosen, axis);
 }
 
 // An operand as [batch, blocks, rows or columns, block].
-static td_value depth_in_blocks(td_graph *graph, td_value x, int64_t batches, bool is_depth_last,
+static td_value depth_in_blocks(td_graph *graph, td_value x, bool has_batch, bool is_depth_last,
                                 int64_t most) {
   int axis = x->shape.rank - (is_depth_last ? 1 : 2);
+  td_size rows = td_dims_product(&x->shape, has_batch, axis),
+          batches = td_dims_product(&x->shape, 0, has_batch);
   x = in_blocks(graph, x, axis, axis + 1, most);
   if (!is_depth_last) return td_move_axis(graph, x, 2, 3);
-  const int64_t *dims = x->shape.dims;
-  x = td_reshape(graph, x, TD_SHAPE(batches, dims[0] / batches, dims[1], dims[2]));
+  const td_size *dims = x->shape.dims;
+  x = td_reshape(graph, x, TD_DIMS(batches, rows, dims[1], dims[2]));
   return td_move_axis(graph, x, 1, 2);
 }
 
 // Each block of the depth is one more batch.
 static td_value split_product(td_graph *graph, td_value node, const td_op_call *call) {
   td_matmul product;
-  if (!td_read_matmul(call, &product) || product.depth <= MAX_WHOLE_DEPTH ||
-      !td_shape_elements(&node->shape))
+  if (!td_read_matmul(call, &product) || td_size_at_most(product.depth, MAX_WHOLE_DEPTH) ||
+      td_dims_are_empty(&node->shape))
     return node;
   // With longer blocks for larger results, the blocks' totals take no more room than the operands.
-  int64_t most = td_max64(DEPTH_BLOCK, td_min64(product.rows, product.columns));
+  int64_t most =
+      td_max64(DEPTH_BLOCK, td_min64(td_size_hint(product.rows), td_size_hint(product.columns)));
   bool is_depth_last[] = {!product.left_transposed, product.right_transposed};
   td_value operands[2];
   for (int i = 0; i < 2; i++) {
     td_value x = td_cast_to(graph, node->inputs.items[i], TD_F32);
-    operands[i] =
-        depth_in_blocks(graph, x, product.is_dense ? 1 : x->shape.dims[0], is_depth_last[i], most);
+    operands[i] = depth_in_blocks(graph, x, !product.is_dense, is_depth_last[i], most);
   }
   td_value totals = td_matrix_product(graph, operands[0], td_move_axis(graph, operands[1], 2, 3));
   return td_reshape(graph, sum_in_blocks(graph, totals, (bool[TD_MAX_RANK]){[1] = true}),
@@ -161,7 +175,8 @@ static bool averages_everything(const td_op_call *call, bool *chosen) {
   if (!td_is_average_pool(call->op) || !td_read_pool_window(call, &window)) return false;
   for (int i = 0; i < window.rank; i++) {
     const td_window_axis *axis = &window.axes[i];
-    if (axis->size != axis->input || axis->dilation > 1 || axis->before || axis->after)
+    if (!td_size_is(td_window_extent(axis), axis->input) || axis->dilation > 1 ||
+        !td_size_is(axis->before, 0) || !td_size_is(axis->after, 0))
       return false;
     chosen[window.layout.spatial[i]] = true;
   }
@@ -181,7 +196,7 @@ static td_value split(td_rewriter *rewriter, td_value node) {
   td_value x = node->inputs.items[0];
   bool chosen[TD_MAX_RANK] = {0};
   if (!(reduces ? td_reduced_axes : averages_everything)(&call, chosen) ||
-      !is_long(&x->shape, chosen, reduces && node->shape.rank == x->shape.rank))
+      !may_be_long(&x->shape, chosen, reduces && node->shape.rank == x->shape.rank))
     return node;
   return td_reshape(graph, (is_sum ? sum_in_blocks : mean_in_blocks)(graph, x, chosen),
                     node->shape);

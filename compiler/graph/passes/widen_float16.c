@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "compiler/graph/function.h"
 #include "compiler/graph/passes/passes.h"
+#include "compiler/graph/steps.h"
 
 static bool is_half(td_value value) { return td_dtype_equal(value->type, TD_F16); }
 
@@ -36,7 +37,7 @@ static bool should_widen(const td_rewriter *rewriter, td_value node) {
   if (only_moves(node)) return reads_unrounded && !reads_stored;
   if (td_is_op(node, "cast")) return reads_unrounded && !is_half(node);
   return reads_half && !td_is_op(node, "reinterpret") && !is_in(td_quantized_ops, node) &&
-         !td_function_of(node);
+         !td_function_of(node) && !td_is_step(node);
 }
 
 static td_value wide_input(const td_rewriter *rewriter, td_value node, size_t index) {

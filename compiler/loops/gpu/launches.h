@@ -1,25 +1,28 @@
 // From scheduled loops to what the GPU code generators take: launches, each with one thread's code.
 #pragma once
 
-#include "compiler/loops/stmt.h"
+#include "compiler/loops/size_vars.h"
 #include "devices/gpu/code.h"
 
 typedef struct {
   td_gpu_launch grid;
   td_expr block_index[TD_GPU_AXES], thread_index[TD_GPU_AXES]; // variables, or NULL
+  td_size blocks[TD_GPU_AXES];
   TD_LIST(const td_buffer *) shared;
   td_stmt body; // with no pragmas, and only serial loops and private buffers
 } td_launch_loops;
 
 typedef struct {
   const td_buffer *buffer;
-  int64_t offset; // in bytes
+  td_expr offset; // in bytes
 } td_scratch_buffer;
 
 typedef struct {
   const td_function *function;
   TD_LIST(td_scratch_buffer) scratch; // what one launch leaves for a later one
-  int64_t scratch_bytes;
+  td_size scratch_bytes;
+  td_exprs size_vars; // the arguments that follow the scratch memory
+  td_sizes sizes;     // theirs, and then the others that td_gpu_code describes
   TD_LIST(td_launch_loops) launches;
 } td_gpu_kernel;
 
@@ -41,4 +44,5 @@ enum { TD_WARP_THREADS = 32, TD_WARP_TILE = 16 };
 // The pragma for a loop that starts by filling shared memory.
 #define TD_FETCH_AHEAD "gpu.fetch_ahead"
 td_stmt td_fetch_ahead(td_ir *ir, td_stmt s);
-td_stmt td_narrow_indices(td_ir *ir, td_stmt s);
+// `is_general` says that the kernel has sizes, and so is launched only within TD_GPU_MAX_SIZE.
+td_stmt td_narrow_indices(td_ir *ir, const td_launch_loops *launch, bool is_general, td_stmt s);

@@ -1,8 +1,10 @@
 // Gives whole tiles and the last, partial one their own code, so that both have constant extents.
-// The test stands as far out as it can, and the simplifier does the rest.
+// The test stands as far out as it can, and the simplifier does the rest. The last tile of a size
+// has no constant extent either way, so unrolling and vectorising test for it where it is used.
 //   before: for o in 3 { vectorized i in tail(8, 20 - o * 8) { ... } }
 //   after:  for o in 3 { if 8 <= 20 - o * 8 { vectorized i in 8 { ... } }
 //                        else { vectorized i in 4 { ... } } }
+#include "compiler/loops/linear.h"
 #include "compiler/loops/passes/passes.h"
 #include "compiler/loops/rewrite.h"
 
@@ -19,11 +21,19 @@ static bool binds_part_of(td_stmt s, void *tail) {
   return s->kind == TD_FOR && td_contains(tail, s->loop.var);
 }
 
+static bool is_left_of_size(td_ir *ir, td_expr e) {
+  if (e->kind != TD_TAIL && e->kind != TD_MIN) return td_is_size_var(e);
+  td_linear left = td_linear_of(ir, e->args[1]);
+  for (size_t i = 0; i < left.terms.count; i++)
+    if (is_left_of_size(ir, left.terms.items[i].atom)) return true;
+  return false;
+}
+
 static bool note_tail(td_expr e, void *context) {
   finder *self = context;
   bool is_tail = e->kind == TD_TAIL || (e->kind == TD_MIN && td_is_const(e->args[0]));
   if (!is_tail || !td_contains(e, self->loop->loop.var) || td_reads_memory(e) ||
-      td_any_stmt(self->loop->loop.body, binds_part_of, (void *)e))
+      is_left_of_size(self->ir, e) || td_any_stmt(self->loop->loop.body, binds_part_of, (void *)e))
     return false;
   for (size_t i = 0; i < self->tails.count; i++)
     if (self->tails.items[i] == e) return false;

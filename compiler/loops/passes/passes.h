@@ -1,7 +1,7 @@
 // The passes from a scheduled loop nest to what a code generator takes.
 #pragma once
 
-#include "compiler/loops/stmt.h"
+#include "compiler/loops/size_vars.h"
 
 td_stmt td_flatten_buffers(td_ir *ir, td_stmt s);
 td_stmt td_software_pipeline(td_ir *ir, td_stmt s);
@@ -17,8 +17,10 @@ td_stmt td_tensorize_matches(td_ir *ir, td_stmt s);
 td_stmt td_vectorize_loops(td_ir *ir, td_stmt s);
 // For a code generator that has no TD_DOT.
 td_stmt td_expand_dots(td_ir *ir, td_stmt s);
-// Also sets the function's scratch sizes.
+// Also sets the function's scratch sizes, which count only the buffers whose size is fixed.
 void td_place_buffers(td_ir *ir, td_function *function);
+// All that it needs of TD_IN_SCRATCH or TD_IN_THREAD_SCRATCH.
+td_size td_scratch_bytes(const td_function *function, td_placement memory);
 
 // Runs them all.
 td_status td_optimize_loops(td_ir *ir, td_function *function);

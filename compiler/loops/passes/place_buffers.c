@@ -1,6 +1,6 @@
 // Gives each buffer its memory, so that a kernel never allocates. Small ones go on the stack, where
 // LLVM can keep them in registers. Scratch memory is reused as soon as a buffer's last reader is
-// done.
+// done. Buffers whose size the run gives come after all others, each on top of those around it.
 //   before: allocate a: float32[4096] { parallel i in 8 { allocate b: float32[4096] { ... } } }
 //   after:  a at scratch + 0, b at thread_scratch + 0
 #include "base/checked.h"
@@ -58,13 +58,15 @@ static td_stmt place_allocation(td_ir *ir, td_stmt s, scope inner) {
   struct td_stmt_node placed = *s;
   const td_buffer *buffer = s->allocate.buffer;
   int64_t bytes = td_buffer_elements(buffer) * (int64_t)td_dtype_bytes(buffer->type);
-  if (bytes < 0)
-    td_ir_fail(ir, TD_UNSUPPORTED, "the size of %s is not known at compile time", buffer->name);
-  placed.allocate.placement = bytes <= MAX_STACK_BYTES ? TD_ON_STACK
-                              : inner.in_parallel_loop ? TD_IN_THREAD_SCRATCH
-                                                       : TD_IN_SCRATCH;
+  td_size unused;
+  for (int i = 0; i < buffer->rank; i++)
+    if (!td_size_of_expr(buffer->shape[i], &unused))
+      td_ir_fail(ir, TD_UNSUPPORTED, "the size of %s is not known at compile time", buffer->name);
+  placed.allocate.placement = bytes >= 0 && bytes <= MAX_STACK_BYTES ? TD_ON_STACK
+                              : inner.in_parallel_loop               ? TD_IN_THREAD_SCRATCH
+                                                                     : TD_IN_SCRATCH;
   tenant added = {buffer, .outside = inner.future, .previous = inner.tenants};
-  if (placed.allocate.placement != TD_ON_STACK) {
+  if (bytes > MAX_STACK_BYTES) {
     int64_t *peak = inner.in_parallel_loop ? &inner.function->thread_scratch_bytes
                                            : &inner.function->scratch_bytes;
     bytes = td_round_up(bytes, TD_ALIGNMENT);
@@ -107,4 +109,22 @@ static td_stmt place(td_ir *ir, td_stmt s, void *context) {
 
 void td_place_buffers(td_ir *ir, td_function *function) {
   function->body = place(ir, function->body, &(scope){function});
+}
+
+static td_size stacked_bytes(td_stmt s, td_placement memory) {
+  td_size most = {0};
+  for (size_t i = 0; td_stmt_child(s, i); i++)
+    most = td_size_max(most, stacked_bytes(td_stmt_child(s, i), memory));
+  if (s->kind != TD_ALLOCATE || s->allocate.placement != memory) return most;
+  const td_buffer *buffer = s->allocate.buffer;
+  if (td_buffer_elements(buffer) >= 0) return most;
+  td_size bytes = TD_SIZE((int64_t)td_dtype_bytes(buffer->type));
+  for (int i = 0; i < buffer->rank; i++) bytes = td_size_mul(bytes, td_size_in(buffer->shape[i]));
+  return td_size_add(most, td_size_round_up(bytes, TD_ALIGNMENT));
+}
+
+td_size td_scratch_bytes(const td_function *function, td_placement memory) {
+  return td_size_add(stacked_bytes(function->body, memory), memory == TD_IN_SCRATCH
+                                                                ? function->scratch_bytes
+                                                                : function->thread_scratch_bytes);
 }

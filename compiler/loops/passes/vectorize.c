@@ -1,5 +1,6 @@
 // Turns loops marked as vectorized into vector operations. Where lanes would have to take different
-// paths through statements, or the extent is not constant, it stays a loop.
+// paths through statements, or the extent is not constant, it stays a loop. But the last few
+// elements of a size are one vector with idle lanes.
 //   before: vectorized i in 8 { b[o + i] = a[i * 2] + c[o] }
 //   after:  b[ramp(o, 1, 8)] = a[ramp(0, 2, 8)] + broadcast(c[o], 8)
 #include <stdlib.h>
@@ -49,6 +50,7 @@ static bool is_vector(td_expr e, void *unused) {
 
 static bool needs_a_loop(td_stmt s, void *var) {
   if (s->kind == TD_STORE) return !td_contains(s->store.target, var);
+  if (s->kind == TD_ALLOCATE && td_buffer_elements(s->allocate.buffer) < 0) return true;
   if (s->kind == TD_CALL || td_is_loop(s, TD_PARALLEL)) return true;
   return td_stmt_operand(s, 0) && td_contains(td_stmt_operand(s, 0), var);
 }
@@ -85,22 +87,35 @@ static bool is_ordering(td_expr e, void *unused) {
 
 static td_stmt copy_for_each_lane(td_ir *ir, td_stmt s, void *context) {
   const widener *self = context;
-  return s->kind == TD_ALLOCATE ? td_multiply_buffer(ir, s, self->var, self->lanes, true) : s;
+  return s->kind == TD_ALLOCATE && td_buffer_elements(s->allocate.buffer) >= 0
+             ? td_multiply_buffer(ir, s, self->var, self->lanes, true)
+             : s;
+}
+
+// Only the first `extent` lanes may touch memory.
+static td_stmt in_first_lanes(td_ir *ir, td_expr extent, int lanes, td_stmt body) {
+  td_expr lane = td_cast(ir, TD_I32, td_ramp(ir, td_index(ir, 0), td_index(ir, 1), lanes));
+  td_stmt partial = td_if(ir, td_lt(ir, lane, td_cast(ir, TD_I32, extent)), body, td_nothing());
+  return td_if(ir, td_le(ir, td_index(ir, lanes), extent), body,
+               td_if(ir, td_lt(ir, td_index(ir, 0), extent), partial, td_nothing()));
 }
 
 static td_stmt vectorize(td_ir *ir, td_stmt s, void *unused) {
   if (!td_is_loop(s, TD_VECTORIZED)) return s;
   td_expr var = s->loop.var, extent = s->loop.extent;
-  if (!td_is_const(extent) || extent->value.integer < 2 || extent->value.integer > MAX_LANES ||
-      td_any_expr_in(s->loop.body, is_vector, unused))
-    return td_for(ir, TD_SERIAL, var, extent, s->loop.body);
-  widener self = {var, (int)extent->value.integer};
+  td_stmt serial = td_for(ir, TD_SERIAL, var, extent, s->loop.body);
+  int64_t lanes = td_is_const(extent)       ? extent->value.integer
+                  : td_has_size_var(extent) ? td_most_values(var)
+                                            : 0;
+  if (lanes < 2 || lanes > MAX_LANES || td_any_expr_in(s->loop.body, is_vector, unused))
+    return serial;
+  widener self = {var, (int)lanes};
   td_stmt body = td_rewrite_up(ir, s->loop.body, copy_for_each_lane, &self);
   if (td_any_expr_in(body, is_ordering, unused))
     body = td_rewrite_exprs_in(ir, body, ask_one_lane, &self);
-  return td_any_stmt(body, needs_a_loop, (void *)var)
-             ? td_for(ir, TD_SERIAL, var, extent, s->loop.body)
-             : widen_stmt(ir, body, &self);
+  if (td_any_stmt(body, needs_a_loop, (void *)var)) return serial;
+  body = widen_stmt(ir, body, &self);
+  return td_is_const(extent) ? body : in_first_lanes(ir, extent, self.lanes, body);
 }
 
 td_stmt td_vectorize_loops(td_ir *ir, td_stmt s) { return td_rewrite_up(ir, s, vectorize, NULL); }

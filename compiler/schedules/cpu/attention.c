@@ -29,7 +29,7 @@ static td_kernel_site site_of(const td_kernel_site *site, step which) {
 typedef td_expr (*operand_reader)(const td_attention *, const td_expr *batch, td_expr depth,
                                   td_expr column);
 
-static td_shape batches_of(const td_attention *attention, td_shape shape) {
+static td_dims batches_of(const td_attention *attention, td_dims shape) {
   shape.rank = attention->batch_rank;
   return shape;
 }
@@ -37,13 +37,14 @@ static td_shape batches_of(const td_attention *attention, td_shape shape) {
 // `left` has the batch axes of the queries, and `right` is the keys or the values.
 static td_te *multiply(const td_attention *attention, td_contraction *self, const td_te *left,
                        const td_te *right, operand_reader read) {
-  td_panels panels = td_declare_panels(self, left->ir, batches_of(attention, td_te_shape(right)),
-                                       self->shape.depth);
+  td_panels panels = td_declare_panels(self, left->ir, batches_of(attention, td_extents(right)),
+                                       td_extent(left, td_rank(left) - 1));
   td_define_panels(self, &panels, read(attention, panels.outer, panels.depth, panels.column));
   td_te *sums = td_declare_sums(self, batches_of(attention, attention->shape));
   int last = td_rank(sums) - 1;
   td_expr in_left[TD_MAX_RANK], shared[TD_MAX_RANK];
   memcpy(in_left, sums->axes, sizeof in_left);
+  in_left[last - 1] = td_input_row(self);
   in_left[last] = td_add_depth_axes(self);
   td_attention_shared_batch(attention, right, sums->axes, shared);
   td_define_sums(self, td_at_broadcast(left, last + 1, in_left), shared, in_left[last]);
@@ -54,12 +55,12 @@ static td_contraction plan(const td_kernel_site *site, step which) {
   const td_attention *attention = &((const choices *)site->choices)->attention;
   td_kernel_site own = site_of(site, which);
   bool scores = which == SCORING;
-  td_product_shape shape =
-      td_plain_product(site->target, attention->sum_type, attention->batches, attention->rows,
-                       scores ? attention->depth : attention->key_count,
-                       scores ? attention->key_count : attention->columns);
+  td_size depth = scores ? attention->depth : attention->key_count,
+          columns = scores ? attention->key_count : attention->columns;
+  td_product_shape shape = td_plain_product(site->target, attention->sum_type, attention->batches,
+                                            attention->rows, depth, columns);
   if (!scores) shape.input = TD_COMPUTES_INPUT;
-  return td_plan_contraction(&own, shape);
+  return td_plan_contraction(&own, shape, attention->rows, columns);
 }
 
 static td_te *define(td_kernel_site *site) {
@@ -67,7 +68,8 @@ static td_te *define(td_kernel_site *site) {
   choices *self = site->choices = TD_NEW(&call->ir->arena, choices);
   const td_attention *attention = &self->attention;
   if (call->op != td_attention_ops || !td_read_attention(call, &self->attention) ||
-      !attention->depth || !attention->key_count || attention->batch_rank > TD_MAX_OUTER_RANK)
+      td_size_is(attention->depth, 0) || td_size_is(attention->key_count, 0) ||
+      attention->batch_rank > TD_MAX_OUTER_RANK)
     return NULL;
 
   self->scoring = plan(site, SCORING);
@@ -76,9 +78,13 @@ static td_te *define(td_kernel_site *site) {
                                               attention->keys, td_attention_key));
   self->weights = td_softmax(call, self->scores, attention->batch_rank + 1);
   self->weighing = plan(site, WEIGHING);
-  return td_converted(
-      multiply(attention, &self->weighing, self->weights, attention->values, td_attention_value),
-      td_type(attention->queries));
+  td_te *sums =
+      multiply(attention, &self->weighing, self->weights, attention->values, td_attention_value);
+  td_dims summed = td_extents(sums);
+  if (td_dims_equal(&summed, &attention->shape))
+    return td_converted(sums, td_type(attention->queries));
+  td_te *out = td_compute_over(call->ir, "attention", attention->shape);
+  return td_define(out, td_cast(call->ir, td_type(attention->queries), td_at(sums, out->axes)));
 }
 
 static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
@@ -96,7 +102,8 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
 
   // A task that has a head to itself packs that head's keys and values.
   const td_blocking *band = &self->weighing.blocking;
-  bool has_whole_head = band->block_strips * band->strip_rows >= self->attention.rows;
+  bool has_whole_head =
+      td_size_at_most(self->attention.rows, band->block_strips * band->strip_rows);
   const td_te *operands[] = {self->scoring.packed, self->weighing.packed};
   for (size_t i = 0; i < TD_COUNT(operands); i++) {
     td_stage *packed = td_stage_of(schedule, operands[i]);

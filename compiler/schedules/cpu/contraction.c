@@ -5,25 +5,27 @@
 
 enum { MAX_UNROLLED_STEPS = 4, MAX_PREFETCH_KIB = 32 };
 
-td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape) {
+td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
+                                   td_size columns) {
   td_tile tile = td_choose_tile(site, &shape);
-  return (td_contraction){shape, tile, td_choose_blocking(site, &shape, &tile)};
+  return (td_contraction){shape, rows, columns, tile, td_choose_blocking(site, &shape, &tile)};
 }
 
-td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_shape outer, int64_t depth) {
+td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer, td_size depth) {
   int64_t width = self->tile.columns, group = self->shape.dot.group;
-  td_shape shape = {1, {td_ceil_div(self->shape.columns, width)}};
+  td_dims shape = TD_DIMS(td_size_ceil_div(self->columns, width));
   for (int i = 0; i < outer.rank; i++) shape.dims[shape.rank++] = outer.dims[i];
-  shape.dims[shape.rank++] = td_ceil_div(depth, group);
-  shape.dims[shape.rank++] = width;
-  shape.dims[shape.rank++] = group;
-  td_te *packed = td_compute(ir, "packed", shape);
+  shape.dims[shape.rank++] = td_size_ceil_div(depth, group);
+  shape.dims[shape.rank++] = TD_SIZE(width);
+  shape.dims[shape.rank++] = TD_SIZE(group);
+  td_te *packed = td_compute_over(ir, "packed", shape);
   const td_expr *inner = packed->axes + 1 + outer.rank;
   td_expr place = td_add(ir, td_muli(ir, inner[0], group), inner[2]),
           column = td_add(ir, td_muli(ir, packed->axes[0], width), inner[1]);
-  return (td_panels){
-      packed, packed->axes + 1, place, td_min(ir, column, td_index(ir, self->shape.columns - 1)),
-      depth % group ? td_lt(ir, place, td_index(ir, depth)) : td_number(ir, TD_BOOL, 1)};
+  return (td_panels){packed, packed->axes + 1, place,
+                     td_min(ir, column, td_size_expr(ir, td_size_sub(self->columns, 1))),
+                     td_size_is(td_size_mod(depth, group), 0) ? td_number(ir, TD_BOOL, 1)
+                                                              : td_lt_size(ir, place, depth)};
 }
 
 void td_define_panels(td_contraction *self, const td_panels *panels, td_expr weight) {
@@ -35,7 +37,8 @@ void td_define_panels(td_contraction *self, const td_panels *panels, td_expr wei
 td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, td_expr column) {
   td_ir *ir = packed->ir;
   int last = td_rank(packed) - 1;
-  int64_t width = td_dim(packed, last - 1), group = td_dim(packed, last);
+  int64_t width = td_size_value(td_extent(packed, last - 1)),
+          group = td_size_value(td_extent(packed, last));
   td_expr at[TD_MAX_RANK] = {td_divi(ir, column, width)};
   for (int i = 1; i < last - 2; i++) at[i] = outer[i - 1];
   at[last - 2] = td_divi(ir, depth, group);
@@ -45,28 +48,48 @@ td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, t
 }
 
 // Stored sums come in whole vectors, which is all that a widening instruction can compute.
-td_te *td_declare_sums(td_contraction *self, td_shape leading) {
-  const td_product_shape *shape = &self->shape;
-  leading.dims[leading.rank++] = shape->rows;
-  leading.dims[leading.rank++] =
-      td_round_up(shape->columns, shape->sums == TD_IN_REGISTERS ? 1 : self->tile.lanes);
-  return self->sums = td_compute(self->packed->ir, "sums", leading);
+static td_size summed_columns(const td_contraction *self) {
+  return td_size_round_up(self->columns,
+                          self->shape.sums == TD_IN_REGISTERS ? 1 : self->tile.lanes);
+}
+
+// Sums never exist whole. Along an axis that no tile can reach the end of, none is cut short.
+static td_size endless_if_free(td_size extent) {
+  return td_size_is_fixed(extent) ? extent : td_size_add(extent, INT64_C(1) << 58);
+}
+
+td_te *td_declare_sums(td_contraction *self, td_dims leading) {
+  leading.dims[leading.rank++] = endless_if_free(self->rows);
+  leading.dims[leading.rank++] = endless_if_free(summed_columns(self));
+  return self->sums = td_compute_over(self->packed->ir, "sums", leading);
+}
+
+td_expr td_input_row(const td_contraction *self) {
+  td_expr row = self->sums->axes[td_rank(self->sums) - 2];
+  return td_size_is_fixed(self->rows)
+             ? row
+             : td_min(self->sums->ir, row,
+                      td_size_expr(self->sums->ir, td_size_sub(self->rows, 1)));
 }
 
 td_expr td_add_depth_axes(const td_contraction *self) {
   td_ir *ir = self->sums->ir;
   int64_t group = self->shape.dot.group;
-  td_expr step = td_reduce_axis(self->sums, "k", td_dim(self->packed, td_rank(self->packed) - 3));
-  return td_add(ir, td_muli(ir, step, group), td_reduce_axis(self->sums, "e", group));
+  td_expr step =
+      td_reduce_along(self->sums, "k", td_extent(self->packed, td_rank(self->packed) - 3));
+  return td_add(ir, td_muli(ir, step, group), td_reduce_along(self->sums, "e", group));
 }
 
-static td_te *store_in_vectors(const td_te *sums, int64_t lanes) {
+static td_te *store_in_vectors(const td_contraction *self) {
+  const td_te *sums = self->sums;
+  int64_t lanes = self->tile.lanes;
   td_ir *ir = sums->ir;
   int last = td_rank(sums) - 1;
-  td_shape shape = td_te_shape(sums);
-  shape.dims[last] /= lanes;
-  shape.dims[shape.rank++] = lanes;
-  td_te *stored = td_compute(ir, "stored", shape);
+  td_dims shape = td_extents(sums);
+  shape.dims[last - 1] = self->rows;
+  shape.dims[last] = td_size_div(summed_columns(self), lanes);
+  shape.dims[shape.rank++] = TD_SIZE(lanes);
+  td_te *stored = td_compute_over(ir, "stored", shape);
   td_expr at[TD_MAX_RANK];
   for (int i = 0; i < last; i++) at[i] = stored->axes[i];
   at[last] = td_add(ir, td_muli(ir, stored->axes[last], lanes), stored->axes[last + 1]);
@@ -80,7 +103,7 @@ void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, t
   td_expr weight = td_packed_at(self->packed, outer, depth, sums->axes[td_rank(sums) - 1]);
   input = td_cast(ir, type, input);
   td_define_reduction(sums, TD_ADD, td_mul(ir, input, td_cast(ir, type, weight)));
-  if (self->shape.sums != TD_IN_REGISTERS) self->stored = store_in_vectors(sums, self->tile.lanes);
+  if (self->shape.sums != TD_IN_REGISTERS) self->stored = store_in_vectors(self);
 }
 
 td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr column) {
@@ -120,7 +143,7 @@ static void prefetch_weights(const td_kernel_site *site, td_stage *sums, const t
                              td_expr step) {
   if (!weights->is_constant) return;
   int64_t bytes = (int64_t)td_dtype_bytes(td_type(weights));
-  bool is_large = td_buffer_elements(&weights->buffer) * bytes > site->target->l2_bytes / 2;
+  bool is_large = td_size_value(td_element_count(weights)) * bytes > site->target->l2_bytes / 2;
   int64_t usual = is_large ? td_core_of(site->target)->prefetch_bytes / 1024 : 0,
           kilobytes = td_site_knob(site, "prefetch_kib", usual, 0, MAX_PREFETCH_KIB);
   if (kilobytes) td_prefetch_ahead(sums, weights, step, kilobytes * 1024 / bytes);
@@ -130,7 +153,9 @@ static void prefetch_weights(const td_kernel_site *site, td_stage *sums, const t
 static td_expr unroll_steps(const td_contraction *self, td_stage *sums, td_expr step) {
   int64_t per_step = self->tile.rows * self->tile.columns / self->tile.lanes,
           count = td_min64(self->shape.dot.per_loop / per_step, MAX_UNROLLED_STEPS);
-  while (count > 1 && td_most_values(step) % count) count--;
+  const td_te *packed = self->packed;
+  while (count > 1 && !td_size_is(td_size_mod(td_extent(packed, td_rank(packed) - 3), count), 0))
+    count--;
   if (count <= 1) return step;
   td_split_axes steps = td_split(sums, step, count);
   td_unroll(sums, steps.inner);

@@ -8,6 +8,9 @@
 //   td_declare_sums, td_add_depth_axes,
 //   td_define_sums                         the input at a row and a depth
 //   td_sum_at                              what becomes of a sum
+//
+// Where the rows or columns are free, the last tile is computed whole, from copies of the last one,
+// and only what exists of it is stored. So the kernel has one inner loop, whatever the size.
 #pragma once
 
 #include "compiler/schedules/cpu/tiling.h"
@@ -16,6 +19,7 @@ enum { TD_MAX_OUTER_RANK = TD_MAX_RANK - 4 };
 
 typedef struct {
   td_product_shape shape;
+  td_size rows, columns;
   td_tile tile;
   td_blocking blocking;
   td_te *packed; // [panel][outer axes...][step][column][element of a dot product]
@@ -23,7 +27,8 @@ typedef struct {
   td_te *stored; // [leading axes...][row][vector][lane]; NULL if the sums stay in registers
 } td_contraction;
 
-td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape);
+td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
+                                   td_size columns);
 
 typedef struct {
   td_te *te;
@@ -33,11 +38,13 @@ typedef struct {
 } td_panels;
 
 // The outer axes may be batches, or more of the reduction. `depth` is what is left of that.
-td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_shape outer, int64_t depth);
+td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer, td_size depth);
 void td_define_panels(td_contraction *self, const td_panels *panels, td_expr weight);
 td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, td_expr column);
 
-td_te *td_declare_sums(td_contraction *self, td_shape leading);
+td_te *td_declare_sums(td_contraction *self, td_dims leading);
+// The row whose inputs a sum reads.
+td_expr td_input_row(const td_contraction *self);
 // Gives the sums their last reduction axes, and returns the depth that they stand for.
 td_expr td_add_depth_axes(const td_contraction *self);
 // `input` is in the instruction's type. Past the depth it may be anything finite.

@@ -6,12 +6,13 @@
 static bool read_dense(const td_op_call *call, td_conv *out) {
   td_matmul product;
   if (!td_read_matmul(call, &product) || !product.is_dense || product.shape.rank < 2) return false;
+  if (!td_size_is_fixed(product.depth) || !td_size_is_fixed(product.columns)) return false;
   *out = (td_conv){.input = product.left,
                    .weights = product.right,
                    .kernel_layout = {0, 1},
                    .groups = 1,
-                   .group_inputs = product.depth,
-                   .group_outputs = product.columns,
+                   .group_inputs = td_size_value(product.depth),
+                   .group_outputs = td_size_value(product.columns),
                    .multiplier = 1,
                    .result_type = product.result_type,
                    .sum_type = product.sum_type,
@@ -27,7 +28,7 @@ static bool read_plain(const td_op_call *call, td_layer *out) {
     return false;
   out->outputs = conv->groups * conv->group_outputs;
   out->input_zero = td_number(call->ir, td_type(conv->input), 0);
-  return conv->group_inputs > 0 && td_shape_elements(&conv->shape) > 0;
+  return conv->group_inputs > 0 && !td_dims_are_empty(&conv->shape);
 }
 
 static bool read_zero_points(const td_op_call *call, td_layer *out) {

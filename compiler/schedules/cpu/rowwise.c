@@ -11,8 +11,8 @@ enum { MIN_LENGTH = 8 };
 static bool is_along_rows(const td_op_call *call) {
   const td_te *x = call->inputs[0];
   int last = td_rank(x) - 1;
-  if (last < 1 || !td_is_float(td_type(x)) || td_dim(x, last) < MIN_LENGTH ||
-      !td_buffer_elements(&x->buffer))
+  if (last < 1 || !td_is_float(td_type(x)) || td_size_below(td_extent(x, last), MIN_LENGTH) ||
+      td_size_is(td_element_count(x), 0))
     return false;
   const char *name = call->op->name;
   if (td_streq(name, "nn.softmax") || td_streq(name, "nn.log_softmax") ||
@@ -77,12 +77,14 @@ td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_s
   td_te *out = output->te;
   int row = td_rank(out) - 2;
   int64_t lanes = lanes_for(site, input);
-  td_split_axes rows =
-      td_split(output, out->axes[row],
-               td_site_knob(site, "together", td_core_of(site->target)->latency, 1, 8));
+  // Free rows would need a test for each in every pass.
+  int64_t together = td_size_is_fixed(td_extent(out, row))
+                         ? td_site_knob(site, "together", td_core_of(site->target)->latency, 1, 8)
+                         : 1;
+  td_split_axes rows = td_split(output, out->axes[row], together);
   vectorize_rows(output, lanes);
   td_expr tasks = rows.outer;
-  double work = 2 * (double)td_buffer_elements(&input->buffer); // in two passes or more
+  double work = 2 * (double)td_planned(td_element_count(input)); // in two passes or more
   if (output->location == TD_AT_ROOT && td_task_count(site->target, work) > 1) {
     tasks = td_fuse_outer_loops(output, tasks);
     td_parallel(output, tasks);

@@ -16,6 +16,8 @@ enum {
   MIN_CONVERTED_BAND = 7,
   MIN_COMPUTED_BAND = 14,
   MAX_COPIED_WIDTH = 16,
+  FREE_TILE_PIXELS = 8, // of a width that is free
+  FREE_BAND_PIXELS = 8 * FREE_TILE_PIXELS,
   MAX_TAPS_IN_FLOAT = TD_SMALL_REAL_LIMIT / (UINT8_MAX * UINT8_MAX),
 };
 
@@ -36,7 +38,8 @@ typedef struct {
 static band choose_band(const td_kernel_site *site, const td_te *out, int64_t tasks) {
   const choices *self = site->choices;
   int last = td_rank(out) - 1;
-  int64_t height = td_max64(td_dim(out, last - 2), 1), channels = td_max64(td_dim(out, last), 1);
+  int64_t height = td_max64(td_planned(td_extent(out, last - 2)), 1),
+          channels = td_max64(td_planned(td_extent(out, last)), 1);
   int64_t grain = site->producer ? site->producer->grain : self->finished_lanes;
   bool is_prepared = site->producer || self->stored;
   int64_t slice = grain * td_site_knob(site, "slice", is_prepared ? 1 : SLICE_VECTORS, 1,
@@ -60,16 +63,19 @@ static void schedule_taps(const td_kernel_site *site, td_stage *sums, int64_t la
   if (td_site_knob(site, "by_pixel", 1, 0, 1)) TD_REORDER(sums, te->axes[last - 1], tap);
 }
 
+static int64_t choose_pixels(const td_kernel_site *site, td_size row) {
+  if (!td_size_is_fixed(row)) return FREE_TILE_PIXELS;
+  int64_t width = td_size_value(row), most = site->target->vector_registers / 2;
+  return td_site_knob(site, "pixels", td_ceil_div(width, td_ceil_div(width, most)), 1,
+                      td_min64(most, width));
+}
+
 // Has `reader` take the sums of a few pixels at a time from the registers.
 static void schedule_tiles(const td_kernel_site *site, td_schedule *schedule, td_stage *reader,
-                           td_expr channels) {
+                           td_expr row, td_expr channels) {
   const choices *self = site->choices;
-  int axis = td_rank(reader->te) - 2;
-  int64_t width = td_dim(reader->te, axis), most = site->target->vector_registers / 2;
   td_split_axes pixels =
-      td_split(reader, reader->te->axes[axis],
-               td_site_knob(site, "pixels", td_ceil_div(width, td_ceil_div(width, most)), 1,
-                            td_min64(most, width)));
+      td_split(reader, row, choose_pixels(site, td_extent(reader->te, td_rank(reader->te) - 2)));
   td_split_axes vectors = td_split(reader, channels, self->lanes);
   TD_REORDER(reader, vectors.outer, pixels.inner);
   td_unroll(reader, pixels.inner);
@@ -85,8 +91,8 @@ static void schedule_tiles(const td_kernel_site *site, td_schedule *schedule, td
 static bool copies_input(const td_kernel_site *site, const td_te *out) {
   const choices *self = site->choices;
   int row = td_rank(out) - 3;
-  bool pays =
-      td_dim(out, row + 1) <= MAX_COPIED_WIDTH && td_dim(self->staged, row) < 2 * td_dim(out, row);
+  bool pays = td_size_at_most(td_extent(out, row + 1), MAX_COPIED_WIDTH) &&
+              td_planned(td_extent(self->staged, row)) < 2 * td_planned(td_extent(out, row));
   return self->stored || td_site_knob(site, "copy", pays, 0, 1);
 }
 
@@ -99,20 +105,27 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
 
   td_split_axes rows = td_split(output, out->axes[row], share.rows),
                 channels = td_split(output, out->axes[last], share.channels);
-  TD_REORDER(output, channels.outer, rows.inner, out->axes[row + 1]);
+  td_expr pixels = out->axes[row + 1];
+  // A band of any width would not stay in cache.
+  if (!td_size_is_fixed(td_extent(out, row + 1))) {
+    td_split_axes columns = td_split(output, pixels, FREE_BAND_PIXELS);
+    TD_REORDER(output, columns.outer, rows.inner);
+    pixels = columns.inner;
+  }
+  TD_REORDER(output, channels.outer, rows.inner, pixels);
   td_expr tasks = td_fuse_outer_loops(output, channels.outer);
   if (task_count > 1 || site->producer) td_parallel(output, tasks);
   if (self->stored) {
     td_stage *stored = td_stage_of(schedule, self->stored);
     td_vectorize(output, td_split(output, channels.inner, self->finished_lanes).inner);
     td_compute_at(stored, output, rows.inner);
-    schedule_tiles(site, schedule, stored, self->stored->axes[last]);
+    schedule_tiles(site, schedule, stored, self->stored->axes[row + 1], self->stored->axes[last]);
   } else {
-    schedule_tiles(site, schedule, output, channels.inner);
+    schedule_tiles(site, schedule, output, pixels, channels.inner);
   }
 
   if (site->producer) {
-    site->producer->is_banded = share.rows < td_dim(out, row);
+    site->producer->is_banded = !td_size_at_most(td_extent(out, row), share.rows);
     td_schedule_producer(site, schedule, output, tasks);
   }
   td_stage *staged = self->staged ? td_stage_of(schedule, self->staged) : NULL;
@@ -140,10 +153,10 @@ static td_dtype choose_operands(const td_kernel_site *site, const td_layer *laye
 static td_te *pack_weights(const td_layer *layer, td_dtype type) {
   const td_window *window = &layer->conv.window;
   td_ir *ir = layer->conv.input->ir;
-  td_shape shape = {window->rank + 1};
-  for (int i = 0; i < window->rank; i++) shape.dims[i] = window->axes[i].size;
-  shape.dims[window->rank] = layer->outputs;
-  td_te *packed = td_compute(ir, "packed", shape);
+  td_dims shape = {window->rank + 1};
+  for (int i = 0; i < window->rank; i++) shape.dims[i] = TD_SIZE(window->axes[i].size);
+  shape.dims[window->rank] = TD_SIZE(layer->outputs);
+  td_te *packed = td_compute_over(ir, "packed", shape);
   td_expr weight =
       td_layer_weight(layer, packed->axes[window->rank], td_index(ir, 0), packed->axes);
   return td_define(packed, td_cast(ir, type, weight));
@@ -152,10 +165,10 @@ static td_te *pack_weights(const td_layer *layer, td_dtype type) {
 // Each output channel gets its own copy of its input, so that a multiplier costs no gather per tap.
 static td_te *stage_input(const td_layer *layer, const td_te *padded, td_dtype type) {
   td_ir *ir = padded->ir;
-  td_shape shape = td_te_shape(padded);
+  td_dims shape = td_extents(padded);
   int last = shape.rank - 1;
-  shape.dims[last] = layer->outputs;
-  td_te *staged = td_compute(ir, "staged", shape);
+  shape.dims[last] = TD_SIZE(layer->outputs);
+  td_te *staged = td_compute_over(ir, "staged", shape);
   td_expr at[TD_MAX_RANK];
   for (int i = 0; i <= last; i++)
     at[i] = td_divi(ir, staged->axes[i], i == last ? layer->conv.group_outputs : 1);
@@ -169,8 +182,13 @@ static td_te *define_depthwise(td_kernel_site *site) {
   if (!td_read_layer(site->call, &layer) || conv->group_inputs != 1 || conv->groups == 1)
     return NULL;
   td_dtype type = choose_operands(site, &layer), wide = td_is_float(type) ? type : conv->sum_type;
-  const td_te *padded = td_pad_for_window(&conv->window, conv->input, layer.input_zero);
-  td_te *staged = stage_input(&layer, padded, type), *sums = td_compute(ir, "sums", conv->shape);
+  // The last tile of a free width is computed whole, from more padding.
+  td_window window = conv->window;
+  td_size *width = &window.axes[window.rank - 1].output;
+  if (!td_size_is_fixed(*width)) *width = td_size_round_up(*width, FREE_TILE_PIXELS);
+  const td_te *padded = td_pad_for_window(&window, conv->input, layer.input_zero);
+  td_te *staged = stage_input(&layer, padded, type),
+        *sums = td_compute_over(ir, "sums", td_window_output_shape(&window, staged, layer.outputs));
   td_expr taps[TD_MAX_WINDOW_RANK + 1];
   td_add_window_axes(&conv->window, sums, taps);
   td_expr channel = taps[conv->window.rank] = sums->axes[conv->window.rank + 1];
@@ -178,7 +196,7 @@ static td_te *define_depthwise(td_kernel_site *site) {
   td_define_reduction(sums, TD_ADD,
                       td_mul(ir, x, td_cast(ir, wide, td_at(pack_weights(&layer, type), taps))));
 
-  td_te *result = td_compute(ir, "result", conv->shape);
+  td_te *result = td_compute_over(ir, "result", conv->shape);
   td_expr sum = td_at(sums, result->axes);
   if (!td_dtype_equal(wide, conv->sum_type)) sum = td_small_real_to_int32(ir, sum);
   choices *self = site->choices = TD_NEW(&ir->arena, choices);
@@ -209,7 +227,7 @@ static td_te *define_pool(td_kernel_site *site) {
 // A piece is a band of an image's rows and a slice of its channels, which must be the result's.
 static bool takes_pieces(const td_kernel_site *site) {
   const td_te *input = site->call->inputs[0], *sums = ((const choices *)site->choices)->sums;
-  return td_rank(input) == 4 && td_dim(input, 3) == td_dim(sums, 3) &&
+  return td_rank(input) == 4 && td_size_is(td_extent(input, 3), td_extent(sums, 3)) &&
          td_dtype_equal(td_type(input), TD_F32);
 }
 

@@ -7,10 +7,19 @@ enum { MIN_STRIP_TILES = 4, MAX_STRIP_TILES = 16, MAX_STREAMED_CACHES = 5 };
 
 static int64_t bytes_of(td_dtype type) { return (int64_t)td_dtype_bytes(type); }
 
-td_product_shape td_plain_product(const td_target *target, td_dtype type, int64_t batches,
-                                  int64_t rows, int64_t depth, int64_t columns) {
-  return (td_product_shape){
-      td_dot_for(target, type, type), batches, rows, columns, depth, columns, rows, depth};
+td_product_shape td_plain_product(const td_target *target, td_dtype type, td_size batches,
+                                  td_size rows, td_size depth, td_size columns) {
+  td_product_shape shape = {td_dot_for(target, type, type),
+                            td_size_hint(batches),
+                            td_planned(rows),
+                            td_planned(columns),
+                            td_planned(depth),
+                            .has_free_rows = !td_size_is_fixed(rows),
+                            .has_free_columns = !td_size_is_fixed(columns)};
+  shape.group_columns = shape.columns;
+  shape.row_length = shape.rows;
+  shape.row_stride = td_size_is_fixed(depth) ? shape.depth : 1;
+  return shape;
 }
 
 // The time of one step of a tile, in quarters of a port's cycle. Loads that are hidden count a
@@ -29,8 +38,11 @@ static int64_t rows_without_conflict(const td_core *core, const td_product_shape
 
 static int64_t choose_vectors(const td_target *target, const td_product_shape *shape,
                               int64_t lanes) {
+  // Free columns are packed and summed in whole tiles, however few they are.
   int64_t needed = td_ceil_div(shape->group_columns, lanes),
-          most = shape->sums == TD_IN_BLOCKS ? 2 : target->vector_registers / 8;
+          most = shape->sums == TD_IN_BLOCKS || shape->has_free_columns
+                     ? 2
+                     : target->vector_registers / 8;
   // A panel of weights must stay in the second cache while the rows go past.
   int64_t vector_bytes =
       shape->depth * td_lanes(target, shape->dot.sum) * bytes_of(shape->dot.weight);
@@ -53,6 +65,8 @@ static int64_t choose_rows(const td_target *target, const td_product_shape *shap
   const td_core *core = td_core_of(target);
   const td_dot_instruction *dot = &shape->dot;
   int64_t most = td_min64(most_rows(target, dot, vectors), rows_without_conflict(core, shape));
+  // The last tile repeats the last row, so each row has an address of its own.
+  if (shape->has_free_rows) return td_min64(most, core->address_registers);
   int64_t best = 1, best_cost = INT64_MAX;
   for (int64_t rows = 1; rows <= td_min64(most, shape->rows); rows++) {
     // Rows that are not at fixed distances each need an address of their own.

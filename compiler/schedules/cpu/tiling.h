@@ -17,6 +17,7 @@ typedef enum {
   TD_COMPUTES_INPUT, // a task must compute them, since they never exist whole
 } td_input_source;
 
+// The numbers are those to plan for, and so only likely where an extent is free.
 typedef struct {
   td_dot_instruction dot;
   int64_t batches, rows, columns, depth;
@@ -26,11 +27,12 @@ typedef struct {
   td_input_source input;
   td_sums_kept sums;
   int64_t points; // 0 stands for 1
+  bool has_free_rows, has_free_columns;
 } td_product_shape;
 
 // Of dense matrices, without widening.
-td_product_shape td_plain_product(const td_target *target, td_dtype type, int64_t batches,
-                                  int64_t rows, int64_t depth, int64_t columns);
+td_product_shape td_plain_product(const td_target *target, td_dtype type, td_size batches,
+                                  td_size rows, td_size depth, td_size columns);
 
 // The columns do not depend on the rows, so packed weights serve any batch or sequence length.
 typedef struct {

@@ -52,7 +52,7 @@ static const transform for_bytes[] = {
 typedef struct {
   td_layer layer;
   const transform *transform;
-  td_shape patches; // their number along the batch, the height and the width
+  td_dims patches; // their number along the batch, the height and the width
   td_contraction product;
   td_te *patch, *half_in, *points, *half_out;
 } choices;
@@ -71,9 +71,21 @@ static bool suits(const td_layer *layer, const td_dot_instruction *dot) {
                                     td_dtype_equal(conv->result_type, TD_F32));
 }
 
-static td_shape count_patches(const td_conv *conv, int outputs) {
-  return TD_SHAPE(conv->shape.dims[0], td_ceil_div(conv->shape.dims[1], outputs),
-                  td_ceil_div(conv->shape.dims[2], outputs));
+static td_dims count_patches(const td_conv *conv, int outputs) {
+  return TD_DIMS(conv->shape.dims[0], td_size_ceil_div(conv->shape.dims[1], outputs),
+                 td_size_ceil_div(conv->shape.dims[2], outputs));
+}
+
+// The transform decides the weights, so where pictures are free the channels must stand in for
+// their size. Networks keep pixels times channels squared about constant: this is ResNet's figure
+// for a picture of 320 by 320.
+static double planned_patches(const td_kernel_site *site, const td_conv *conv, int outputs) {
+  if (site->shares_weights == TD_WITH_OTHER_SHAPES)
+    return 80.0 * 80 * 64 * 64 /
+           (double)(conv->group_inputs * conv->group_outputs * outputs * outputs);
+  td_dims patches = count_patches(conv, outputs);
+  return (double)td_size_hint(
+      td_dims_product(&patches, site->shares_weights ? 1 : 0, patches.rank));
 }
 
 static int64_t lanes_of(const td_target *target, td_dtype type) {
@@ -82,13 +94,13 @@ static int64_t lanes_of(const td_target *target, td_dtype type) {
 
 // In vector multiply-adds, with the time for streaming in the weights. `t` is NULL for the direct
 // algorithm.
-static double estimate_cost(const td_target *target, const td_conv *conv,
+static double estimate_cost(const td_kernel_site *site, const td_conv *conv,
                             const td_dot_instruction *dot, const transform *t) {
+  const td_target *target = site->target;
   const td_core *core = td_core_of(target);
-  td_shape patches = count_patches(conv, t ? t->outputs : 1);
   int64_t lanes = td_lanes(target, dot->sum), outputs = td_ceil_div(conv->group_outputs, lanes),
           inputs = td_ceil_div(conv->group_inputs, lanes_of(target, dot->input));
-  double positions = (double)td_shape_elements(&patches),
+  double positions = planned_patches(site, conv, t ? t->outputs : 1),
          points = t ? t->points * t->points : TAPS * TAPS,
          stream = (double)(lanes * (int64_t)td_dtype_bytes(dot->weight) * core->ports) /
                   core->memory_bytes_per_cycle;
@@ -102,10 +114,10 @@ static const transform *choose_transform(const td_kernel_site *site, const td_la
                                          const td_dot_instruction *dot) {
   const transform *all = layer->is_quantized ? for_bytes : for_reals;
   td_dot_instruction direct = td_choose_dot(&(td_kernel_site){site->call, site->target}, layer);
-  double least = 0.85 * estimate_cost(site->target, &layer->conv, &direct, NULL);
+  double least = 0.85 * estimate_cost(site, &layer->conv, &direct, NULL);
   int64_t best = 0, count = 0;
   while (all[count].outputs) {
-    double cost = estimate_cost(site->target, &layer->conv, dot, &all[count++]);
+    double cost = estimate_cost(site, &layer->conv, dot, &all[count++]);
     if (cost >= least) continue;
     best = count;
     least = cost;
@@ -129,7 +141,7 @@ static td_expr transform_along(const matrix *factors, int rows, td_expr row, con
   td_expr result = NULL;
   for (int i = rows - 1; i >= 0; i--) {
     td_expr sum = NULL;
-    for (int j = (int)td_dim(from, axis) - 1; j >= 0; j--) {
+    for (int j = (int)td_size_value(td_extent(from, axis)) - 1; j >= 0; j--) {
       indices[axis] = td_index(ir, j);
       sum = add_multiple(ir, sum, (*factors)[i][j], td_at(from, indices));
     }
@@ -141,9 +153,9 @@ static td_expr transform_along(const matrix *factors, int rows, td_expr row, con
 // The same tensor with one axis multiplied by a matrix.
 static td_te *transformed(const char *name, const matrix *factors, int rows, const td_te *from,
                           int axis) {
-  td_shape shape = td_te_shape(from);
-  shape.dims[axis] = rows;
-  td_te *out = td_compute(from->ir, name, shape);
+  td_dims shape = td_extents(from);
+  shape.dims[axis] = TD_SIZE(rows);
+  td_te *out = td_compute_over(from->ir, name, shape);
   td_expr indices[] = {out->axes[0], out->axes[1], out->axes[2], out->axes[3]};
   return td_define(out, transform_along(factors, rows, out->axes[axis], from, axis, indices));
 }
@@ -159,15 +171,16 @@ static void transform_weights(choices *self) {
 
   td_contraction ungrouped = self->product;
   ungrouped.shape.dot.group = 1; // so that its vectors run along the columns
-  td_panels half = td_declare_panels(&ungrouped, ir, TD_SHAPE(points, TAPS), conv->group_inputs);
-  td_expr taps[] = {td_reduce_axis(half.te, "kh", TAPS), half.outer[1]};
+  td_panels half =
+      td_declare_panels(&ungrouped, ir, TD_DIMS(points, TAPS), TD_SIZE(conv->group_inputs));
+  td_expr taps[] = {td_reduce_along(half.te, "kh", TAPS), half.outer[1]};
   td_expr weight = td_layer_weight(&self->layer, half.column, half.depth, taps);
   td_define_reduction(
       half.te, TD_ADD,
       td_mul(ir, weight, td_cast(ir, weight->type, TD_AT(factors, half.outer[0], taps[0]))));
 
   td_panels whole =
-      td_declare_panels(&self->product, ir, TD_SHAPE(points, points), conv->group_inputs);
+      td_declare_panels(&self->product, ir, TD_DIMS(points, points), TD_SIZE(conv->group_inputs));
   td_expr sum = NULL;
   for (int i = 0; i < TAPS; i++) {
     td_expr tap = td_index(ir, i), term = td_packed_at(half.te, (td_expr[]){whole.outer[0], tap},
@@ -183,17 +196,17 @@ static td_te *cut_patches(const choices *self) {
   const td_conv *conv = &self->layer.conv;
   td_ir *ir = conv->input->ir;
   int64_t points = self->transform->points;
-  td_te *patch = td_compute(
-      ir, "patch", TD_SHAPE(points, points, td_shape_elements(&self->patches), conv->group_inputs));
+  td_te *patch = td_compute_over(
+      ir, "patch", TD_DIMS(points, points, td_dims_elements(&self->patches), conv->group_inputs));
   td_expr at[4], inside = td_number(ir, TD_BOOL, 1);
   td_unflatten_index(ir, patch->axes[2], 3, self->patches.dims, at);
   at[3] = patch->axes[3];
   for (int i = 0; i < 2; i++) {
     const td_window_axis *axis = &conv->window.axes[i];
-    at[i + 1] =
-        td_addi(ir, td_add(ir, td_muli(ir, at[i + 1], self->transform->outputs), patch->axes[i]),
-                -axis->before);
-    inside = td_and(ir, inside, td_in_range(ir, at[i + 1], 0, axis->input));
+    at[i + 1] = td_sub_size(
+        ir, td_add(ir, td_muli(ir, at[i + 1], self->transform->outputs), patch->axes[i]),
+        axis->before);
+    inside = td_and(ir, inside, td_between_sizes(ir, at[i + 1], TD_SIZE(0), axis->input));
   }
   td_expr x = td_guard(ir, inside, td_at(conv->input, at), self->layer.input_zero);
   return td_define(patch, td_layer_input(&self->layer, x, self->product.shape.dot.input));
@@ -202,18 +215,19 @@ static td_te *cut_patches(const choices *self) {
 static td_te *multiply_points(choices *self) {
   td_contraction *product = &self->product;
   int64_t points = self->transform->points;
-  const td_expr *at = td_declare_sums(product, TD_SHAPE(points, points))->axes;
+  const td_expr *at = td_declare_sums(product, TD_DIMS(points, points))->axes;
   td_expr channel = td_add_depth_axes(product);
-  td_define_sums(product, TD_AT(self->points, at[0], at[1], at[2], channel), at, channel);
-  td_te *products = td_compute(self->points->ir, "products",
-                               TD_SHAPE(points, points, product->shape.rows, self->layer.outputs));
+  td_define_sums(product, TD_AT(self->points, at[0], at[1], td_input_row(product), channel), at,
+                 channel);
+  td_te *products = td_compute_over(self->points->ir, "products",
+                                    TD_DIMS(points, points, product->rows, self->layer.outputs));
   return td_define(products, td_sum_at(product, products->axes, products->axes[3]));
 }
 
 static td_te *assemble_output(const choices *self) {
   td_ir *ir = self->half_out->ir;
   const transform *t = self->transform;
-  td_te *out = td_compute(ir, "conv", self->layer.conv.shape);
+  td_te *out = td_compute_over(ir, "conv", self->layer.conv.shape);
   td_expr position[3] = {out->axes[0]},
           indices[4] = {td_modi(ir, out->axes[1], t->outputs), [3] = out->axes[3]};
   for (int i = 1; i < 3; i++) position[i] = td_divi(ir, out->axes[i], t->outputs);
@@ -235,11 +249,14 @@ static td_te *define(td_kernel_site *site) {
       suits(&self->layer, &dot) ? choose_transform(site, &self->layer, &dot) : NULL;
   if (!t) return NULL;
   self->patches = count_patches(&self->layer.conv, t->outputs);
-  int64_t patches = td_shape_elements(&self->patches), inputs = self->layer.conv.group_inputs,
+  td_size rows = td_dims_elements(&self->patches);
+  int64_t patches = td_planned(rows), inputs = self->layer.conv.group_inputs,
           outputs = self->layer.outputs;
   self->product = td_plan_contraction(
-      site, (td_product_shape){dot, 1, patches, outputs, inputs, outputs, patches, inputs,
-                               TD_MAY_PREPARE, TD_IN_BLOCKS, t->points * t->points});
+      site,
+      (td_product_shape){dot, 1, patches, outputs, inputs, outputs, patches, inputs, TD_MAY_PREPARE,
+                         TD_IN_BLOCKS, t->points * t->points, !td_size_is_fixed(rows)},
+      rows, TD_SIZE(outputs));
 
   transform_weights(self);
   self->patch = cut_patches(self);

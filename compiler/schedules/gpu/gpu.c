@@ -18,11 +18,17 @@ int64_t td_power_knob(const td_kernel_site *site, const char *name, int64_t usua
   return INT64_C(1) << td_site_knob(site, name, log2_of(usual), log2_of(least), log2_of(most));
 }
 
+int64_t td_dividing_power(td_size size, int64_t most) {
+  while (most > 1 && !td_size_is(td_size_mod(size, most), 0)) most /= 2;
+  return most;
+}
+
 td_expr td_bind_elements(td_stage *stage, int64_t threads) {
   const td_te *te = stage->te;
   if (!td_rank(te)) return NULL;
-  td_split_axes parts = td_split(stage, td_fuse_all(stage, (size_t)td_rank(te), te->axes),
-                                 td_min64(threads, td_max64(td_buffer_elements(&te->buffer), 1)));
+  td_split_axes parts =
+      td_split(stage, td_fuse_all(stage, (size_t)td_rank(te), te->axes),
+               td_min64(threads, td_max64(td_size_range(td_element_count(te)).high, 1)));
   td_bind(stage, parts.outer, TD_BLOCK_X);
   td_bind(stage, parts.inner, TD_THREAD_X);
   return parts.inner;

@@ -14,6 +14,8 @@ extern const td_algorithm td_gpu_convolution, td_gpu_thin_convolution, td_gpu_ma
 void td_schedule_plain_on_gpu(const td_kernel_site *site, td_schedule *schedule, td_stage *output);
 // One thread for each element. Returns the threads' loop, or NULL for a scalar.
 td_expr td_bind_elements(td_stage *stage, int64_t threads);
+// The largest power of two, up to `most`, that is known to divide the size.
+int64_t td_dividing_power(td_size size, int64_t most);
 // A power of two between these, which are powers of two.
 int64_t td_power_knob(const td_kernel_site *site, const char *name, int64_t usual, int64_t least,
                       int64_t most);

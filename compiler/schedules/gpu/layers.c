@@ -12,9 +12,9 @@ typedef struct {
 // The taps, and after them the channel.
 static void locate_depth(const td_conv *conv, td_expr depth, td_expr *out) {
   int rank = conv->window.rank;
-  int64_t dims[TD_MAX_RANK];
-  for (int i = 0; i < rank; i++) dims[i] = conv->window.axes[i].size;
-  dims[rank] = conv->group_inputs;
+  td_size dims[TD_MAX_RANK];
+  for (int i = 0; i < rank; i++) dims[i] = TD_SIZE(conv->window.axes[i].size);
+  dims[rank] = TD_SIZE(conv->group_inputs);
   td_unflatten_index(conv->input->ir, depth, rank + 1, dims, out);
 }
 
@@ -47,9 +47,9 @@ static td_te *define_convolution(td_kernel_site *site) {
       (conv->groups > 1 && conv->group_inputs == 1))
     return NULL;
   int last = conv->shape.rank - 1;
-  td_gpu_product shape = {conv->groups, 1, conv->group_outputs, conv->group_inputs};
-  for (int i = 0; i < last; i++) shape.rows *= conv->shape.dims[i];
-  for (int i = 0; i < conv->window.rank; i++) shape.depth *= conv->window.axes[i].size;
+  td_gpu_product shape = {TD_SIZE(conv->groups), td_dims_product(&conv->shape, 0, last),
+                          TD_SIZE(conv->group_outputs),
+                          TD_SIZE(conv->group_inputs * td_window_taps(&conv->window))};
   self->padded =
       td_pad_for_window(&conv->window, conv->input, td_number(ir, td_type(conv->input), 0));
   td_tiled_product *product = TD_NEW(&ir->arena, td_tiled_product);
@@ -58,11 +58,11 @@ static td_te *define_convolution(td_kernel_site *site) {
                                 conv->sum_type,
                                 {read_pixels, read_weights},
                                 self,
-                                .runs = {conv->group_inputs, 1},
+                                .runs = {TD_SIZE(conv->group_inputs), TD_SIZE(1)},
                                 .has_odd_order = conv->groups > 1};
   if (!td_define_gpu_product(site, product)) return NULL;
 
-  td_te *out = td_compute(ir, "conv", conv->shape);
+  td_te *out = td_compute_over(ir, "conv", conv->shape);
   td_expr group = td_index(ir, 0), column = out->axes[last];
   if (conv->groups > 1) {
     group = td_divi(ir, column, conv->group_outputs);
@@ -82,17 +82,18 @@ static td_te *define_thin_convolution(td_kernel_site *site) {
       !td_is_channels_last(&conv.window.layout, conv.window.rank) || !conv.weights->is_constant)
     return NULL;
   int rank = conv.window.rank;
-  td_shape shape = {rank + 2};
-  for (int i = 0; i < rank; i++) shape.dims[i] = conv.window.axes[i].size;
-  shape.dims[rank] = conv.group_inputs;
+  td_dims shape = {rank + 2};
+  for (int i = 0; i < rank; i++) shape.dims[i] = TD_SIZE(conv.window.axes[i].size);
+  shape.dims[rank] = TD_SIZE(conv.group_inputs);
   shape.dims[rank + 1] = conv.shape.dims[rank + 1];
-  td_te *packed = td_compute(ir, "packed", shape), *sums = td_compute(ir, "sums", conv.shape);
+  td_te *packed = td_compute_over(ir, "packed", shape),
+        *sums = td_compute_over(ir, "sums", conv.shape);
   td_define(packed,
             td_conv_weight(&conv, packed->axes[rank + 1], packed->axes[rank], packed->axes));
 
   td_expr at[TD_MAX_RANK];
   td_add_window_axes(&conv.window, sums, at);
-  at[rank] = td_reduce_axis(sums, "c", conv.group_inputs);
+  at[rank] = td_reduce_along(sums, "c", conv.group_inputs);
   at[rank + 1] = sums->axes[rank + 1];
   td_te *padded =
       td_pad_for_window(&conv.window, conv.input, td_number(ir, td_type(conv.input), 0));
@@ -119,12 +120,12 @@ static td_te *define_matmul(td_kernel_site *site) {
                                 matmul->sum_type,
                                 {read_left, read_right},
                                 matmul,
-                                .runs = {matmul->left_transposed ? 1 : matmul->depth,
-                                         matmul->right_transposed ? 1 : matmul->columns},
+                                .runs = {matmul->left_transposed ? TD_SIZE(1) : matmul->depth,
+                                         matmul->right_transposed ? TD_SIZE(1) : matmul->columns},
                                 .row_axis = !matmul->is_dense};
   if (!td_define_gpu_product(site, product)) return NULL;
   td_te *totals =
-      td_compute(ir, "totals", TD_SHAPE(matmul->batches, matmul->rows, matmul->columns));
+      td_compute_over(ir, "totals", TD_DIMS(matmul->batches, matmul->rows, matmul->columns));
   const td_expr *at = totals->axes;
   return td_matmul_result(matmul,
                           td_define(totals, td_gpu_product_at(product, at[0], at[1], at[2])));

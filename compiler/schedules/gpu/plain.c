@@ -61,7 +61,7 @@ static bool is_second_read(td_expr e, void *context) {
 static bool feeds_only(planner *self, const td_stage *reduction, const td_stage *output) {
   const td_te *te = reduction->te;
   if (te->reducer || !td_is_reduction(te) ||
-      td_buffer_elements(&te->buffer) != td_buffer_elements(&output->te->buffer))
+      !td_size_is(td_element_count(te), td_element_count(output->te)))
     return false;
   size_t roots = 0;
   for (size_t i = 0; i < self->schedule->stages.count; i++)
@@ -70,20 +70,24 @@ static bool feeds_only(planner *self, const td_stage *reduction, const td_stage 
   return roots == 2 && !td_any_expr(body_of(self, output), is_second_read, &reads);
 }
 
-// 0 if it depends on the data.
-static int64_t terms_of(const td_stage *stage) {
-  int64_t terms = 1;
+// 0 if it differs from one element to the next.
+static td_size terms_of(const td_stage *stage) {
+  td_size terms = TD_SIZE(1), extent;
   for (size_t i = 0; i < stage->reduce_extents.count; i++) {
-    td_expr extent = stage->reduce_extents.items[i];
-    if (!td_is_const(extent) || !td_checked_mul(terms, extent->value.integer, &terms)) return 0;
+    if (!td_size_of_expr(stage->reduce_extents.items[i], &extent)) return TD_SIZE(0);
+    terms = td_size_mul(terms, extent);
   }
   return terms;
 }
 
+static int64_t likely_terms(const td_stage *stage) { return td_size_hint(terms_of(stage)); }
+static int64_t likely_elements(const td_te *te) { return td_size_hint(td_element_count(te)); }
+
 static bool note_largest_read(td_expr e, void *context) {
   td_expr *largest = context;
   if (e->kind == TD_LOAD && e->count &&
-      (!*largest || td_buffer_elements(e->buffer) > td_buffer_elements((*largest)->buffer)))
+      (!*largest ||
+       likely_elements(td_te_of(e->buffer)) > likely_elements(td_te_of((*largest)->buffer))))
     *largest = e;
   return false;
 }
@@ -132,22 +136,22 @@ static td_stage *share_reduction(planner *self, td_stage *reduction, int64_t par
 }
 
 static bool can_share(const planner *self, const td_stage *reduction) {
-  return terms_of(reduction) >= MIN_SHARED_TERMS && td_rank(reduction->te) < TD_MAX_RANK &&
+  return likely_terms(reduction) >= MIN_SHARED_TERMS && td_rank(reduction->te) < TD_MAX_RANK &&
          most_sharing_threads(self) >= 2 * NEIGHBOURS;
 }
 
 static int last_long_axis(const td_te *te) {
   int last = td_rank(te) - 1;
-  while (last > 0 && td_dim(te, last) == 1) last--;
+  while (last > 0 && td_size_is(td_extent(te, last), 1)) last--;
   return last;
 }
 
 // How many neighbouring elements read neighbouring terms.
-static int64_t parallel_columns(planner *self, const td_stage *reduction, const td_stage *output) {
+static td_size parallel_columns(planner *self, const td_stage *reduction, const td_stage *output) {
   const td_te *te = reduction->te;
-  int64_t columns = td_dim(output->te, last_long_axis(output->te));
-  bool line_up = td_rank(te) && td_dim(te, last_long_axis(te)) == columns;
-  return line_up && !runs_along_rows(self, reduction) ? columns : 1;
+  td_size columns = td_extent(output->te, last_long_axis(output->te));
+  bool line_up = td_rank(te) && td_size_is(td_extent(te, last_long_axis(te)), columns);
+  return line_up && !runs_along_rows(self, reduction) ? columns : TD_SIZE(1);
 }
 
 // Splits the last long axis by `width`, and fuses the outer part with the axes before it.
@@ -159,8 +163,8 @@ static td_split_axes group_columns(td_stage *stage, int64_t width) {
 }
 
 static void schedule_long_reduction(planner *self, td_stage *reduction, td_stage *output) {
-  int64_t width = td_min64(parallel_columns(self, reduction, output), NEIGHBOURS);
-  int64_t parts = choose_parts(self, terms_of(reduction), most_sharing_threads(self) / width);
+  int64_t width = td_min64(td_size_hint(parallel_columns(self, reduction, output)), NEIGHBOURS);
+  int64_t parts = choose_parts(self, likely_terms(reduction), most_sharing_threads(self) / width);
 
   td_split_axes columns = group_columns(output, width);
   td_expr block = columns.outer;
@@ -179,11 +183,12 @@ static int64_t choose_threads(const planner *self) {
 
 // A thread with several channels of a window works out its indices and bounds only once for them.
 static int64_t choose_lanes(planner *self, const td_stage *reduction, const td_stage *output) {
-  if (!terms_of(reduction) || parallel_columns(self, reduction, output) % MAX_LANES ||
+  if (!likely_terms(reduction) ||
+      td_dividing_power(parallel_columns(self, reduction, output), MAX_LANES) < MAX_LANES ||
       !td_dtype_equal(td_type(reduction->te), TD_F32) ||
       !td_dtype_equal(td_type(output->te), TD_F32))
     return 1;
-  int64_t threads = td_buffer_elements(&output->te->buffer) / MAX_LANES;
+  int64_t threads = likely_elements(output->te) / MAX_LANES;
   bool are_enough = threads >= self->limits.compute_units * USUAL_THREADS;
   return td_power_knob(self->site, "log_lanes", are_enough ? MAX_LANES : 1, 1, MAX_LANES);
 }
@@ -206,7 +211,7 @@ static void bind_vectors(planner *self, td_stage *reduction, td_stage *output, i
 }
 
 static void schedule_reduction(planner *self, td_stage *reduction, td_stage *output) {
-  int64_t elements = td_buffer_elements(&output->te->buffer), terms = terms_of(reduction);
+  int64_t elements = likely_elements(output->te), terms = likely_terms(reduction);
   bool fills_gpu = elements >= self->limits.compute_units * self->limits.unit->busy_threads;
   if (can_share(self, reduction) && !fills_gpu) {
     schedule_long_reduction(self, reduction, output);
@@ -215,7 +220,8 @@ static void schedule_reduction(planner *self, td_stage *reduction, td_stage *out
   int64_t lanes = choose_lanes(self, reduction, output);
   if (lanes > 1) bind_vectors(self, reduction, output, lanes);
   else td_compute_at(reduction, output, td_bind_elements(output, choose_threads(self)));
-  for (size_t i = 0; terms && terms <= MAX_UNROLLED_TERMS && i < reduction->reduce_axes.count; i++)
+  bool unrolls = td_size_is_fixed(terms_of(reduction)) && terms && terms <= MAX_UNROLLED_TERMS;
+  for (size_t i = 0; unrolls && i < reduction->reduce_axes.count; i++)
     td_unroll(reduction, reduction->reduce_axes.items[i]);
 }
 
@@ -227,14 +233,14 @@ static bool schedule_rows(planner *self, td_stage *output) {
   for (size_t i = 0; i < self->schedule->stages.count; i++) {
     td_stage *stage = self->schedule->stages.items[i];
     if (stage == output || stage->location == TD_INLINE) continue;
-    td_shape shape = td_te_shape(stage->te), wanted = td_te_shape(te);
-    wanted.dims[last] = 1;
-    if (!td_shape_equal(&shape, &wanted) || !can_share(self, stage)) return false;
+    td_dims shape = td_extents(stage->te), wanted = td_extents(te);
+    wanted.dims[last] = TD_SIZE(1);
+    if (!td_dims_equal(&shape, &wanted) || !can_share(self, stage)) return false;
     TD_PUSH(&te->ir->arena, &reductions, stage);
   }
   if (!reductions.count || reductions.count > MAX_REDUCTIONS_PER_BLOCK) return false;
 
-  int64_t parts = choose_parts(self, td_dim(te, last), most_sharing_threads(self));
+  int64_t parts = choose_parts(self, td_size_hint(td_extent(te, last)), most_sharing_threads(self));
   td_expr row = last ? td_fuse_all(output, (size_t)last, te->axes) : NULL;
   td_split_axes columns = td_split(output, te->axes[last], parts);
   if (!row) row = td_split_parts(output, columns.outer, 1).outer;

@@ -8,19 +8,17 @@
 
 enum { MIN_ROWS = 4, MIN_COLUMNS = 4, WIDEST_COPY_BYTES = 16, DEPTH_PER_READ = 4, THREADS = 128 };
 
-static td_te *padded_operand(const td_tiled_product *self, td_ir *ir, int which) {
+static td_te *padded_operand(const td_tiled_product *self, td_ir *ir, int which, bool is_shared) {
   const td_gpu_product *shape = &self->shape;
   const td_gpu_tile *tile = &self->tile;
-  int64_t depth = tile->splits * tile->steps * tile->depth;
-  td_te *te =
-      which
-          ? td_compute(ir, "right",
-                       TD_SHAPE(shape->batches, depth, td_round_up(shape->columns, tile->columns)))
-          : td_compute(ir, "left",
-                       TD_SHAPE(shape->batches, td_round_up(shape->rows, tile->rows), depth));
-  td_expr inside = td_lt(ir, te->axes[1], td_index(ir, which ? shape->depth : shape->rows));
-  inside = td_and(ir, inside,
-                  td_lt(ir, te->axes[2], td_index(ir, which ? shape->columns : shape->depth)));
+  td_size depth = td_size_mul(tile->steps, tile->splits * tile->depth);
+  int64_t step = which ? tile->columns : tile->rows;
+  if (is_shared) step = td_max64(step, TD_MAX_USUAL_SIDE);
+  td_size side = td_size_round_up(which ? shape->columns : shape->rows, step);
+  td_te *te = which ? td_compute_over(ir, "right", TD_DIMS(shape->batches, depth, side))
+                    : td_compute_over(ir, "left", TD_DIMS(shape->batches, side, depth));
+  td_expr inside = td_lt_size(ir, te->axes[1], which ? shape->depth : shape->rows);
+  inside = td_and(ir, inside, td_lt_size(ir, te->axes[2], which ? shape->columns : shape->depth));
   td_expr value = self->read[which](self->context, te->axes);
   return td_define(
       te, td_cast(ir, shape->type, td_guard(ir, inside, value, td_number(ir, value->type, 0))));
@@ -29,33 +27,48 @@ static td_te *padded_operand(const td_tiled_product *self, td_ir *ir, int which)
 static td_te *sum_products(const td_tiled_product *self, td_ir *ir) {
   const td_gpu_tile *tile = &self->tile;
   td_te *const *operands = self->operands;
-  td_te *sums = td_compute(
-      ir, "sums",
-      TD_SHAPE(self->shape.batches * tile->splits, td_dim(operands[0], 1), td_dim(operands[1], 2)));
-  int64_t share = tile->steps * tile->depth;
+  td_te *sums = td_compute_over(ir, "sums",
+                                TD_DIMS(td_size_mul(self->shape.batches, tile->splits),
+                                        td_size_round_up(self->shape.rows, tile->rows),
+                                        td_size_round_up(self->shape.columns, tile->columns)));
+  td_size share = td_size_mul(tile->steps, tile->depth);
   td_expr batch = td_divi(ir, sums->axes[0], tile->splits),
-          depth = td_muli(ir, td_modi(ir, sums->axes[0], tile->splits), share);
-  depth = td_add(ir, depth, td_reduce_axis(sums, "k", share));
+          depth = td_mul_size(ir, td_modi(ir, sums->axes[0], tile->splits), share);
+  depth = td_add(ir, depth, td_reduce_along(sums, "k", share));
   td_expr left = td_cast(ir, self->sum_type, TD_AT(operands[0], batch, sums->axes[1], depth)),
           right = td_cast(ir, self->sum_type, TD_AT(operands[1], batch, depth, sums->axes[2]));
   return td_define_reduction(sums, TD_ADD, td_mul(ir, left, right));
+}
+
+// Where programs share weights, only those decide whether they are laid out for tiles.
+static bool is_thin(const td_gpu_product *shape, td_size side, int64_t least,
+                    const td_te *operand) {
+  return td_size_below(side, least) && (!shape->shares_weights || operand->is_constant);
 }
 
 bool td_define_gpu_product(td_kernel_site *site, td_tiled_product *product) {
   td_ir *ir = site->call->ir;
   td_gpu_limits limits = td_gpu_limits_of(site->target);
   td_gpu_product *shape = &product->shape;
-  if (shape->rows < MIN_ROWS || shape->columns < MIN_COLUMNS || shape->depth < 1) return false;
+  td_te *const *inputs = site->call->inputs;
+  shape->shares_weights =
+      site->shares_weights && (inputs[0]->is_constant || inputs[1]->is_constant);
+  if (is_thin(shape, shape->rows, MIN_ROWS, inputs[0]) ||
+      is_thin(shape, shape->columns, MIN_COLUMNS, inputs[1]) || td_size_is(shape->depth, 0))
+    return false;
   shape->uses_tensor_cores =
       limits.has_tensor_cores && td_dtype_equal(product->sum_type, TD_F32) &&
       (limits.allows_float16 || td_dtype_equal(product->operand_type, TD_F16));
   shape->type = shape->uses_tensor_cores ? TD_F16 : product->sum_type;
   if (!td_choose_gpu_tile(site, shape, &product->tile)) return false;
 
-  for (int i = 0; i < 2; i++) product->operands[i] = padded_operand(product, ir, i);
+  for (int i = 0; i < 2; i++)
+    product->operands[i] =
+        padded_operand(product, ir, i, shape->shares_weights && inputs[i]->is_constant);
   product->sums = sum_products(product, ir);
   if (product->tile.splits > 1 || product->has_odd_order) {
-    td_te *partials = product->partials = td_compute(ir, "partials", td_te_shape(product->sums));
+    td_te *partials = product->partials =
+        td_compute_over(ir, "partials", td_extents(product->sums));
     td_define(partials, td_at(product->sums, partials->axes));
   }
   site->choices = product;
@@ -92,6 +105,12 @@ static void spread_over_block(td_stage *stage, td_expr rows, td_expr columns, in
   td_unroll(stage, rest);
 }
 
+// Ranges alone cannot show that a tile lies within a free extent that was padded for it.
+static void compute_tile_at(td_stage *stage, const td_stage *parent, td_expr axis) {
+  td_compute_at(stage, parent, axis);
+  stage->has_whole_tiles = true;
+}
+
 static void align_rows(const td_tiled_product *self, td_stage *stage, int64_t length) {
   int64_t gap = td_row_gap(&self->shape, td_type(stage->te));
   if (gap) td_storage_align(stage, stage->te->axes[1], length + gap, 0);
@@ -103,14 +122,20 @@ static void copy_operands(const td_tiled_product *self, td_schedule *schedule, t
   for (int i = 0; i < 2; i++) {
     const td_te *operand = self->operands[i];
     td_stage *copy = td_cache_read(schedule, operand, "shared", 1, &sums);
-    td_compute_at(copy, sums, steps);
+    compute_tile_at(copy, sums, steps);
     td_dtype source = operand->is_constant ? td_type(operand) : self->sum_type;
     int64_t widest = WIDEST_COPY_BYTES / (int64_t)td_dtype_bytes(source);
     spread_over_block(copy, copy->te->axes[1], copy->te->axes[2],
-                      operand->is_constant ? widest : td_gcd(self->runs[i], widest), tile);
+                      operand->is_constant ? widest : td_dividing_power(self->runs[i], widest),
+                      tile);
     align_rows(self, copy, i ? tile->columns : tile->depth);
   }
   td_pragma(sums, steps, TD_FETCH_AHEAD, 1);
+}
+
+// How many neighbouring columns of the result, up to a thread's, no edge ever separates.
+static int64_t whole_columns(const td_stage *result) {
+  return td_dividing_power(td_extent(result->te, td_rank(result->te) - 1), TD_THREAD_COLUMNS);
 }
 
 static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_stage *result,
@@ -122,12 +147,11 @@ static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_
   td_bind(result, threads.rows.outer, TD_THREAD_Y);
   td_bind(result, threads.columns.outer, TD_THREAD_X);
   td_unroll(result, threads.rows.inner);
-  make_vector(result, threads.columns.inner,
-              td_dim(result->te, td_rank(result->te) - 1) % tile->inner_columns == 0);
+  make_vector(result, threads.columns.inner, whole_columns(result) == tile->inner_columns);
 
   td_stage *sums = td_stage_of(schedule, self->sums);
   const td_expr *axes = sums->te->axes;
-  td_compute_at(sums, result, threads.columns.outer);
+  compute_tile_at(sums, result, threads.columns.outer);
   td_split_axes steps = td_split(sums, sums->reduce_axes.items[0], tile->depth),
                 reads = td_split(sums, steps.inner, DEPTH_PER_READ);
   TD_REORDER(sums, steps.outer, reads.outer, reads.inner, axes[1], axes[2]);
@@ -149,10 +173,9 @@ static td_tile_axes unroll_warp_tiles(td_stage *stage, td_expr rows, td_expr col
 static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule, td_stage *result,
                              td_tile_axes blocks) {
   const td_gpu_tile *tile = &self->tile;
-  spread_over_block(result, blocks.rows.inner, blocks.columns.inner,
-                    td_gcd(td_dim(result->te, td_rank(result->te) - 1), TD_THREAD_COLUMNS), tile);
+  spread_over_block(result, blocks.rows.inner, blocks.columns.inner, whole_columns(result), tile);
   td_stage *staged = td_cache_read(schedule, self->sums, "shared", 0, NULL);
-  td_compute_at(staged, result, blocks.columns.outer);
+  compute_tile_at(staged, result, blocks.columns.outer);
   align_rows(self, staged, tile->columns);
   td_tile_axes warps = td_tile_loops(staged, staged->te->axes[1], staged->te->axes[2],
                                      tile->inner_rows, tile->inner_columns);
@@ -162,7 +185,7 @@ static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule
                td_warp_store(schedule->ir));
 
   td_stage *sums = td_stage_of(schedule, self->sums);
-  td_compute_at(sums, staged, warps.columns.outer);
+  compute_tile_at(sums, staged, warps.columns.outer);
   td_tile_axes tiles = unroll_warp_tiles(sums, sums->te->axes[1], sums->te->axes[2]);
   td_split_axes steps = td_split(sums, sums->reduce_axes.items[0], tile->depth),
                 depth = td_split(sums, steps.inner, TD_WARP_TILE);

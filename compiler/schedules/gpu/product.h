@@ -13,7 +13,7 @@ typedef struct {
   td_operand_reader read[2];
   const void *context;
   // For each operand, a length that divides the runs of its last axis that are runs in memory.
-  int64_t runs[2];
+  td_size runs[2];
   int row_axis;       // the output's first axis of rows: 1 if a batch axis comes before it
   bool has_odd_order; // the output is not [batch, rows..., column]
 

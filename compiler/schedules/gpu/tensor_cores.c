@@ -2,8 +2,9 @@
 
 #include "base/memory.h"
 #include "compiler/loops/gpu/launches.h"
+#include "compiler/te/extents.h"
 
-#define TILE TD_SHAPE(TD_WARP_TILE, TD_WARP_TILE)
+#define TILE TD_DIMS(TD_WARP_TILE, TD_WARP_TILE)
 
 static td_expr start_of(td_ir *ir, const td_operand *tile) { return td_load_operand(ir, tile, 1); }
 static td_expr stride_of(td_ir *ir, const td_operand *tile) {
@@ -38,11 +39,11 @@ static td_stmt store(td_ir *ir, const td_intrinsic *intrinsic, const td_operand 
 }
 
 const td_intrinsic *td_warp_multiply(td_ir *ir) {
-  td_te *left = td_placeholder(ir, "left", TD_F16, TILE),
-        *right = td_placeholder(ir, "right", TD_F16, TILE),
-        *sums = td_compute(ir, "warp_multiply", TILE);
+  td_te *left = td_placeholder_over(ir, "left", TD_F16, TILE),
+        *right = td_placeholder_over(ir, "right", TD_F16, TILE),
+        *sums = td_compute_over(ir, "warp_multiply", TILE);
   left->buffer.scope = right->buffer.scope = "shared";
-  td_expr k = td_reduce_axis(sums, "k", TD_WARP_TILE);
+  td_expr k = td_reduce_along(sums, "k", TD_WARP_TILE);
   td_expr a = td_cast(ir, TD_F32, TD_AT(left, sums->axes[0], k));
   td_define_reduction(sums, TD_ADD,
                       td_mul(ir, a, td_cast(ir, TD_F32, TD_AT(right, k, sums->axes[1]))));
@@ -52,8 +53,8 @@ const td_intrinsic *td_warp_multiply(td_ir *ir) {
 }
 
 const td_intrinsic *td_warp_store(td_ir *ir) {
-  td_te *sums = td_placeholder(ir, "sums", TD_F32, TILE),
-        *copy = td_compute(ir, "warp_store", TILE);
+  td_te *sums = td_placeholder_over(ir, "sums", TD_F32, TILE),
+        *copy = td_compute_over(ir, "warp_store", TILE);
   copy->buffer.scope = "shared";
   return td_declare_intrinsic(td_define(copy, td_at(sums, copy->axes)), store);
 }

@@ -3,12 +3,14 @@
 
 #include "compiler/schedules/gpu/gpu.h"
 
-enum { TD_THREAD_COLUMNS = 4 };
+enum { TD_THREAD_COLUMNS = 4, TD_MAX_USUAL_SIDE = 64 };
 
 typedef struct {
-  int64_t batches, rows, columns, depth;
+  td_size batches, rows, columns, depth;
   td_dtype type; // of the operands in shared memory
   bool uses_tensor_cores;
+  bool shares_weights; // an operand is a constant, whose padding must not follow from the other's
+                       // shape
 } td_gpu_product;
 
 typedef struct {
@@ -16,7 +18,8 @@ typedef struct {
   // Of a thread's sums or, with tensor cores, a warp's.
   int64_t inner_rows, inner_columns;
   // The depth is shared among `splits` blocks, each of which takes `steps` steps.
-  int64_t splits, steps;
+  int64_t splits;
+  td_size steps;
   int64_t threads[3]; // along x, y and z
 } td_gpu_tile;
 

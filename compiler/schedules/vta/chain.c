@@ -10,8 +10,9 @@
 
 const double *td_vta_read_numbers(td_arena *arena, td_graph *graph, td_value constant,
                                   int64_t count) {
-  int64_t elements = td_shape_elements(&constant->shape);
-  if (!constant->is_constant || (elements != 1 && elements != count)) return NULL;
+  if (!constant->is_constant) return NULL;
+  int64_t elements = td_vta_elements(constant);
+  if (elements != 1 && elements != count) return NULL;
   td_value literal = td_fold(graph, constant);
   double *numbers = TD_NEW_ARRAY(arena, double, count);
   for (int64_t i = 0; i < count && !graph->error; i++)
@@ -118,7 +119,7 @@ static td_status read_requantize(reader *self, td_value node) {
   for (int i = 0; i < 4; i++) {
     td_value given = node->inputs.items[1 + i];
     parameters[i] = read_numbers(self, given);
-    if (!parameters[i] || (td_shape_elements(&given->shape) > 1 && !names_channels(self, node, -1)))
+    if (!parameters[i] || (td_vta_elements(given) > 1 && !names_channels(self, node, -1)))
       return varies_otherwise();
   }
   double *factors = TD_NEW_ARRAY(self->arena, double, chain->channels);
@@ -137,7 +138,7 @@ static td_status read_binary(reader *self, td_value node, td_expr_kind operation
   bool is_first = node->inputs.items[0] == self->chain.last;
   td_value operand = node->inputs.items[is_first];
   if ((!is_first && operation == TD_SHR) ||
-      !td_shape_equal(&node->shape, &self->chain.last->shape) ||
+      !td_dims_equal(&node->shape, &self->chain.last->shape) ||
       !td_varies_only_along(operand, self->start->channel_axis, node->shape.rank))
     return varies_otherwise();
   return add_link(self, operation, read_numbers(self, operand), 1);

@@ -2,8 +2,8 @@
 
 enum { BATCH, GROUP, BLOCK, ROW, COLUMN, SAMPLE, LANE };
 
-td_window_axis td_vta_loaded_axis(const td_vta_layer *layer, int axis) {
-  td_window_axis loaded = layer->axes[axis];
+td_vta_axis td_vta_loaded_axis(const td_vta_layer *layer, int axis) {
+  td_vta_axis loaded = layer->axes[axis];
   if (axis == 0 && loaded.size == 1) loaded.stride = 1;
   return loaded;
 }
@@ -22,16 +22,16 @@ static td_te *new_stage(td_ir *ir, const td_vta_layer *layer, const char *name, 
 // A pool repeats the edge, as a zero could be taken for the maximum.
 static td_te *define_window(const td_vta_layer *layer, const td_te *x) {
   td_ir *ir = x->ir;
-  td_window_axis loaded[] = {td_vta_loaded_axis(layer, 0), td_vta_loaded_axis(layer, 1)};
+  td_vta_axis loaded[] = {td_vta_loaded_axis(layer, 0), td_vta_loaded_axis(layer, 1)};
   td_te *window =
       new_stage(ir, layer, "window", layer->inputs, td_vta_reach(&loaded[0], loaded[0].output),
                 td_vta_reach(&loaded[1], loaded[1].output));
   const td_expr *own = window->axes;
   td_expr at[2], inside = td_number(ir, TD_BOOL, 1);
   for (int i = 0; i < 2; i++) {
-    const td_window_axis *axis = &layer->axes[i];
+    const td_vta_axis *axis = &layer->axes[i];
     at[i] = td_addi(ir, td_muli(ir, own[ROW + i], axis->stride / loaded[i].stride), -axis->before);
-    if (layer->pools) at[i] = td_clamp_index(ir, at[i], axis->input);
+    if (layer->pools) at[i] = td_clamp_index(ir, at[i], TD_SIZE(axis->input));
     else inside = td_and(ir, inside, td_in_range(ir, at[i], 0, axis->input));
   }
   td_expr block = td_add(ir, td_muli(ir, own[GROUP], layer->inputs), own[BLOCK]);
@@ -41,25 +41,25 @@ static td_te *define_window(const td_vta_layer *layer, const td_te *x) {
 
 static td_expr under_tap(td_ir *ir, const td_vta_layer *layer, int axis, td_expr output,
                          td_expr tap) {
-  td_window_axis loaded = td_vta_loaded_axis(layer, axis);
+  td_vta_axis loaded = td_vta_loaded_axis(layer, axis);
   return td_add(ir, td_muli(ir, output, loaded.stride), td_muli(ir, tap, loaded.dilation));
 }
 
 static td_te *define_sums(const td_vta_layer *layer, const td_te *window, const td_te *weights) {
   td_ir *ir = window->ir;
   td_te *sums = new_stage(ir, layer, "sums", layer->outputs,
-                          layer->pools ? td_dim(window, ROW) : layer->axes[0].output,
-                          layer->pools ? td_dim(window, COLUMN) : layer->axes[1].output);
+                          layer->pools ? td_vta_dim(window, ROW) : layer->axes[0].output,
+                          layer->pools ? td_vta_dim(window, COLUMN) : layer->axes[1].output);
   const td_expr *own = sums->axes;
   td_expr input = td_reduce_axis(sums, "input", layer->inputs);
-  td_expr part = td_reduce_axis(sums, "part", td_dim(weights, TD_VTA_WEIGHT_PARTS));
+  td_expr part = td_reduce_axis(sums, "part", td_vta_dim(weights, TD_VTA_WEIGHT_PARTS));
   td_expr taps[2], at[2];
   for (int i = 0; i < 2; i++) {
-    taps[i] = td_reduce_axis(sums, i ? "s" : "r", td_dim(weights, TD_VTA_WEIGHT_PARTS + 1 + i));
+    taps[i] = td_reduce_axis(sums, i ? "s" : "r", td_vta_dim(weights, TD_VTA_WEIGHT_PARTS + 1 + i));
     at[i] = layer->pools ? own[ROW + i] : under_tap(ir, layer, i, own[ROW + i], taps[i]);
   }
   td_expr k = td_reduce_axis(sums, "k", td_vta_block(&layer->config));
-  td_expr group = td_dim(weights, TD_VTA_WEIGHT_GROUPS) > 1 ? own[GROUP] : td_index(ir, 0);
+  td_expr group = td_vta_dim(weights, TD_VTA_WEIGHT_GROUPS) > 1 ? own[GROUP] : td_index(ir, 0);
   td_expr x = TD_AT(window, own[BATCH], own[GROUP], input, at[0], at[1], own[SAMPLE], k);
   td_expr w = TD_AT(weights, group, own[BLOCK], input, part, taps[0], taps[1], own[LANE], k);
   x = td_cast(ir, TD_I32, x);
@@ -143,10 +143,10 @@ static td_te *define(const td_op_call *call) {
   td_ir *ir = call->ir;
   const td_vta_layer *layer = (const td_vta_layer *)call->op;
   const td_te *result = td_vta_define_layer(ir, layer, call->inputs).result;
-  td_te *out =
-      td_compute(ir, "blocked",
-                 TD_SHAPE(layer->batches, layer->groups * layer->outputs, td_dim(result, ROW),
-                          td_dim(result, COLUMN), td_dim(result, SAMPLE), td_dim(result, LANE)));
+  td_te *out = td_compute(ir, "blocked",
+                          TD_SHAPE(layer->batches, layer->groups * layer->outputs,
+                                   td_vta_dim(result, ROW), td_vta_dim(result, COLUMN),
+                                   td_vta_dim(result, SAMPLE), td_vta_dim(result, LANE)));
   const td_expr *own = out->axes;
   td_expr group = td_divi(ir, own[1], layer->outputs), block = td_modi(ir, own[1], layer->outputs);
   return td_define(out, TD_AT(result, own[0], group, block, own[2], own[3], own[4], own[5]));

@@ -36,7 +36,7 @@ typedef struct {
   td_op op; // first, so that a node leads back to its layer
   td_vta_config config;
   int64_t batches, groups, outputs, inputs; // in blocks, and the last two per group
-  td_window_axis axes[2];
+  td_vta_axis axes[2];
   bool pools; // the window is not the product's: the formula gets the sum under each tap
   td_vta_product products[TD_VTA_MAX_PRODUCTS];
   size_t product_count;
@@ -45,11 +45,11 @@ typedef struct {
   td_vta_tiling tiling;
 } td_vta_layer;
 
-static inline int64_t td_vta_reach(const td_window_axis *axis, int64_t outputs) {
+static inline int64_t td_vta_reach(const td_vta_axis *axis, int64_t outputs) {
   return (outputs - 1) * axis->stride + (axis->size - 1) * axis->dilation + 1;
 }
 // The window's axes as they lie in INP. Rows that a stride skips altogether are not loaded.
-td_window_axis td_vta_loaded_axis(const td_vta_layer *layer, int axis);
+td_vta_axis td_vta_loaded_axis(const td_vta_layer *layer, int axis);
 // How many different biases there are along an axis.
 int64_t td_vta_border_classes(const td_vta_layer *layer, int axis);
 

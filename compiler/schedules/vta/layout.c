@@ -10,7 +10,7 @@ typedef struct {
   td_vta_view view;
   td_dtype type; // these two are of the result
   td_shape shape;
-  td_window_axis axes[2]; // of the patches; a plain pixel is a patch of 1x1
+  td_vta_axis axes[2]; // of the patches; a plain pixel is a patch of 1x1
   int64_t fill;
 } conversion;
 
@@ -20,8 +20,8 @@ td_vta_view td_vta_view_of(const td_window *window) {
                         window->rank > 1 ? layout->spatial[1] : TD_VTA_NO_AXIS}};
 }
 
-int64_t td_vta_extent(const td_shape *shape, const td_vta_view *view, int axis) {
-  return view->axes[axis] == TD_VTA_NO_AXIS ? 1 : shape->dims[view->axes[axis]];
+int64_t td_vta_extent(const td_dims *shape, const td_vta_view *view, int axis) {
+  return view->axes[axis] == TD_VTA_NO_AXIS ? 1 : td_size_value(shape->dims[view->axes[axis]]);
 }
 
 bool td_vta_is_8_bit(td_dtype type) { return type.bits == 8 && !td_is_float(type); }
@@ -35,7 +35,7 @@ static td_te *pack(const td_op_call *call) {
   const conversion *self = (const conversion *)call->op;
   td_ir *ir = call->ir;
   const td_te *x = call->inputs[0];
-  td_shape shape = td_te_shape(x);
+  td_dims shape = td_extents(x);
   td_te *out = td_compute(ir, "packed", self->shape);
   td_expr at[TD_VTA_COLUMNS + 1], indices[TD_MAX_RANK], inside = td_number(ir, TD_BOOL, 1);
   for (int i = TD_VTA_BATCHES; i <= TD_VTA_BLOCKS; i++)
@@ -50,14 +50,14 @@ static td_te *pack(const td_op_call *call) {
     at[TD_VTA_BLOCKS] = td_modi(ir, at[TD_VTA_BLOCKS], channels);
   }
   for (int i = 0; i < 2; i++) {
-    const td_window_axis *axis = &self->axes[i];
+    const td_vta_axis *axis = &self->axes[i];
     td_expr start = td_addi(ir, td_muli(ir, out->axes[2 + i], axis->stride), -axis->before);
     at[TD_VTA_ROWS + i] = td_add(ir, start, td_muli(ir, taps[i], axis->dilation));
   }
   for (int i = 0; i <= TD_VTA_COLUMNS; i++) {
     if (self->view.axes[i] == TD_VTA_NO_AXIS) continue;
     indices[self->view.axes[i]] = at[i];
-    inside = td_and(ir, inside, td_in_range(ir, at[i], 0, shape.dims[self->view.axes[i]]));
+    inside = td_and(ir, inside, td_in_range(ir, at[i], 0, td_vta_extent(&shape, &self->view, i)));
   }
   td_expr value = recenter(ir, td_at(x, indices), TD_I8, td_vta_recentering(td_type(x)));
   return td_define(out, td_guard(ir, inside, value, td_number(ir, TD_I8, (double)self->fill)));
@@ -72,8 +72,8 @@ static td_te *unpack(const td_op_call *call) {
   for (int i = 0; i <= TD_VTA_COLUMNS; i++)
     at[i] = self->view.axes[i] == TD_VTA_NO_AXIS ? td_index(ir, 0) : out->axes[self->view.axes[i]];
   for (int i = TD_VTA_BATCHES; i <= TD_VTA_BLOCKS; i++) {
-    at[4 + i] = td_modi(ir, at[i], td_dim(x, 4 + i));
-    at[i] = td_divi(ir, at[i], td_dim(x, 4 + i));
+    at[4 + i] = td_modi(ir, at[i], td_vta_dim(x, 4 + i));
+    at[i] = td_divi(ir, at[i], td_vta_dim(x, 4 + i));
   }
   return td_define(out, recenter(ir, td_at(x, at), self->type, -td_vta_recentering(self->type)));
 }
@@ -96,17 +96,16 @@ td_value td_vta_pack(td_graph *graph, const td_vta_config *config, td_value x,
                      const td_vta_view *view, int64_t blocks) {
   const td_vta_view *before = td_vta_unpacked_view(x);
   if (before && !memcmp(before, view, sizeof *view) &&
-      x->inputs.items[0]->shape.dims[TD_VTA_BLOCKS] >= blocks)
+      td_size_at_most(blocks, x->inputs.items[0]->shape.dims[TD_VTA_BLOCKS]))
     return x->inputs.items[0];
   conversion how = {.view = *view};
   for (int i = 0; i < 2; i++)
-    how.axes[i] =
-        (td_window_axis){1, 1, 1, .output = td_vta_extent(&x->shape, view, TD_VTA_ROWS + i)};
+    how.axes[i] = (td_vta_axis){1, 1, 1, .output = td_vta_extent(&x->shape, view, TD_VTA_ROWS + i)};
   return pack_as(graph, config, x, how, blocks);
 }
 
 td_value td_vta_pack_patches(td_graph *graph, const td_vta_config *config, td_value x,
-                             const td_vta_view *view, const td_window_axis *axes, int64_t fill) {
+                             const td_vta_view *view, const td_vta_axis *axes, int64_t fill) {
   int64_t channels = axes[0].size * axes[1].size * td_vta_extent(&x->shape, view, TD_VTA_BLOCKS);
   return pack_as(graph, config, x,
                  (conversion){.view = *view, .axes = {axes[0], axes[1]}, .fill = fill},
@@ -116,7 +115,8 @@ td_value td_vta_pack_patches(td_graph *graph, const td_vta_config *config, td_va
 td_value td_vta_unpack(td_graph *graph, td_value blocked, const td_vta_view *view, td_value like) {
   return convert(
       graph,
-      &(conversion){{"vta.unpack", TD_INJECTIVE, 1, 1, unpack}, *view, like->type, like->shape},
+      &(conversion){
+          {"vta.unpack", TD_INJECTIVE, 1, 1, unpack}, *view, like->type, td_shape_of(&like->shape)},
       blocked);
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/schedules/vta/legalize.h"
 
 #include "base/memory.h"
+#include "compiler/graph/partition.h"
 #include "compiler/schedules/vta/read.h"
 #include "compiler/schedules/vta/tiling.h"
 #include "devices/vta/target.h"
@@ -30,7 +31,7 @@ static td_value unpack_result(td_graph *graph, const td_vta_reading *reading, td
   struct td_graph_node like = *reading->last;
   // A dense layer's rows may have been several axes.
   if (reading->view.axes[TD_VTA_BATCHES] == TD_VTA_NO_AXIS)
-    like.shape = TD_SHAPE(blocked->shape.dims[TD_VTA_ROWS], like.shape.dims[like.shape.rank - 1]);
+    like.shape = TD_DIMS(blocked->shape.dims[TD_VTA_ROWS], like.shape.dims[like.shape.rank - 1]);
   return td_reshape(graph, td_vta_unpack(graph, blocked, &reading->view, &like),
                     reading->last->shape);
 }
@@ -39,7 +40,9 @@ static td_status make_layer(td_rewriter *rewriter, const struct reader *reader, 
                             td_arena *scratch) {
   legalizer *self = rewriter->context;
   td_graph *graph = rewriter->graph;
-  if (!td_shape_elements(&node->shape) || !td_shape_elements(&node->inputs.items[0]->shape))
+  // The partitioner says why.
+  if (!td_has_fixed_shapes(node)) return TD_OK;
+  if (!td_vta_elements(node) || !td_vta_elements(node->inputs.items[0]))
     return td_fail(TD_UNSUPPORTED, "it is empty");
   td_vta_layer *layer = TD_NEW(graph->arena, td_vta_layer);
   *layer = (td_vta_layer){.config = self->target.config, .formula.arena = graph->arena};

@@ -2,13 +2,25 @@
 #include "compiler/schedules/vta/read.h"
 
 #include "base/checked.h"
+#include "compiler/ops/pooling.h"
 #include "vta-driver/isa.h"
 
 enum { MAX_POOL_TAPS = 256 };
 
+static td_vta_axis in_numbers(const td_window_axis *axis) {
+  return (td_vta_axis){axis->size,
+                       axis->stride,
+                       axis->dilation,
+                       td_size_value(axis->before),
+                       td_size_value(axis->after),
+                       td_size_value(axis->input),
+                       td_size_value(axis->output)};
+}
+
 td_status td_vta_set_window(td_vta_layer *layer, const td_window *window) {
   for (int i = 0; i < 2; i++) {
-    layer->axes[i] = i < window->rank ? window->axes[i] : (td_window_axis){1, 1, 1, 0, 0, 1, 1};
+    layer->axes[i] =
+        i < window->rank ? in_numbers(&window->axes[i]) : (td_vta_axis){1, 1, 1, 0, 0, 1, 1};
     layer->interiors[i] = (td_vta_interior){0, layer->axes[i].output - 1};
   }
   if (layer->axes[1].input * layer->axes[0].stride <= TD_VTA_MAX_SIZE) return TD_OK;
@@ -23,10 +35,11 @@ void td_vta_set_channelwise(td_vta_reading *reading, td_value x, const td_vta_vi
   reading->view = *view;
   reading->inputs[0] =
       td_vta_pack(reading->rewriter->graph, &layer->config, x, view, layer->groups);
-  const int64_t *dims = reading->inputs[0]->shape.dims;
+  td_shape packed = td_shape_of(&reading->inputs[0]->shape);
+  const int64_t *dims = packed.dims;
   layer->batches = dims[TD_VTA_BATCHES];
   for (int i = 0; i < 2; i++)
-    layer->axes[i] = (td_window_axis){1, 1, 1, 0, 0, dims[TD_VTA_ROWS + i], dims[TD_VTA_ROWS + i]};
+    layer->axes[i] = (td_vta_axis){1, 1, 1, 0, 0, dims[TD_VTA_ROWS + i], dims[TD_VTA_ROWS + i]};
 }
 
 td_vta_term td_vta_widen(td_vta_layer *layer, size_t input, int8_t factor) {
@@ -39,7 +52,7 @@ td_vta_term td_vta_widen(td_vta_layer *layer, size_t input, int8_t factor) {
 }
 
 // Repeating the edge in place of padding is right if every window that pads also has the edge.
-static bool edge_can_pad(const td_window_axis *axis) {
+static bool edge_can_pad(const td_vta_axis *axis) {
   int64_t after = td_vta_reach(axis, axis->output) - axis->before - axis->input;
   return td_max64(axis->before, after) < (axis->dilation > 1 ? 1 : axis->size);
 }
@@ -49,11 +62,8 @@ td_status td_vta_read_max_pool(td_vta_reading *reading, td_value node) {
   if (!td_vta_unpacked_view(x)) return td_fail(TD_UNSUPPORTED, "its input is not on VTA");
   td_vta_layer *layer = reading->layer;
   td_op_call call = td_call_of(&reading->rewriter->ir, node);
-  td_shape sizes;
   td_window window;
-  if (!td_attr_shape(&call, "pool_size", &sizes) ||
-      !td_read_window(&call, "layout", sizes.rank, sizes.dims, &window))
-    return td_ir_take_error(call.ir);
+  if (!td_read_pool_window(&call, &window)) return td_ir_take_error(call.ir);
   td_vta_view view = td_vta_view_of(&window);
   td_vta_set_channelwise(reading, x, &view);
   TD_TRY(td_vta_set_window(layer, &window));

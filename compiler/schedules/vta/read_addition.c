@@ -175,7 +175,7 @@ td_status td_vta_read_addition(td_vta_reading *reading, td_value node) {
   const td_vta_view *view = td_vta_unpacked_view(td_vta_unpacked_view(a) ? a : b);
   if (!view) return td_fail(TD_UNSUPPORTED, "neither operand is on VTA");
   if (!td_vta_is_8_bit(a->type) || !td_vta_is_8_bit(b->type) || a->is_constant || b->is_constant ||
-      !td_shape_equal(&a->shape, &b->shape))
+      !td_dims_equal(&a->shape, &b->shape))
     return td_fail(TD_UNSUPPORTED, "its operands are not two activations of 8 bits and one shape");
   td_graph *graph = reading->rewriter->graph;
   td_vta_layer *layer = reading->layer;

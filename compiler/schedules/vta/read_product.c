@@ -35,18 +35,20 @@ static int64_t taps_of(const td_vta_layer *layer) {
 static td_status read_shapes(td_vta_reading *reading, td_value node, product *self,
                              weight_strides *strides) {
   td_graph *graph = reading->rewriter->graph;
-  const td_shape *shape = &node->inputs.items[1]->shape;
+  td_shape of_weights = td_shape_of(&node->inputs.items[1]->shape);
+  const td_shape *shape = &of_weights;
   *self = (product){node->inputs.items[0], .groups = 1};
   if (shape->rank == 2) {
-    int64_t rows = td_shape_elements(&self->input->shape) / shape->dims[1];
-    *self = (product){td_reshape(graph, self->input, TD_SHAPE(rows, shape->dims[1])),
+    int64_t rows = td_vta_elements(self->input) / shape->dims[1];
+    *self = (product){td_reshape(graph, self->input, TD_DIMS(rows, shape->dims[1])),
                       {{TD_VTA_NO_AXIS, 1, 0, TD_VTA_NO_AXIS}},
                       1,
                       shape->dims[1],
                       shape->dims[0]};
     *strides = (weight_strides){shape->dims[1], 1, .multiplier = 1};
-    return td_vta_set_window(reading->layer,
-                             &(td_window){1, .axes = {{1, 1, 1, 0, 0, rows, rows}}});
+    return td_vta_set_window(
+        reading->layer,
+        &(td_window){1, .axes = {{1, 1, 1, .input = TD_SIZE(rows), .output = TD_SIZE(rows)}}});
   }
   td_op_call call = td_call_of(&reading->rewriter->ir, node);
   td_conv conv;
@@ -156,7 +158,7 @@ static td_status find_ranges(const td_vta_layer *layer, const product *self, td_
   return TD_OK;
 }
 
-static td_vta_interior find_interior(const td_window_axis *axis, bool pads_are_right) {
+static td_vta_interior find_interior(const td_vta_axis *axis, bool pads_are_right) {
   int64_t last = axis->output - 1;
   if (pads_are_right) return (td_vta_interior){0, last};
   int64_t first = td_min64(td_ceil_div(axis->before, axis->stride), last);
@@ -165,7 +167,7 @@ static td_vta_interior find_interior(const td_window_axis *axis, bool pads_are_r
 }
 
 static bool tap_is_inside(const td_vta_layer *layer, int which, int64_t border, int64_t tap) {
-  const td_window_axis *axis = &layer->axes[which];
+  const td_vta_axis *axis = &layer->axes[which];
   const td_vta_interior *interior = &layer->interiors[which];
   int64_t output = border <= interior->first ? border : border + interior->last - interior->first;
   int64_t at = output * axis->stride + tap * axis->dilation - axis->before;
@@ -219,7 +221,7 @@ static td_status build_formula(td_vta_reading *reading, const product *self,
 
 // A LOAD pads by at most 15, and only around something that it loads.
 static bool hardware_can_pad(const td_vta_layer *layer) {
-  for (const td_window_axis *axis = layer->axes; axis < layer->axes + 2; axis++) {
+  for (const td_vta_axis *axis = layer->axes; axis < layer->axes + 2; axis++) {
     int64_t most = td_min64(td_vta_reach(axis, 1) - 1, TD_VTA_MAX_PAD);
     if (axis->before > most || td_vta_reach(axis, axis->output) - axis->before - axis->input > most)
       return false;
@@ -238,8 +240,8 @@ static td_status pack_operands(td_vta_reading *reading, product *self) {
     reading->inputs[0] = td_vta_pack_patches(graph, &layer->config, self->input, &self->view,
                                              layer->axes, self->zero_point);
     self->group_inputs *= taps_of(layer);
-    for (td_window_axis *axis = layer->axes; axis < layer->axes + 2; axis++)
-      *axis = (td_window_axis){1, 1, 1, 0, 0, axis->output, axis->output};
+    for (td_vta_axis *axis = layer->axes; axis < layer->axes + 2; axis++)
+      *axis = (td_vta_axis){1, 1, 1, 0, 0, axis->output, axis->output};
   }
   if (!hardware_can_pad(layer))
     return td_fail(TD_UNSUPPORTED, "its padding is over 15, or no smaller than its window");
@@ -247,7 +249,7 @@ static td_status pack_operands(td_vta_reading *reading, product *self) {
   if (!reading->inputs[0])
     reading->inputs[0] =
         td_vta_pack(graph, &layer->config, self->input, &self->view, layer->groups * layer->inputs);
-  layer->batches = reading->inputs[0]->shape.dims[TD_VTA_BATCHES];
+  layer->batches = td_size_value(reading->inputs[0]->shape.dims[TD_VTA_BATCHES]);
   for (int i = 0; i < 2; i++)
     layer->interiors[i] = find_interior(&layer->axes[i], !self->zero_point);
   return TD_OK;
@@ -274,8 +276,7 @@ td_status td_vta_read_product(td_vta_reading *reading, td_value node) {
                             is_dense ? node->shape.rank - 1 : self.view.axes[TD_VTA_BLOCKS],
                             outputs_of(&self), ranges},
       &chain));
-  reading->multiply_adds =
-      td_shape_elements(&node->shape) * taps_of(reading->layer) * self.group_inputs;
+  reading->multiply_adds = td_vta_elements(node) * taps_of(reading->layer) * self.group_inputs;
   TD_TRY(pack_operands(reading, &self));
   reading->layer->op = td_vta_layer_op(is_dense ? "vta.dense" : "vta.conv2d", 1);
   reading->view = self.view;

@@ -17,7 +17,7 @@ typedef struct {
 } extents;
 
 static double reach_of(const td_vta_layer *layer, int axis, double outputs) {
-  td_window_axis loaded = td_vta_loaded_axis(layer, axis);
+  td_vta_axis loaded = td_vta_loaded_axis(layer, axis);
   return (double)td_vta_reach(&loaded, 1) + (outputs - 1) * (double)loaded.stride;
 }
 
@@ -73,7 +73,7 @@ typedef struct {
 static costs cost_tile(const td_vta_layer *layer, const td_vta_tiling *tiling,
                        const extents *tile) {
   const td_vta_formula *formula = &layer->formula;
-  const td_window_axis *across = &layer->axes[1];
+  const td_vta_axis *across = &layer->axes[1];
   double inputs = (double)layer->inputs, rounds = ceil(inputs / (double)tiling->inputs);
   double blocks = tile->groups * tile->outputs, results = blocks * tile->rows * tile->columns;
   double finishes = tiling->finishes_by_block ? blocks : 1;

@@ -22,11 +22,14 @@ static td_status supports(const td_composite *layer) {
   if (!td_dtype_equal(x->type, TD_F32) || !td_dtype_equal(weights->type, TD_F32) ||
       !td_dtype_equal(result->type, TD_F32))
     return td_fail(TD_UNSUPPORTED, "only float32 is supported");
-  if (weights->shape.dims[1] > MAX_DEPTH)
-    return td_fail(TD_UNSUPPORTED, "%" PRId64 " inputs are more than %d", weights->shape.dims[1],
+  if (!td_dims_are_fixed(&result->shape))
+    return td_fail(TD_UNSUPPORTED, "the number of rows is not fixed");
+  td_shape matrix = td_shape_of(&weights->shape);
+  if (matrix.dims[1] > MAX_DEPTH)
+    return td_fail(TD_UNSUPPORTED, "%" PRId64 " inputs are more than %d", matrix.dims[1],
                    MAX_DEPTH);
   if (bias && (!td_varies_only_along(bias, result->shape.rank - 1, result->shape.rank) ||
-               td_shape_elements(&bias->shape) != weights->shape.dims[0]))
+               !td_size_is(td_dims_elements(&bias->shape), matrix.dims[0])))
     return td_fail(TD_UNSUPPORTED, "the bias is not one number per output");
   return TD_OK;
 }
@@ -35,8 +38,9 @@ static td_status compile(const td_composite *layer, td_device_code *out) {
   td_graph *graph = layer->graph;
   td_value x = td_composite_part(layer, "x"), weights = td_composite_part(layer, "weights"),
            bias = td_composite_part(layer, "bias"), result = td_group_result(&layer->group);
-  int64_t columns = weights->shape.dims[0];
-  command code = {td_shape_elements(&result->shape) / columns, columns, weights->shape.dims[1],
+  td_shape matrix = td_shape_of(&weights->shape), shape = td_shape_of(&result->shape);
+  int64_t columns = matrix.dims[0];
+  command code = {td_shape_elements(&shape) / columns, columns, matrix.dims[1],
                   td_is_op(result, "nn.relu")};
   out->code = (td_bytes){td_arena_copy(graph->arena, &code, sizeof code), sizeof code};
   out->listing = td_arena_printf(graph->arena, "DENSE %" PRId64 "x%" PRId64 "x%" PRId64 "%s\n",
@@ -45,7 +49,7 @@ static td_status compile(const td_composite *layer, td_device_code *out) {
   // Operators on constants are computed at compile time, and the results stored as weights.
   td_value arguments[] = {
       x, td_transpose(graph, weights, (int64_t[]){1, 0}),
-      bias ? bias : td_broadcast_to(graph, td_scalar_like(graph, x, 0), TD_SHAPE(columns))};
+      bias ? bias : td_broadcast_to(graph, td_scalar_like(graph, x, 0), TD_DIMS(columns))};
   for (int i = 0; i < 3; i++)
     TD_PUSH(graph->arena, &out->arguments, (td_device_argument){arguments[i]});
   return TD_OK;

@@ -4,8 +4,8 @@
 
 void td_write_adder_bundle(const char *path) {
   td_graph graph = {td_test_arena()};
-  td_value x = td_input(&graph, "x", TD_F32, TD_SHAPE(1)),
-           sum = td_input(&graph, "sum", TD_F32, TD_SHAPE(1));
+  td_value x = td_input(&graph, "x", TD_F32, TD_DIMS(1)),
+           sum = td_input(&graph, "sum", TD_F32, TD_DIMS(1));
   td_add_output(&graph, "total", td_apply(&graph, "add", TD_VALUES(x, sum), TD_NO_ATTRS));
   td_target target;
   ck_assert_ok(td_target_parse(graph.arena, "cpu", &target));

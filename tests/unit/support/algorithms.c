@@ -24,9 +24,7 @@ const td_records *td_random_records(uint64_t *seed, const td_tunables *tunables)
   return records;
 }
 
-void td_assert_algorithms_are_right(td_graph *graph, const td_tensor *inputs,
-                                    td_algorithm_case how) {
-  td_tensor want = td_evaluate_graph(graph, inputs);
+td_bundle td_bundle_with_algorithms(td_graph *graph, td_algorithm_case how) {
   td_target target;
   td_text loops = {0};
   ck_assert_ok(td_target_parse(td_test_arena(), target_for(how.index), &target));
@@ -40,6 +38,12 @@ void td_assert_algorithms_are_right(td_graph *graph, const td_tensor *inputs,
   uint64_t seed = (uint64_t)how.index;
   const td_records *records =
       td_test_random(&seed, 2) ? td_random_records(&seed, &kernels.tunables) : NULL;
-  td_bundle bundle = td_test_bundle(graph, &options, records);
+  return td_test_bundle(graph, &options, records);
+}
+
+void td_assert_algorithms_are_right(td_graph *graph, const td_tensor *inputs,
+                                    td_algorithm_case how) {
+  td_tensor want = td_evaluate_graph(graph, inputs);
+  td_bundle bundle = td_bundle_with_algorithms(graph, how);
   td_assert_close(td_run_assembled(&bundle, NULL, inputs), &want, how.tolerance);
 }

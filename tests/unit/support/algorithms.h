@@ -13,5 +13,7 @@ typedef struct {
 // Every knob at a random value in its range.
 const td_records *td_random_records(uint64_t *seed, const td_tunables *tunables);
 
+// Runs all the passes.
+td_bundle td_bundle_with_algorithms(td_graph *graph, td_algorithm_case how);
 void td_assert_algorithms_are_right(td_graph *graph, const td_tensor *inputs,
                                     td_algorithm_case how);

@@ -8,12 +8,8 @@
 
 const td_tensor *td_evaluate_outputs(const td_graph *graph, const td_tensor *inputs) {
   td_tensor *outputs = TD_NEW_ARRAY(td_test_arena(), td_tensor, graph->outputs.count);
-  for (size_t i = 0; i < graph->outputs.count; i++) {
-    td_graph one = *graph;
-    one.outputs.items += i;
-    one.outputs.count = 1;
-    outputs[i] = td_evaluate_graph(&one, inputs);
-  }
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    outputs[i] = td_evaluate_value(graph, graph->outputs.items[i].value, inputs);
   return outputs;
 }
 
@@ -21,7 +17,7 @@ static td_tensor *room_for_outputs(const td_graph *graph) {
   td_tensor *outputs = TD_NEW_ARRAY(td_test_arena(), td_tensor, graph->outputs.count);
   for (size_t i = 0; i < graph->outputs.count; i++)
     outputs[i] = td_test_tensor(graph->outputs.items[i].value->type,
-                                graph->outputs.items[i].value->shape, 0);
+                                td_shape_of(&graph->outputs.items[i].value->shape), 0);
   return outputs;
 }
 

@@ -24,6 +24,11 @@ int td_test_repeats(int short_count, int long_count) {
   return is_long && *is_long ? long_count : short_count;
 }
 
+uint64_t td_test_first_seed(void) {
+  const char *given = getenv("TENSORD_SEED");
+  return given ? strtoull(given, NULL, 10) : 0;
+}
+
 int64_t td_test_random(uint64_t *state, int64_t end) {
   *state += 0x9e3779b97f4a7c15u;
   return (int64_t)(td_hash_mix(td_hash_mix(1, *state), 2) % (uint64_t)end);

@@ -40,5 +40,7 @@ td_arena *td_test_arena(void);
 const char *td_test_folder(void);
 // `short_count`, or `long_count` under scripts/test --long.
 int td_test_repeats(int short_count, int long_count);
+// Of random tests: 0, or TENSORD_SEED.
+uint64_t td_test_first_seed(void);
 // A number in [0, end), from a generator that any seed starts.
 int64_t td_test_random(uint64_t *state, int64_t end);

@@ -42,7 +42,7 @@ static td_value matmul_to_float(const td_onnx_call *call) {
 enum { X, W, R, LENGTHS = 4, W_SCALE = 8, W_ZERO, R_SCALE, R_ZERO };
 
 static td_value of_direction(const td_onnx_call *call, size_t index, int64_t direction) {
-  return td_item_along(call->graph, td_onnx_required(call, index), 0, direction);
+  return td_item_along(call->graph, td_onnx_required(call, index), 0, TD_SIZE(direction));
 }
 
 static td_value project_in_integers(const td_onnx_call *call, td_value x, int64_t direction) {
@@ -62,8 +62,8 @@ static td_value project_in_integers(const td_onnx_call *call, td_value x, int64_
 static td_value for_each_row(const td_onnx_call *call, size_t index) {
   td_value parameter = td_cast_to(call->graph, td_onnx_required(call, index), TD_F32);
   if (!td_onnx_has_rank(call, index, 1, 2)) return parameter;
-  int64_t columns = parameter->shape.rank == 2 ? parameter->shape.dims[1] : 1;
-  return td_reshape(call->graph, parameter, TD_SHAPE(parameter->shape.dims[0], 1, columns));
+  td_size columns = parameter->shape.rank == 2 ? parameter->shape.dims[1] : TD_SIZE(1);
+  return td_reshape(call->graph, parameter, TD_DIMS(parameter->shape.dims[0], 1, columns));
 }
 
 static td_value dynamic_lstm(const td_onnx_call *call) {

@@ -15,7 +15,7 @@ static td_value range(const td_onnx_call *call) {
 const td_onnx_op td_onnx_early_ops[] = {
     {"com.microsoft.ExpandDims", 1, 2, as_standard, "Unsqueeze", .deciding = 1 << 1},
     {"com.microsoft.GridSample", 1, 2, as_standard, "GridSample"},
-    {"com.microsoft.Range", 1, 2, range, .deciding = 7},
+    {"com.microsoft.Range", 1, 2, range, .sizing = 7},
     {"com.microsoft.Trilu", 1, 1, as_standard, "Trilu"},
     {0},
 };

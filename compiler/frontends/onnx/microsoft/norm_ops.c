@@ -1,5 +1,4 @@
 // The normalisations of a transformer, with the sums that ONNX Runtime's optimiser joins to them.
-#include <inttypes.h>
 
 #include "compiler/frontends/onnx/microsoft/standard.h"
 #include "compiler/frontends/onnx/trace.h"
@@ -64,18 +63,18 @@ static td_value look_up(const td_onnx_call *call, size_t index, td_value ids) {
   td_graph *graph = call->graph;
   td_value table = td_onnx_required(call, index);
   if (!td_onnx_has_rank(call, index, 2, 2)) return table;
-  int64_t rows = table->shape.dims[0];
-  td_onnx_require(call, td_between(graph, ids, 0, rows - 1), "an index is outside [0, %" PRId64 ")",
-                  rows);
+  td_size rows = table->shape.dims[0];
+  td_onnx_require(call, td_between(graph, ids, TD_SIZE(0), td_size_sub(rows, 1)),
+                  "an index is outside [0, %s)", td_size_format(rows).text);
   return as_reals(call, td_take_from(graph, table, ids, 0), index);
 }
 
 // How many tokens of each sequence are not masked.
-static td_value unmasked_counts(const td_onnx_call *call, int64_t batch) {
+static td_value unmasked_counts(const td_onnx_call *call, td_size batch) {
   td_graph *graph = call->graph;
   td_value mask = td_onnx_input(call, MASK);
   TD_ONNX_IGNORE(call, "mask_index_type"); // whether the counts are wanted, which the node shows
-  if (!mask) return td_full(graph, TD_I32, TD_SHAPE(batch), 0);
+  if (!mask) return td_full(graph, TD_I32, TD_DIMS(batch), 0);
   td_value is_kept = td_cast_to(graph, td_number_op(graph, "equal", mask, 1), TD_I32);
   return td_apply(graph, "sum", TD_VALUES(is_kept), TD_ATTRS(TD_INT("axis", 1)));
 }

@@ -35,7 +35,7 @@ static td_value import_in_layout(const td_onnx_call *call, td_values operands) {
 // The result's zero point follows its scale.
 static td_value quantized(const td_onnx_call *call, td_value y, size_t scale, td_dtype type) {
   td_value zero_point = td_onnx_input(call, scale + 1);
-  if (!zero_point) zero_point = td_full(call->graph, type, (td_shape){0}, 0);
+  if (!zero_point) zero_point = td_full(call->graph, type, (td_dims){0}, 0);
   return *td_onnx_standard(call, "QuantizeLinear",
                            TD_VALUES(y, td_onnx_required(call, scale), zero_point),
                            TD_ONNX_NO_ATTRS);

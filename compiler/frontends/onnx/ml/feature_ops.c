@@ -7,9 +7,13 @@
 // One value for all features or one for each, in the type of `x`.
 static td_value per_feature(const td_onnx_call *call, const char *name, td_value x) {
   td_value values = td_ml_vector(call, name);
-  if (values && values->shape.dims[0] == 1) values = td_drop_axis(call->graph, values, 0);
-  else if (td_onnx_has_rank(call, 0, 1, 2))
-    values = td_ml_exactly(call, name, x->shape.dims[x->shape.rank - 1]);
+  if (td_ml_length(values) == 1) {
+    values = td_drop_axis(call->graph, values, 0);
+  } else if (td_onnx_has_rank(call, 0, 1, 2)) {
+    td_size features = x->shape.dims[x->shape.rank - 1];
+    td_require_equal(features, td_ml_length(values));
+    values = td_ml_exactly(call, name, td_fixed(call->graph, "the number of features", features));
+  }
   return call->graph->error ? x : td_cast_to(call->graph, values, x->type);
 }
 
@@ -94,7 +98,7 @@ static td_value default_value(const td_onnx_call *call, td_dtype type) {
   double real = td_onnx_real(call, "default_float", -0.0);
   TD_ONNX_IGNORE(call, "default_string");
   if (td_ml_vector(call, "default_tensor")) return td_ml_exactly(call, "default_tensor", 1);
-  return td_is_float(type) ? td_full(graph, type, TD_SHAPE(1), real)
+  return td_is_float(type) ? td_full(graph, type, TD_DIMS(1), real)
                            : td_cast_to(graph, td_int_vector(graph, 1, &integer), type);
 }
 
@@ -102,8 +106,8 @@ static td_value label_encoder(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value keys = listed(call, "keys"), values = listed(call, "values");
   if (!keys || !values) return refuse_strings(call);
-  int64_t count = keys->shape.dims[0];
-  if (values->shape.dims[0] != count)
+  int64_t count = td_ml_length(keys);
+  if (td_ml_length(values) != count)
     return td_graph_fail(graph, TD_INVALID, "there must be as many values as keys");
   td_value x = with_new_last_axis(graph, call->inputs.items[0]);
   td_value matches = td_binary_op(graph, "equal", x, keys);
@@ -111,7 +115,7 @@ static td_value label_encoder(const td_onnx_call *call) {
     td_value is_nan = td_unary_op(graph, "isnan", x);
     matches = td_where(graph, is_nan, td_unary_op(graph, "isnan", keys), matches);
   }
-  td_value positions = td_iota(graph, count);
+  td_value positions = td_iota(graph, TD_SIZE(count));
   positions = td_where(graph, matches, positions, td_scalar_like(graph, positions, (double)count));
   td_value first = td_apply(graph, "min", TD_VALUES(positions), TD_ATTRS(TD_INT("axis", -1)));
   values = td_concatenate(graph, TD_VALUES(values, default_value(call, values->type)), 0);
@@ -139,8 +143,9 @@ static td_value feature_vectorizer(const td_onnx_call *call) {
     x = x->shape.rank == 1 ? td_merge_axes(graph, x, 0, 0)
                            : td_merge_axes(graph, x, 1, x->shape.rank);
     if (widths.items[i] < 0) return td_graph_fail(graph, TD_INVALID, "a width cannot be negative");
-    TD_PUSH(graph->arena, &parts,
-            td_pad_axis(graph, x, 1, 0, widths.items[i] - x->shape.dims[1], 0));
+    TD_PUSH(
+        graph->arena, &parts,
+        td_pad_axis(graph, x, 1, TD_SIZE(0), td_size_sub(widths.items[i], x->shape.dims[1]), 0));
   }
   return td_concatenate(graph, parts, 1);
 }

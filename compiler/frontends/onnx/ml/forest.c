@@ -162,13 +162,13 @@ static void set_vote_tables(const tables *self, const td_forest *forest, td_valu
   inputs[TD_FOREST_WEIGHTS] = real_table(self, weights, count);
 }
 
-static bool check_forest(td_graph *graph, const td_forest *forest, int64_t features) {
+static bool check_forest(td_graph *graph, const td_forest *forest, td_size features) {
   for (size_t i = 0; i < forest->node_count && !graph->error; i++) {
     const td_tree_node *source = &forest->nodes[i];
-    if (source->test != TD_TEST_LEAF && (source->feature < 0 || source->feature >= features))
-      td_graph_fail(graph, TD_INVALID,
-                    "a tree reads feature %" PRId64 ", but the input has %" PRId64, source->feature,
-                    features);
+    if (source->test != TD_TEST_LEAF &&
+        (source->feature < 0 || !td_require_at_most(td_size_add(source->feature, 1), features)))
+      td_graph_fail(graph, TD_INVALID, "a tree reads feature %" PRId64 ", but the input has %s",
+                    source->feature, td_size_format(features).text);
   }
   for (size_t i = 0; i < forest->vote_count && !graph->error; i++)
     if (forest->votes[i].target < 0 || forest->votes[i].target >= forest->targets)

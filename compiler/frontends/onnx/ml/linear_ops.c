@@ -22,9 +22,10 @@ static td_value linear_classifier(const td_onnx_call *call) {
   td_value x = td_ml_rows(call, TD_F32), labels = td_ml_labels(call, "classlabels_ints"),
            coefficients = td_ml_vector(call, "coefficients");
   TD_ONNX_IGNORE(call, "multi_class"); // how it was trained
-  int64_t classes = labels->shape.dims[0];
+  int64_t classes = td_ml_length(labels);
   bool has_one_row =
-      classes == 2 && coefficients && coefficients->shape.dims[0] == x->shape.dims[1];
+      classes == 2 && coefficients &&
+      td_ml_length(coefficients) == td_fixed(graph, "the number of features", x->shape.dims[1]);
   td_value scores = linear_scores(call, x, has_one_row ? 1 : classes);
   if (has_one_row) scores = td_ml_with_complement(graph, scores, 0);
   call->outputs[1] = td_ml_transformed(graph, scores, td_ml_post_transform(call));
@@ -39,8 +40,9 @@ static td_value kernel_values(const td_onnx_call *call, int64_t count) {
   int kind = TD_ONNX_CHOICE(call, "kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID");
   double parameters[PARAMETERS] = {0};
   for (int i = 0; i < PARAMETERS && td_ml_vector(call, "kernel_params"); i++)
-    parameters[i] = td_constant_real(
-        graph, td_slice(graph, td_ml_exactly(call, "kernel_params", PARAMETERS), 0, i, i + 1));
+    parameters[i] =
+        td_constant_real(graph, td_slice(graph, td_ml_exactly(call, "kernel_params", PARAMETERS), 0,
+                                         TD_SIZE(i), TD_SIZE(i + 1)));
   td_value x = td_ml_rows(call, TD_F32), vectors = td_ml_matrix(call, "support_vectors", count, x);
   if (kind == RBF)
     return td_unary_op(
@@ -82,9 +84,10 @@ static td_value contest_scores(const td_onnx_call *call, td_ints vectors_per_cla
   td_ints sides[2] = {0};
   for (int64_t i = 0, first = 0; i < classes; first += vectors_per_class.items[i++]) {
     int64_t end = first + vectors_per_class.items[i];
-    td_value own = td_slice(graph, kernels, 1, first, end);
+    td_value own = td_slice(graph, kernels, 1, TD_SIZE(first), TD_SIZE(end));
     TD_PUSH(graph->arena, &parts,
-            td_binary_op(graph, "nn.dense", own, td_slice(graph, coefficients, 1, first, end)));
+            td_binary_op(graph, "nn.dense", own,
+                         td_slice(graph, coefficients, 1, TD_SIZE(first), TD_SIZE(end))));
     for (int64_t j = i + 1; j < classes; j++) {
       TD_PUSH(graph->arena, &sides[0], i * others + j - 1);
       TD_PUSH(graph->arena, &sides[1], j * others + i);
@@ -110,9 +113,10 @@ static td_value as_table(td_graph *graph, td_value shares, int64_t classes) {
       sources[i * classes + j] = contests + contest;
     }
   }
-  td_value all = td_pad_axis(graph, td_ml_with_complement(graph, shares, 1), 1, 0, 1, 0);
+  td_value all =
+      td_pad_axis(graph, td_ml_with_complement(graph, shares, 1), 1, TD_SIZE(0), TD_SIZE(1), 0);
   td_value places = td_int_vector(graph, (size_t)(classes * classes), sources);
-  return td_take_from(graph, all, td_reshape(graph, places, TD_SHAPE(classes, classes)), 1);
+  return td_take_from(graph, all, td_reshape(graph, places, TD_DIMS(classes, classes)), 1);
 }
 
 // Platt's scaling makes each contest's score a probability.
@@ -129,7 +133,7 @@ static td_value class_probabilities(const td_onnx_call *call, td_value scores, i
 static td_value svm_classifier(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value labels = td_ml_labels(call, "classlabels_ints");
-  int64_t classes = labels->shape.dims[0], vectors = 0;
+  int64_t classes = td_ml_length(labels), vectors = 0;
   if (classes < 2 || classes > MAX_SVM_CLASSES)
     return td_graph_fail(graph, TD_UNSUPPORTED, "there must be 2 to %d classes", MAX_SVM_CLASSES);
   td_ints counts = td_constant_ints(graph, td_ml_exactly(call, "vectors_per_class", classes));

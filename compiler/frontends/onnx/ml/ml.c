@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/checked.h"
-
 td_value td_ml_vector(const td_onnx_call *call, const char *name) {
   const td_onnx_attr *attr = td_onnx_find_attr(call, name);
   if (!attr) return NULL;
@@ -16,23 +14,24 @@ td_value td_ml_vector(const td_onnx_call *call, const char *name) {
   return list.shape.dims[0] ? td_literal(call->graph, &list) : NULL;
 }
 
+int64_t td_ml_length(td_value list) { return list ? td_size_value(list->shape.dims[0]) : 0; }
+
 td_value td_ml_exactly(const td_onnx_call *call, const char *name, int64_t count) {
   td_value list = td_ml_vector(call, name);
-  int64_t given = list ? list->shape.dims[0] : 0;
+  int64_t given = td_ml_length(list);
   if (list && given == count) return list;
   return td_graph_fail(call->graph, TD_INVALID, "%s must have %" PRId64 " items, not %" PRId64,
                        name, count, given);
 }
 
 td_value td_ml_matrix(const td_onnx_call *call, const char *name, int64_t rows, td_value x) {
-  int64_t features = x->shape.dims[1];
+  td_size features = x->shape.dims[1];
   td_value list = td_ml_vector(call, name);
-  if (list && list->shape.dims[0] == td_wrapping_mul(rows, features))
-    return td_reshape(call->graph, list, TD_SHAPE(rows, features));
+  if (list && td_require_equal(td_size_mul(rows, features), td_ml_length(list)))
+    return td_reshape(call->graph, list, TD_DIMS(rows, features));
   return td_graph_fail(call->graph, TD_INVALID,
-                       "the input has %" PRId64 " features, but %s is not %" PRId64
-                       " rows of that length",
-                       features, name, rows);
+                       "the input has %s features, but %s is not %" PRId64 " rows of that length",
+                       td_size_format(features).text, name, rows);
 }
 
 td_value td_ml_rows(const td_onnx_call *call, td_dtype type) {

@@ -7,7 +7,9 @@
 // A list attribute as a vector of its own type, or NULL if it is absent or empty. The list is of
 // floats or of integers, or is a tensor.
 td_value td_ml_vector(const td_onnx_call *call, const char *name);
-// The same, but a failure unless it has `count` elements.
+// Of such a vector, or 0 for NULL or after a failure.
+int64_t td_ml_length(td_value list);
+// The same list, but a failure unless it has `count` elements.
 td_value td_ml_exactly(const td_onnx_call *call, const char *name, int64_t count);
 // A list of `rows` rows that are as long as those of `x`.
 td_value td_ml_matrix(const td_onnx_call *call, const char *name, int64_t rows, td_value x);

@@ -9,7 +9,7 @@
 static size_t length_of(const td_onnx_call *call, const char *name) {
   td_value column = td_ml_vector(call, name);
   if (!column) td_graph_fail(call->graph, TD_INVALID, "%s is missing", name);
-  return column ? (size_t)column->shape.dims[0] : 0;
+  return (size_t)td_ml_length(column);
 }
 
 // The older operators may hold reals in a tensor, under a longer name.
@@ -264,12 +264,12 @@ static td_value tree_classifier(const td_onnx_call *call) {
   td_value labels = td_ml_labels(call, "classlabels_int64s");
   td_ml_transform transform = td_ml_post_transform(call);
   td_forest forest = read_numbered_forest(call);
-  bool has_one_score = labels->shape.dims[0] == 2, is_probability = transform == TD_ML_NONE;
+  bool has_one_score = td_ml_length(labels) == 2, is_probability = transform == TD_ML_NONE;
   for (size_t i = 0; i < forest.vote_count; i++) {
     has_one_score &= forest.votes[i].target == forest.votes[0].target;
     is_probability &= forest.votes[i].weight >= 0;
   }
-  forest.targets = has_one_score ? 1 : labels->shape.dims[0];
+  forest.targets = has_one_score ? 1 : td_ml_length(labels);
   forest.rule = TD_VOTE_SUM;
   td_value scores = scores_with_base(call, &forest);
   if (has_one_score) {

@@ -551,7 +551,7 @@ typedef struct td_stage {
   TD_LIST(td_lookahead) prefetches;
   const char *scope;
   td_alignment alignments[TD_MAX_RANK];
-  bool is_timed, seeks_intrinsics;
+  bool is_timed, seeks_intrinsics, has_whole_tiles;
   const td_intrinsic *const *candidates;
 } td_stage;
 

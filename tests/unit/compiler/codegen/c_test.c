@@ -40,8 +40,8 @@ START_TEST(means_what_the_evaluator_means) {
   td_dtype type = type_at((size_t)_i);
   td_tensor inputs[] = {edges(type, true), edges(type, false)};
   td_graph graph = {td_test_arena()};
-  td_value a = td_input(&graph, "a", type, inputs[0].shape),
-           b = td_input(&graph, "a?\n\\", type, inputs[1].shape);
+  td_value a = td_input(&graph, "a", type, td_dims_of(inputs[0].shape)),
+           b = td_input(&graph, "a?\n\\", type, td_dims_of(inputs[1].shape));
   for (size_t i = 0; i < TD_COUNT(binary_ops); i++)
     add_if_defined(&graph, td_binary_op(&graph, binary_ops[i], a, b));
   for (size_t i = 0; i < TD_COUNT(types); i++)
@@ -59,7 +59,7 @@ END_TEST
 START_TEST(a_model_may_have_no_kernel) {
   td_tensor input = td_test_tensor(TD_F32, TD_SHAPE(3), 0);
   td_graph graph = {td_test_arena()};
-  td_add_output(&graph, "same", td_input(&graph, "x", input.type, input.shape));
+  td_add_output(&graph, "same", td_input(&graph, "x", input.type, td_dims_of(input.shape)));
   td_assert_close(td_run_as_c(&graph, 3, &input), &input, 0);
 }
 END_TEST

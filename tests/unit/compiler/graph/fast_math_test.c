@@ -32,9 +32,9 @@ static double ulps_off(float got, double want) {
 
 static void assert_within_bound(int function, const char *target, const td_tensor *x) {
   td_graph graph = {td_test_arena()};
-  td_add_output(
-      &graph, "y",
-      td_unary_op(&graph, functions[function].op, td_input(&graph, "x", TD_F32, x->shape)));
+  td_add_output(&graph, "y",
+                td_unary_op(&graph, functions[function].op,
+                            td_input(&graph, "x", TD_F32, td_dims_of(x->shape))));
   const float *in = x->data, *out = td_run_graph(&graph, target, 3, x).data;
   ck_assert(strstr(td_test_graph_text(&graph), "fast_math=1"));
   for (int64_t i = 0; i < x->shape.dims[0]; i++) {

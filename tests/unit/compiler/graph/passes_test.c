@@ -218,7 +218,7 @@ END_TEST
 
 START_TEST(a_stale_type_is_caught) {
   td_graph *graph = td_test_graph("abs(input(2))");
-  ((struct td_graph_node *)graph->outputs.items[0].value)->shape.dims[0] = 3;
+  ((struct td_graph_node *)graph->outputs.items[0].value)->shape.dims[0] = TD_SIZE(3);
   ck_assert_fails(td_run_passes(graph, &(td_pass_options){0}),
                   "infer-types: abs is recorded as float32[3]");
 }

@@ -1,6 +1,5 @@
 // Random graphs against the evaluator. TENSORD_SEED=N starts at another graph.
 #include <math.h>
-#include <stdlib.h>
 
 #include "tests/unit/support/bundles.h"
 #include "tests/unit/support/graph_text.h"
@@ -8,11 +7,6 @@
 #include "tests/unit/support/random_graph.h"
 
 static const double tolerance = 1e-4;
-
-static uint64_t first_seed(void) {
-  const char *given = getenv("TENSORD_SEED");
-  return given ? strtoull(given, NULL, 10) : 0;
-}
 
 static void assert_outputs(uint64_t seed, const char *how, const td_graph *graph,
                            const td_tensor *got, const td_tensor *want) {
@@ -45,7 +39,7 @@ static const char *random_pass(uint64_t seed) {
 // The passes of every level are evaluated, and those of one level are compiled too: some for a
 // second device, and some with a pass left out.
 static void check_graph(uint64_t seed) {
-  td_random_case sample = td_random_graph(seed);
+  td_graph_case sample = td_random_graph(seed);
   const td_tensor *want = td_evaluate_outputs(sample.graph, sample.inputs);
   const char *left_out = random_pass(seed);
   td_target target;
@@ -63,12 +57,12 @@ static void check_graph(uint64_t seed) {
   }
 }
 
-START_TEST(every_level_gives_the_evaluators_results) { check_graph(first_seed() + _i); }
+START_TEST(every_level_gives_the_evaluators_results) { check_graph(td_test_first_seed() + _i); }
 END_TEST
 
 START_TEST(c_gives_the_evaluators_results) {
-  uint64_t seed = first_seed() + _i;
-  td_random_case sample = td_random_graph(seed);
+  uint64_t seed = td_test_first_seed() + _i;
+  td_graph_case sample = td_random_graph(seed);
   const td_tensor *want = td_evaluate_outputs(sample.graph, sample.inputs);
   assert_outputs(seed, "as C", sample.graph, td_run_as_c(sample.graph, 3 - _i % 4, sample.inputs),
                  want);

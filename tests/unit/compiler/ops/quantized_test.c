@@ -48,7 +48,8 @@ static const struct {
 START_TEST(requantize_rounds_by_its_rule) {
   td_graph graph = {td_test_arena()};
   td_tensor input = repeated(TD_I32, (double[]){-600, -6, -2, 1, 2, 5, 6, 600});
-  td_value x = td_input(&graph, "x", input.type, input.shape), zero = scalar(&graph, TD_I32, 0);
+  td_value x = td_input(&graph, "x", input.type, td_dims_of(input.shape)),
+           zero = scalar(&graph, TD_I32, 0);
   td_value y = td_apply(&graph, "qnn.requantize",
                         TD_VALUES(x, scalar(&graph, TD_F64, requantized[_i].factor), zero,
                                   scalar(&graph, TD_F32, 1), zero),
@@ -69,7 +70,7 @@ static const struct {
 START_TEST(quantize_rounds_before_the_zero_point) {
   td_graph graph = {td_test_arena()};
   td_tensor input = repeated(TD_F32, (double[]){-1e30, -.75, -.25, .25, .75, 1.25, 1.75, 1e30});
-  td_value x = td_input(&graph, "x", input.type, input.shape);
+  td_value x = td_input(&graph, "x", input.type, td_dims_of(input.shape));
   td_value y = td_apply(
       &graph, "qnn.quantize", TD_VALUES(x, scalar(&graph, TD_F32, 0.5), scalar(&graph, TD_I32, 10)),
       TD_ATTRS(TD_TEXT("rounding", quantized[_i].rounding), TD_TEXT("out_dtype", "uint8")));
@@ -80,7 +81,7 @@ END_TEST
 START_TEST(mul_rescales_the_product) {
   td_graph graph = {td_test_arena()};
   td_tensor input = repeated(TD_I8, (double[]){-128, -3, 0, 1, 2, 3, 11, 127});
-  td_value x = td_input(&graph, "x", input.type, input.shape);
+  td_value x = td_input(&graph, "x", input.type, td_dims_of(input.shape));
   td_value half = scalar(&graph, TD_F32, 0.5), one = scalar(&graph, TD_I32, 1);
   td_value y =
       td_apply(&graph, "qnn.mul", TD_VALUES(x, x, half, one, half, one, half, one), TD_NO_ATTRS);
@@ -90,8 +91,8 @@ END_TEST
 
 START_TEST(scales_must_fit_their_axis) {
   td_graph graph = {td_test_arena()};
-  td_value x = td_input(&graph, "x", TD_I8, TD_SHAPE(2, 3));
-  td_value scales = td_input(&graph, "scales", TD_F32, TD_SHAPE(2));
+  td_value x = td_input(&graph, "x", TD_I8, TD_DIMS(2, 3));
+  td_value scales = td_input(&graph, "scales", TD_F32, TD_DIMS(2));
   td_apply(&graph, "qnn.dequantize", TD_VALUES(x, scales, scalar(&graph, TD_I32, 0)), TD_NO_ATTRS);
   ck_assert_fails(td_graph_take_error(&graph), "do not fit axis 1");
 }

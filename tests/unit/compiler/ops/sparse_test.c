@@ -52,7 +52,8 @@ START_TEST(gives_the_dense_product) {
   td_graph graphs[2] = {{td_test_arena()}, {td_test_arena()}};
   for (int i = 0; i < 2; i++) {
     td_graph *graph = &graphs[i];
-    td_value input = td_input(graph, "x", x.type, x.shape), dense = td_literal(graph, &m.dense);
+    td_value input = td_input(graph, "x", x.type, td_dims_of(x.shape)),
+             dense = td_literal(graph, &m.dense);
     td_add_output(graph, "y",
                   i ? sparse_dense(graph, input, &m, sparse_first)
                     : td_binary_op(graph, "nn.dense", sparse_first ? dense : input,

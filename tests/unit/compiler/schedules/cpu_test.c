@@ -26,7 +26,7 @@ static int64_t pick(sample *self, int64_t low, int64_t high) {
 static td_value input(sample *self, td_shape shape) {
   size_t index = self->graph.inputs.count;
   self->inputs[index] = td_test_tensor(TD_F32, shape, self->seed++);
-  return td_input(&self->graph, index ? "y" : "x", TD_F32, shape);
+  return td_input(&self->graph, index ? "y" : "x", TD_F32, td_dims_of(shape));
 }
 
 static td_value weight(sample *self, td_shape shape) {

@@ -10,6 +10,7 @@
 #include "compiler/te/lower.h"
 #include "tests/unit/support/algorithms.h"
 #include "tests/unit/support/bundles.h"
+#include "tests/unit/support/general.h"
 #include "tests/unit/support/graph_text.h"
 #include "tests/unit/support/random_schedules.h"
 
@@ -64,7 +65,7 @@ static bool load_sample(const gpu *on, const td_target *target, sample *self) {
   td_gpu_code code;
   self->schedule = td_random_schedule(&self->ir, self->seed, TD_FOR_GPU);
   ck_assert_ok(td_lower(self->schedule, "test", &function));
-  td_status status = td_compile_for_gpu(&self->ir, function, target, &code);
+  td_status status = td_compile_for_gpu(&self->ir, function, target, &code, &(td_device_code){0});
   if (status && td_status_code(status) == TD_EXHAUSTED) {
     td_status_free(status);
     return false;
@@ -202,6 +203,42 @@ START_TEST(layers_match_the_evaluator) {
 }
 END_TEST
 
+static const char general_layers[] =
+    "nn.relu(nn.conv2d(input(n,8,m,m), weights(20,8,3,3), padding=[1,1]));"
+    "nn.conv2d(input(n,12,m,3), weights(10,6,1,2), groups=2, strides=[2,1]);"
+    "nn.conv2d(input(n,8,m,m), weights(8,1,3,3), groups=8, padding=[1,1]);"
+    "nn.conv1d_transpose(input(n,4,m), weights(4,3,4), strides=[2]);"
+    "add(nn.dense(input(n,k,300), weights(12,300)), weights(12));"
+    "nn.batch_matmul(input(n,m,12), input(n,k,12), transpose_b=1);"
+    "nn.batch_matmul(nn.softmax(input(n,m,k)), input(n,k,20), transpose_b=0);"
+    "nn.dense(input(1,k), input(m,k));"
+    "nn.global_avg_pool2d(input(n,19,m,m));"
+    "sum(input(3,k,4), axis=[1]);"
+    "max(input(n,m), axis=[1]);"
+    "nn.layer_norm(input(k,100), weights(100), weights(100));"
+    "concatenate(erf(input(k,5)), tanh(transpose(input(5,n))), axis=0)";
+
+START_TEST(general_layers_match_the_evaluator) {
+  static const td_text_sizes bindings[] = {
+      {1, 1, 1}, {0, 2, 3}, {2, 5, 0}, {3, 7, 18}, {1, 17, 70}};
+  td_target target = resolved(variants[(size_t)_i % TD_COUNT(variants)]);
+  td_graph *graph = td_general_test_graph(general_layers, &(td_text_sizes){0});
+  ck_assert_ok(td_graph_take_error(graph));
+  graph->symbols->is_sealed = true;
+  td_pass_options passes = {TD_MAX_OPT_LEVEL, &target, .forbids_fallback = true};
+  td_kernel_cache kernels = {td_test_arena(), &target};
+  ck_assert_ok(td_find_back_end(&target, &passes.back_end));
+  ck_assert_ok(td_run_passes(graph, &passes));
+  td_trial trial;
+  ck_assert_ok(td_trial_open(&(td_bench){&kernels, &passes}, graph, NULL, &trial));
+  for (size_t i = 0; i < TD_COUNT(bindings); i++)
+    ck_assert(td_check_binding(trial.program, td_bind_test_graph(general_layers, bindings[i]), 1e-5,
+                               "layers") == TD_SERVED);
+  td_trial_release(&trial);
+  td_kernel_cache_release(&kernels);
+}
+END_TEST
+
 // "3-7" in the variable stands for rounds 3 to 6.
 static void add_rounds(TCase *tests, const TTest *test, const char *variable) {
   char *rest = getenv(variable);
@@ -213,4 +250,5 @@ static void add_rounds(TCase *tests, const TTest *test, const char *variable) {
 TD_SUITE("gpu") {
   add_rounds(tests, random_schedules_match_the_evaluator, "TENSORD_TEST_GPU_SCHEDULES");
   add_rounds(tests, layers_match_the_evaluator, "TENSORD_TEST_GPU_LAYERS");
+  add_rounds(tests, general_layers_match_the_evaluator, "TENSORD_TEST_GPU_GENERAL");
 }

@@ -42,7 +42,7 @@ static td_value literal(sample *self, td_tensor tensor) {
 
 static td_value input(sample *self, td_shape shape) {
   self->input = bytes(self, pick(self, 0, 1) ? TD_I8 : TD_U8, shape);
-  return td_input(&self->graph, "x", self->input.type, shape);
+  return td_input(&self->graph, "x", self->input.type, td_dims_of(shape));
 }
 
 static td_value real(sample *self, double value) {
@@ -52,7 +52,7 @@ static td_value real(sample *self, double value) {
 static td_value requantize(sample *self, td_value sums, int axis) {
   static const char *const roundings[] = {"UPWARD", "TONEAREST", "TWICE"};
   td_graph *graph = &self->graph;
-  td_shape channels = TD_SHAPE(sums->shape.dims[axis]);
+  td_shape channels = TD_SHAPE(td_size_value(sums->shape.dims[axis]));
   sums =
       td_apply(graph, "nn.bias_add",
                TD_VALUES(sums, literal(self, random_tensor(self, TD_I32, channels, -9999, 9999))),
@@ -173,8 +173,8 @@ START_TEST(known_scales_change_no_byte) {
   for (int known = 0; known < 2; known++) {
     td_graph *graph = &self.graph;
     *graph = (td_graph){td_test_arena()};
-    td_value x = td_input(graph, "x", TD_I32, inputs[0].shape);
-    td_value scale = known ? real(&self, factor) : td_input(graph, "scale", TD_F32, (td_shape){0});
+    td_value x = td_input(graph, "x", TD_I32, td_dims_of(inputs[0].shape));
+    td_value scale = known ? real(&self, factor) : td_input(graph, "scale", TD_F32, (td_dims){0});
     td_add_output(graph, "y",
                   td_apply(graph, "qnn.requantize",
                            TD_VALUES(x, scale, td_scalar_like(graph, x, 0), real(&self, 1),

@@ -79,7 +79,7 @@ static activation maybe_relu(maker *self, activation x) {
 
 static activation requantize(maker *self, td_value sums, int axis, int64_t depth) {
   td_graph *graph = self->graph;
-  td_shape channels = TD_SHAPE(sums->shape.dims[axis]);
+  td_shape channels = TD_SHAPE(td_size_value(sums->shape.dims[axis]));
   td_dtype type = one_in(self, 3) ? TD_U8 : TD_I8;
   activation out = new_result(self, type);
   if (!one_in(self, 4))
@@ -113,12 +113,12 @@ static int channel_axis(const maker *self) { return self->channels_last ? 3 : 1;
 static const char *layout_of(const maker *self) { return self->channels_last ? "NHWC" : "NCHW"; }
 
 static int64_t extent_of(const maker *self, activation x, int axis) {
-  return x.value->shape.dims[axis + (self->channels_last ? 1 : 2)];
+  return td_shape_of(&x.value->shape).dims[axis + (self->channels_last ? 1 : 2)];
 }
 
 // If it `keeps_shape`, the result can be added to the input.
 static activation convolve(maker *self, activation x, bool keeps_shape) {
-  int64_t channels = x.value->shape.dims[channel_axis(self)];
+  int64_t channels = td_size_value(x.value->shape.dims[channel_axis(self)]);
   int64_t groups = one_in(self, 2)   ? 1
                    : one_in(self, 2) ? channels
                                      : td_gcd(between(self, 2, 6), channels);
@@ -172,10 +172,10 @@ static activation pool(maker *self, activation x) {
 
 // Over the last axis, whatever that is.
 static activation dense(maker *self, activation x) {
-  int64_t depth = x.value->shape.dims[3], outputs = between(self, 1, 20);
+  int64_t depth = td_size_value(x.value->shape.dims[3]), outputs = between(self, 1, 20);
   if (one_in(self, 2)) {
-    depth = td_shape_elements(&x.value->shape) / x.value->shape.dims[0];
-    x.value = td_reshape(self->graph, x.value, TD_SHAPE(x.value->shape.dims[0], depth));
+    depth = td_size_value(td_dims_product(&x.value->shape, 1, 4));
+    x.value = td_reshape(self->graph, x.value, TD_DIMS(x.value->shape.dims[0], depth));
   }
   td_value sums = multiply(self, "qnn.dense", x, TD_SHAPE(outputs, depth), outputs, TD_NO_ATTRS);
   return requantize(self, sums, sums->shape.rank - 1, depth);
@@ -202,7 +202,7 @@ static int make_network(td_graph *graph, uint64_t seed, td_tensor *input) {
                                             : TD_SHAPE(batch, channels, rows, columns),
                          range_of(type));
   activation x = new_result(&self, type);
-  x.value = td_input(graph, "x", type, input->shape);
+  x.value = td_input(graph, "x", type, td_dims_of(input->shape));
   x = show(&self, convolve(&self, x, false));
   bool adds = one_in(&self, 2);
   x = show(&self, adds ? add(&self, x, convolve(&self, x, true)) : pool(&self, x));
@@ -267,7 +267,7 @@ START_TEST(adds_approximately_within_a_step) {
   maker self = {&graph, (uint64_t)_i, .rounding = "TWICE"};
   td_tensor input = random_tensor(&self, TD_I8, TD_SHAPE(1, 4, 20, 20), range_of(TD_I8));
   activation x = new_result(&self, TD_I8), y = new_result(&self, TD_I8);
-  x.value = td_input(&graph, "x", TD_I8, input.shape);
+  x.value = td_input(&graph, "x", TD_I8, td_dims_of(input.shape));
   // A layer that is exact in any mode.
   td_value weights = integers(&self, TD_I8, TD_SHAPE(4, 4, 1, 1), (td_interval){-1, 1});
   y.value = td_apply(&graph, "nn.conv2d", TD_VALUES(x.value, weights),

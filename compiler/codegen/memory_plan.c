@@ -1,4 +1,4 @@
-#include "compiler/driver/memory_plan.h"
+#include "compiler/codegen/memory_plan.h"
 
 #include <string.h>
 
@@ -20,8 +20,11 @@ typedef struct {
   size_t count;
 } heap;
 
-static bool is_alias(const td_plan_node *node) {
-  return node->function && td_streq(node->function, TD_NOP);
+// What a loop reads from outside must last until the jump that leads back.
+static void prolong_through_loop(const td_plan *plan, size_t jump, lifetime *lives) {
+  size_t top = plan->nodes.items[jump].target;
+  for (size_t i = 0; i < plan->nodes.items[top].first_output; i++)
+    if (lives[i].last_use >= top) lives[i].last_use = jump;
 }
 
 static lifetime *find_lifetimes(td_arena *arena, const td_plan *plan) {
@@ -32,8 +35,10 @@ static lifetime *find_lifetimes(td_arena *arena, const td_plan *plan) {
       lives[lives[node->inputs.items[j]].owner].last_use = i;
     for (size_t entry = node->first_output; entry < node->first_output + node->output_count;
          entry++)
-      lives[entry] = (lifetime){is_alias(node) ? lives[node->inputs.items[0]].owner : entry, i,
-                                !node->function};
+      lives[entry] =
+          (lifetime){td_node_is(node, TD_NOP) ? lives[node->inputs.items[0]].owner : entry, i,
+                     !node->function};
+    if (td_node_is(node, TD_JUMP) && node->target <= i) prolong_through_loop(plan, i, lives);
   }
   for (size_t i = 0; i < plan->outputs.count; i++)
     lives[lives[plan->outputs.items[i].entry].owner].is_own_storage = true;
@@ -64,6 +69,7 @@ void td_plan_memory(td_plan *plan) {
     for (size_t id = node->first_output; id < node->first_output + node->output_count; id++) {
       td_plan_entry *entry = &plan->entries.items[id];
       const td_plan_entry *owner = &plan->entries.items[lives[id].owner];
+      entry->storage = SHARED_STORAGE;
       if (owner != entry)
         *entry = (td_plan_entry){entry->type, entry->shape, owner->storage, owner->offset};
       else if (lives[id].is_own_storage) entry->storage = storages++;

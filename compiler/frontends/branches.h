@@ -1,0 +1,14 @@
+// A model's branches, whatever its format. Their results may be sequences.
+#pragma once
+
+#include "compiler/graph/control.h"
+
+// A bool scalar, which is a literal if it is known.
+td_value td_as_condition(td_graph *graph, td_value x);
+bool td_is_known_condition(td_graph *graph, td_value condition, bool value);
+
+// A condition that is known picks its branch, and any other is left to the run. If the results
+// differ in rank, the condition must follow from the inputs' shapes, and is assumed to be what is
+// likely: true if `expects_true`, and otherwise what the sizes' hints make it.
+td_values td_import_branch(td_graph *graph, td_value condition, td_tracer then, td_tracer otherwise,
+                           bool expects_true);

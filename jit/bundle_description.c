@@ -1,0 +1,87 @@
+#include "jit/bundle_description.h"
+
+#include "graph-runtime/bundle.h"
+#include "graph-runtime/heads.h"
+
+static td_status add_values(td_arena *arena, const td_bundle *program, td_tensor *input) {
+  const td_section *values = td_bundle_find(program, TD_SECTION_VALUES, input->name);
+  if (!values) return TD_OK;
+  if (!td_shape_is_static(&input->shape) || values->bytes.size != td_tensor_bytes(input))
+    return td_fail(TD_MALFORMED, "the values of input \"%s\" do not fit its shape", input->name);
+  input->data = td_arena_copy(arena, values->bytes.data, values->bytes.size);
+  return TD_OK;
+}
+
+static td_status read_program(td_arena *arena, td_arena *scratch, const td_bundle *program,
+                              td_tensors *inputs, td_tensors *outputs) {
+  td_plan plan;
+  TD_TRY(td_bundle_plan(scratch, program, &plan));
+  for (size_t i = 0; i < plan.nodes.count; i++) {
+    const td_plan_node *node = &plan.nodes.items[i];
+    if (node->function || td_bundle_find(program, TD_SECTION_WEIGHT, node->name)) continue;
+    td_tensor input =
+        td_entry_tensor(&plan, node->first_output, td_arena_strdup(arena, node->name));
+    TD_TRY(add_values(arena, program, &input));
+    TD_PUSH(arena, inputs, input);
+  }
+  return td_list_results(scratch, &plan, &(td_tensors){0}, outputs);
+}
+
+static void widen(td_port *port, const td_tensor *tensor) {
+  td_shape *shape = &port->tensor.shape;
+  port->decides_shapes |= tensor->data != NULL;
+  port->any_rank |= shape->rank != tensor->shape.rank;
+  for (int i = 0; i < shape->rank && !port->any_rank; i++)
+    if (shape->dims[i] != tensor->shape.dims[i]) shape->dims[i] = TD_FREE_DIM;
+}
+
+// A port takes whatever one of the programs does.
+static td_status add_to_ports(td_arena *arena, const td_tensors *tensors, bool is_first,
+                              td_ports *ports) {
+  for (size_t i = 0; is_first && i < tensors->count; i++) {
+    const td_tensor *tensor = &tensors->items[i];
+    TD_PUSH(arena, ports,
+            (td_port){{td_arena_strdup(arena, tensor->name), tensor->type, tensor->shape}});
+  }
+  bool agree = tensors->count == ports->count;
+  for (size_t i = 0; agree && i < tensors->count; i++) {
+    const td_tensor *tensor = &tensors->items[i], *known = &ports->items[i].tensor;
+    agree = td_streq(tensor->name, known->name) && td_dtype_equal(tensor->type, known->type);
+    widen(&ports->items[i], tensor);
+  }
+  return agree ? TD_OK : td_fail(TD_MALFORMED, "its programs have different inputs or outputs");
+}
+
+static td_status describe(td_arena *arena, td_arena *scratch, td_bytes file, td_description *out) {
+  td_bundle bundle;
+  TD_TRY(td_bundle_parse(scratch, file, &bundle));
+  size_t count = td_bundle_program_count(&bundle);
+  if (!count) return td_fail(TD_MALFORMED, "the bundle has no graph");
+  for (size_t i = 0; i < count; i++) {
+    td_arena own = {0};
+    td_tensors inputs = {0}, outputs = {0};
+    td_bundle program = td_bundle_program(&own, &bundle, i);
+    td_status status = read_program(arena, &own, &program, &inputs, &outputs);
+    if (!status) status = add_to_ports(arena, &inputs, !i, &out->inputs);
+    if (!status) status = add_to_ports(arena, &outputs, !i, &out->outputs);
+    td_arena_release(&own);
+    TD_TRY(status);
+    TD_PUSH(arena, &out->programs, inputs.items);
+  }
+  return TD_OK;
+}
+
+td_status td_describe_bundle(td_arena *arena, td_bytes file, td_description *out) {
+  td_arena scratch = {0};
+  td_status status = describe(arena, &scratch, file, out);
+  td_arena_release(&scratch);
+  TD_TRY(status);
+  for (size_t i = 0; i < out->inputs.count; i++) {
+    td_port *port = &out->inputs.items[i];
+    td_shape first = out->programs.items[0][i].shape, taken = td_port_tensor(port).shape;
+    if (td_shape_is_static(&first) && !td_shape_is_static(&taken)) port->usual = first;
+  }
+  out->format = TD_BUNDLE_FORMAT;
+  out->bundle_bytes = file.size;
+  return TD_OK;
+}

@@ -1,0 +1,78 @@
+"""The graph passes do their work on graphs with free dimensions, and rightly at every size."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.support.daemon import Daemon, run
+from tests.support.general import GENERAL_MODELS, assert_agrees, general_bundle, pictures
+from tests.support.models import random_tensor, save_model
+from tests.support.quantize import quantize_model
+
+
+def operators(path, *options):
+    return re.findall(r" = ([\w.]+)\(", run("tensorc", path, *options, "--emit", "graph").stdout)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"),
+    [
+        (
+            "segmenter",
+            {"nn.conv2d": 5, "nn.batch_norm": 0, "nn.conv2d_transpose": 0, "transpose": 3},
+        ),
+        ("encoder", {"nn.attention": 1, "nn.layer_norm": 1, "nn.dense": 2, "nn.softmax": 0}),
+        ("selector", {"nn.dense": 1}),
+    ],
+)
+def test_the_passes_apply(tmp_path, name, counts):
+    path = tmp_path / f"{name}.onnx"
+    requests = GENERAL_MODELS[name](path)
+    found = operators(path)
+    assert {operator: found.count(operator) for operator in counts} == counts
+    with Daemon(general_bundle(path)) as daemon:
+        assert_agrees(daemon, path, requests)
+
+
+@pytest.fixture
+def quantized(tmp_path):
+    text = """net (float[n, 4, h, w] x) => (float[n, 16, h, w] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, w, b)
+        r = Relu(a)
+        c = Conv(r, v)
+        y = Add(c, r)
+    }"""
+    shapes = {"w": (16, 4, 3, 3), "b": (16,), "v": (16, 16, 1, 1)}
+    weights = {name: random_tensor(*shape) / 4 for name, shape in shapes.items()}
+    source = save_model(tmp_path / "real.onnx", text, **weights)
+    return quantize_model(source, tmp_path / "net.onnx", samples=pictures((2, 4, 9, 9)))
+
+
+def test_quantized_layers_become_integer_ones(quantized):
+    found = operators(quantized)
+    assert [found.count(name) for name in ("qnn.conv2d", "qnn.add", "transpose")] == [2, 1, 2]
+    with Daemon(general_bundle(quantized)) as daemon:
+        assert_agrees(daemon, quantized, pictures((1, 4, 1, 1), (3, 4, 7, 10)), 0.02)
+
+
+def test_vta_needs_fixed_shapes(quantized):
+    result = run("tensorc", quantized, "--target", "vta", "--emit", "graph", check=False)
+    assert result.returncode and 'vta needs fixed shapes, but input "x" is [' in result.stderr
+    assert "vta.conv2d" in operators(quantized, "--target", "vta", "--shape", "x=1x4x8x8")
+
+
+def test_vta_leaves_a_size_from_the_data_to_the_cpu(tmp_path):
+    text = """net (float[6, 16] x, bool[6] kept) => (float[n, 16] y) {
+        all = MatMul(x, w)
+        some = Compress<axis = 0>(all, kept)
+        y = MatMul(some, w)
+    }"""
+    source = save_model(tmp_path / "real.onnx", text, w=random_tensor(16, 16) / 4)
+    requests = [{"x": random_tensor(6, 16), "kept": np.arange(6) < count} for count in (6, 1, 0)]
+    path = quantize_model(source, tmp_path / "net.onnx", samples=requests[:1])
+    with Daemon(config={"models": {"net": {"path": path, "target": "vta"}}}) as daemon:
+        assert_agrees(daemon, path, requests, 0.02)
+        status = daemon.models["net"]
+    assert status["kernels"]["vta"] == 1
+    assert any("the data decides a size of qnn.dense" in f["reason"] for f in status["fallbacks"])
