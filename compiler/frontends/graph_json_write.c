@@ -80,9 +80,6 @@ static td_status check_is_fixed(const td_graph *graph) {
                      "them with --shape",
                      input->name);
   }
-  for (size_t i = 0; i < graph->outputs.count; i++)
-    if (graph->outputs.items[i].role == TD_BINDING)
-      return td_fail(TD_UNSUPPORTED, "a size depends on the data, which graph JSON cannot express");
   td_values order = td_graph_order(graph);
   for (size_t i = 0; i < order.count; i++) {
     td_value node = order.items[i];
@@ -98,6 +95,9 @@ static td_status check_is_fixed(const td_graph *graph) {
                      "graph JSON cannot express",
                      node->name ? node->name : node->op->name);
   }
+  for (size_t i = 0; i < graph->outputs.count; i++)
+    if (graph->outputs.items[i].role == TD_BINDING)
+      return td_fail(TD_UNSUPPORTED, "a size depends on the data, which graph JSON cannot express");
   return TD_OK;
 }
 

@@ -407,6 +407,12 @@ def test_items_that_do_not_fit_together_fail_the_request(tmp_path):
             daemon.infer("m", ROUNDS[1])
 
 
+def test_an_unrolled_loop_leaves_a_fixed_plan(tmp_path):
+    text, _ = GRAPHS["a while loop counts, and fills a sequence"]
+    plan = run("tensorc", save_model(tmp_path / "m.onnx", text), "--emit", "plan").stdout
+    assert "formulas" not in json.loads(plan)
+
+
 def test_a_scan_of_a_fixed_length_declares_its_shape(tmp_path):
     text, _ = GRAPHS["a scan runs backwards along the second axis"]
     run("tensorc", save_model(tmp_path / "m.onnx", text), "-o", tmp_path / "m.bundle")
