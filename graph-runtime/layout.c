@@ -41,8 +41,9 @@ static td_slot shared(const td_run *run, size_t entry) {
   return slot;
 }
 
-static td_status check_limit(const td_run *run, const char *what, int64_t bytes) {
+static td_status check_limit(const td_run *run, const char *what, int64_t bytes, bool is_foreseen) {
   int64_t limit = run->limits.tensor_bytes ? run->limits.tensor_bytes : TD_MAX_TENSOR_BYTES;
+  if (is_foreseen) limit = td_max64(limit, run->limits.foreseen_bytes);
   if (bytes <= limit && bytes <= TD_MAX_TENSOR_BYTES) return TD_OK;
   return td_fail(TD_EXHAUSTED, "%s takes %" PRId64 " bytes, more than limits.max_tensor, %" PRId64,
                  what, bytes, limit);
@@ -51,12 +52,15 @@ static td_status check_limit(const td_run *run, const char *what, int64_t bytes)
 static td_status measure(const td_run *run, size_t id, td_slot *out) {
   const td_plan_entry *entry = &run->program->plan.entries.items[id];
   td_tensor tensor = {NULL, entry->type, entry->shape};
-  for (int i = 0; entry->extents && i < entry->shape.rank; i++)
-    if (entry->shape.dims[i] == TD_FREE_DIM)
-      TD_TRY(td_value_of_formula(run->layout->values, entry->extents[i], &tensor.shape.dims[i]));
+  bool is_foreseen = true;
+  for (int i = 0; entry->extents && i < entry->shape.rank; i++) {
+    if (entry->shape.dims[i] != TD_FREE_DIM) continue;
+    TD_TRY(td_value_of_formula(run->layout->values, entry->extents[i], &tensor.shape.dims[i]));
+    is_foreseen &= !run->program->epochs.of_formula[entry->extents[i]];
+  }
   TD_TRY(td_check_size(tensor.type, &tensor.shape));
   *out = (td_slot){tensor.shape, td_tensor_bytes(&tensor), true};
-  return entry->extents ? check_limit(run, "its result", (int64_t)out->bytes) : TD_OK;
+  return entry->extents ? check_limit(run, "its result", (int64_t)out->bytes, is_foreseen) : TD_OK;
 }
 
 static td_status find_room(td_run *run, size_t entry, size_t capacity, td_slot *slot) {
@@ -107,7 +111,7 @@ static td_status measure_scratch(const td_run *run, size_t formula, size_t *out)
   int64_t bytes;
   TD_TRY(td_value_of_formula(run->layout->values, formula, &bytes));
   *out = (size_t)td_max64(bytes, 0);
-  return check_limit(run, "its scratch memory", bytes);
+  return check_limit(run, "its scratch memory", bytes, !run->program->epochs.of_formula[formula]);
 }
 
 bool td_layout_skips(const td_run *run, const td_step *step) {

@@ -9,8 +9,9 @@ enum { TD_DEFAULT_MAX_ITERATIONS = 1000000 };
 
 // On what a run decides itself. Passing one is TD_EXHAUSTED. Zeroed, they are the defaults.
 typedef struct {
-  int64_t tensor_bytes; // of a tensor, or a kernel's scratch memory, whose size is not fixed
-  int64_t iterations;   // of all loops together
+  int64_t tensor_bytes;   // of a tensor, or a kernel's scratch memory, whose size is not fixed
+  int64_t iterations;     // of all loops together
+  int64_t foreseen_bytes; // a higher limit for those whose sizes follow from the inputs' shapes
 } td_run_limits;
 
 typedef struct {

@@ -9,8 +9,16 @@
 #include "graph-runtime/library.h"
 #include "jit/shared_library.h"
 
+// Its absence must not pass for a fault of the model's.
+static td_status require_gpu(const td_target *target) {
+  td_status absence = td_find_gpu(target);
+  td_status status = absence ? td_fail(TD_NOT_FOUND, "%s", td_status_message(absence)) : TD_OK;
+  td_status_free(absence);
+  return status;
+}
+
 static td_status assemble_and_try_out(td_compilation *self, td_bundle *out) {
-  TD_TRY(td_find_gpu(&self->target));
+  TD_TRY(require_gpu(&self->target));
   td_graph imported = self->graph;
   imported.outputs.items = td_arena_copy(&self->arena, imported.outputs.items,
                                          imported.outputs.count * sizeof(td_graph_output));
@@ -121,7 +129,7 @@ static td_status add_general(td_compilation *self, td_bundle *bundle) {
   if (has_others) self->settings.tune_seconds = 0; // only fixed shapes can be timed
   td_status failure =
       add_last(self, td_general_signature(&self->arena, &self->import.description), bundle);
-  if (!failure || !has_others || !is_the_models_fault(failure)) return failure;
+  if (!failure || !has_others) return failure;
   td_log_status(TD_LOG_WARNING,
                 td_context(failure, "the bundle has no general program, so it takes only the "
                                     "inputs that it was compiled for"));

@@ -6,11 +6,12 @@ enum { MOST_LISTED_PROGRAMS = 4 };
 
 static size_t input_count(const td_version *version) { return version->interface.inputs.count; }
 
-// Nobody waits for what was made in the background.
+// Nobody waits for what was made in the background, unless all was unloaded and they wait anyway.
 static bool is_on_offer(const td_variant *self) {
   if (self->is_rejected) return false;
   if (!self->is_background) return true;
-  return self->program && (!self->contest || td_is_specials_turn(self->contest));
+  if (self->program) return !self->contest || td_is_specials_turn(self->contest);
+  return self->has_compiled && !self->contest && !self->version->general->program;
 }
 
 static td_variant *narrowest(const td_version *version, const td_tensor *inputs,

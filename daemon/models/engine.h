@@ -48,8 +48,10 @@ bool td_engine_is_busy(const td_engine *engine);
 // It must not be busy.
 void td_engine_stop(td_engine *engine);
 
+// A low max_tensor, which suits a model's inputs and outputs, must leave room for what lies
+// between.
 static inline td_run_limits td_run_limits_of(const td_limits *limits) {
-  return (td_run_limits){limits->tensor_bytes, limits->iterations};
+  return (td_run_limits){limits->tensor_bytes, limits->iterations, .foreseen_bytes = 1 << 30};
 }
 
 // Submits work to the executor, under limits.run_timeout.

@@ -183,16 +183,16 @@ static void make_program(void *context) {
 
 static void after_making(void *context);
 
+// Whether it has no claim but that of its own making.
+static bool is_unawaited(const td_variant *self) { return self->worker && self->claims == 1; }
+
 static void make_on(td_variant *self, td_worker *worker) {
   self->worker = worker;
   self->work = (td_work){make_program, after_making, self,
-                         self->is_background ? TD_RANK_BACKGROUND : TD_RANK_SPECIALISE,
-                         .is_optional = self->is_background};
+                         is_unawaited(self) ? TD_RANK_BACKGROUND : TD_RANK_SPECIALISE,
+                         .is_optional = is_unawaited(self)};
   td_worker_submit(worker, &self->work);
 }
-
-// Whether it has no claim but that of its own making.
-static bool is_unawaited(const td_variant *self) { return self->worker && self->claims == 1; }
 
 // Unless it is to be tried again.
 static void settle_failure(td_variant *self) {

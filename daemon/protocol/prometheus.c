@@ -57,7 +57,7 @@ static const struct {
     {"requests_in_progress", "gauge", in_progress, "Requests that wait or run."},
     {"sequences", "gauge", sequences, "Open sequences."},
     {"specialisations", "gauge", specialisations,
-     "Programs in memory, one for each set of shapes."},
+     "Programs in memory, the general one among them."},
     {"queue_seconds_total", "counter", queue_seconds, "Time that answered requests have waited."},
     {"compute_seconds_total", "counter", compute_seconds, "Time that answered requests have run."},
 };

@@ -28,7 +28,7 @@ def save_model(path, text, opset=17, **weights):
 
 
 def set_free(path, **axes):
-    """Frees these axes of the inputs and outputs, as for a model that was calibrated at one size."""
+    """Frees these axes of the inputs and outputs, as after calibrating a model at one size."""
     model = onnx.load(path)
     del model.graph.value_info[:]
     for port in [*model.graph.input, *model.graph.output]:

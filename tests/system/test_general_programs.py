@@ -18,9 +18,16 @@ WAITS, KERNELS = "tensord_compile_waits_total", "tensord_kernels_compiled_total"
 MODELS = {
     "join": "(float[A, B] x, float[C, D] z) => (float[E, F] y) { y = Concat<axis = 0>(x, z) }",
     "add": "(float[A] x, float[B] z) => (float[C] y) { y = Add(x, z) }",
+    "branch": """(bool adds, float[A] x, float[B] z) => (float[C] y) {
+        y = If(adds) <then_branch = g () => (float[D] sum) { sum = Add(x, z) },
+                      else_branch = g () => (float[E] negated) { negated = Neg(z) }> }""",
     "ones": """(int64[2] size) => (float[A, B] y) {
         y = ConstantOfShape<value = float[1] {1}>(size) }""",
     "outer": "(float[A, 1] x, float[1, B] z) => (float[A, B] y) { y = Mul(x, z) }",
+    "peak": """(float[A, 1] x, float[1, B] z) => (float[A] y) {
+        products = MatMul(x, z)
+        shares = Softmax(products)
+        y = ReduceMax<axes = [1], keepdims = 0>(shares) }""",
     "twice": "(float[N] x) => (float[N] y) { y = Add(x, x) }",
     "stream": """(float[N] x, float[P] past) => (float[Q] present, float total) {
         present = Concat<axis = 0>(past, x)
@@ -89,9 +96,25 @@ def test_only_a_request_that_breaks_an_assumption_waits(daemon):
         daemon.infer("add", {"x": ramp(2), "z": ramp(5)})
 
 
+def test_an_assumption_within_a_branch_counts_only_if_that_runs(daemon):
+    waits, inputs = daemon.metric(WAITS), {"x": ramp(1) + 2, "z": ramp(4)}
+    for adds, want, waited in [
+        (False, -ramp(4), 0),
+        (True, ramp(4) + 2, 1),
+        (True, ramp(4) + 2, 1),
+    ]:
+        y = daemon.infer("branch", inputs | {"adds": np.array(adds)})["y"]
+        np.testing.assert_array_equal(y, want, strict=True)
+        assert daemon.metric(WAITS) == waits + waited
+
+
 def test_a_size_beyond_the_limit_fails_only_its_request(daemon, no_compile):
     with refusal(400, "limits.max_tensor"):
         daemon.infer("outer", {"x": ramp(1000, 1), "z": ramp(1, 1000)})
+    # What lies between the inputs and the outputs may take up to 1 GiB, however low the limit is.
+    assert daemon.infer("peak", {"x": ramp(1000, 1), "z": ramp(1, 1000)})["y"].shape == (1000,)
+    with refusal(400, "limits.max_tensor"):
+        daemon.infer("peak", {"x": ramp(50000, 1), "z": ramp(1, 50000)})
     for size in [1000, 1 << 31, 1 << 62]:
         with refusal(400, ""):
             daemon.infer("ones", {"size": np.array([size, size])})
@@ -140,7 +163,7 @@ def test_outputs_in_shared_memory(daemon, no_compile, model, given, want):
 
 def test_a_loop_that_runs_away_fails_only_its_request(tmp_path):
     text = """g (int64 turns, float[2] x) => (float[2] y) {
-        y = Loop(turns, "", x) <body = body (int64 i, bool on, float[2] a) => (bool go, float[2] b) {
+        y = Loop(turns, "", x) <body = g (int64 i, bool on, float[2] a) => (bool go, float[2] b) {
             go = Identity(on)
             b = Neg(a)
         }>
@@ -270,6 +293,12 @@ def test_the_cpu_stands_in_for_a_device_that_needs_fixed_shapes(quantized, tmp_p
         daemon.wait_for(lambda: daemon.models["vta"]["shapes"]["specialised"], 60)
         np.testing.assert_equal(daemon.infer("vta", inputs), want)
         assert daemon.models["vta"]["kernels"]["vta"] == 1 and daemon.metric(WAITS) == 0
+
+        models["vta"]["idle_unload"] = "50ms"
+        daemon.reload({"vta": vta_section(tmp_path), "models": models})
+        daemon.wait_for(lambda: not daemon.models["vta"]["specialisations"], 60)
+        kernels = daemon.post("/v2/models/vta/profile")["kernels"]
+        assert "vta" in {kernel["device"] for kernel in kernels}
 
         assert "compiled on first use" in daemon.models["strict"]["shapes"]["reason"]
         np.testing.assert_equal(daemon.infer("strict", inputs), want)
