@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "compiler/codegen/memory_plan.h"
-#include "compiler/sizes/polynomial.h"
+#include "compiler/sizes/size.h"
 
 enum { MAX_SWEEPS = 64 };
 

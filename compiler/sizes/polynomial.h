@@ -34,7 +34,6 @@ typedef struct td_polynomial {
 
 int64_t td_saturating_add(int64_t a, int64_t b);
 int64_t td_saturating_mul(int64_t a, int64_t b);
-td_interval td_combine_ranges(td_size_kind kind, td_interval a, td_interval b);
 
 // None of these settles its operands.
 td_size td_monomial_size(td_symbols *symbols, td_monomial monomial);

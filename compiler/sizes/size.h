@@ -53,6 +53,7 @@ bool td_sizes_are_ordered(td_size a, td_size b);
 #define td_size_at_most(a, b) td_sizes_are_ordered(TD_SIZE(a), TD_SIZE(b))
 #define td_size_below(a, b) td_sizes_are_ordered(td_size_add(a, 1), TD_SIZE(b))
 td_interval td_size_range(td_size size);
+td_interval td_combine_ranges(td_size_kind kind, td_interval a, td_interval b);
 
 bool td_size_is_fixed(td_size size);
 // Of a size that is fixed.
