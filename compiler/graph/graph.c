@@ -136,7 +136,8 @@ static td_value add_node(td_graph *graph, const td_op *op, td_values inputs, td_
   if (td_dims_are_fixed(&node.shape) && td_dims_are_empty(&node.shape))
     return td_literal(graph, &(td_tensor){NULL, node.type, td_shape_of(&node.shape)});
   td_value value = keep(graph, node);
-  if (value->elements) return td_fold_to_sizes(graph, value);
+  // A device's kernel or a copy must stay what it is, even if its elements are known.
+  if (value->elements && op->fusion != TD_OPAQUE) return td_fold_to_sizes(graph, value);
   // Quantised weights must stay visible to the pass that fuses them into integer operators.
   bool folds =
       (all_literal && !td_is_op(value, "qnn.dequantize") && cost <= MAX_COST_TO_FOLD_AT_ONCE) ||

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cuda import MockCuda
 from tests.support.daemon import Daemon, RequestError, run
-from tests.support.general import GENERAL_MODELS, assert_agrees, general_bundle
+from tests.support.general import GENERAL_MODELS, assert_agrees, general_bundle, pictures
 from tests.support.gpu import oclgrind, pocl, run_kernel_tests
 from tests.support.models import save_model
 
@@ -75,6 +75,28 @@ def test_the_daemon_tries_a_general_program_out(mock, tmp_path):
     with Daemon(config=config, env=mock.environment(fault="miscompile")) as daemon:
         assert_agrees(daemon, path, requests)
         assert "the GPU disagrees with the CPU" in daemon.models["encoder"]["device_error"]
+
+
+def test_sizes_reach_the_gpu_as_tensors_also_in_a_loop(mock, tmp_path):
+    text = """net (float[n] x) => (float[m] y) {
+        count = Size(x)
+        positive = Greater(x, zero)
+        places = NonZero(positive)
+        next = Add(places, one)
+        around = Mod(next, count)
+        flat = Reshape(around, all)
+        start = Gather(x, flat)
+        y = Loop(count, , start) <body = f (int64 i, bool c, float[m] v) => (bool d, float[m] w) {
+            d = Identity(c)
+            step = Sub(count, i)
+            real = Cast<to = 1>(step)
+            w = Add(v, real)
+        }>
+    }"""
+    constants = {"zero": np.float32(0), "one": np.int64(1), "all": np.array([-1])}
+    path = save_model(tmp_path / "net.onnx", text, **constants)
+    with Daemon(general_bundle(path, "--target", "cuda"), env=mock.environment()) as daemon:
+        assert_agrees(daemon, path, pictures((1,), (2,), (9,)))
 
 
 def test_a_grid_that_cuda_cannot_launch_fails_only_its_request(mock, tmp_path):

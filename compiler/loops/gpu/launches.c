@@ -142,6 +142,7 @@ static void enter_if_free(td_ir *ir, td_gpu_kernel *kernel, const td_buffer *buf
   if (td_buffer_elements(buffer) < 0) enter_size(ir, kernel, elements_of(buffer));
 }
 
+// The arguments, and then what only the driver needs: to make the grids, and to check its limit.
 static void list_sizes(td_ir *ir, td_gpu_kernel *kernel) {
   td_stmt all = td_nothing();
   for (size_t i = 0; i < kernel->launches.count; i++)
