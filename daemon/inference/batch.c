@@ -1,6 +1,7 @@
 #include "daemon/inference/batch.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -199,7 +200,7 @@ static batch *find_or_open(td_model *model, td_version *version, const td_batch_
       return at;
   batch *self = *link = td_alloc(sizeof *self);
   *self = (batch){NULL, model, version, .timer = evtimer_new(model->engine->base, on_due, self)};
-  td_timer_start(self->timer, config->wait_seconds);
+  td_timer_start(self->timer, fmin(config->wait_seconds, model->engine->limits.request_seconds));
   return self;
 }
 

@@ -105,8 +105,22 @@ static td_status copy_state(td_arena *arena, const td_interface *interface,
   return TD_OK;
 }
 
+// This takes no memory, so open sequences go on when there is none for new ones.
+static bool overwrite_state(const td_live_sequence *sequence, const td_tensor *outputs) {
+  const td_interface *interface = &sequence->version->interface;
+  for (size_t i = 0; i < interface->state.count; i++)
+    if (!td_shape_equal(&sequence->state[i].shape,
+                        &outputs[interface->state.items[i].output].shape))
+      return false;
+  for (size_t i = 0; i < interface->state.count; i++)
+    memcpy(sequence->state[i].data, outputs[interface->state.items[i].output].data,
+           td_tensor_bytes(&sequence->state[i]));
+  return true;
+}
+
 td_status td_sequences_advance(td_sequences *self, td_live_sequence *sequence, td_version *version,
                                const td_tensor *outputs) {
+  if (sequence->version == version && overwrite_state(sequence, outputs)) return TD_OK;
   td_arena arena = {0};
   td_tensor *state;
   td_status status = copy_state(&arena, &version->interface, outputs, &state);

@@ -75,11 +75,11 @@ static void spin(unsigned *spins) {
 
 static int64_t units_in(uint64_t share) { return (int64_t)((share >> 32) - (uint32_t)share); }
 
-// Takes a quarter of what is left, but at most `*longest` units.
-static bool run_piece(worker *self, worker *owner, uint64_t *longest) {
+// Takes a quarter of what is left, but at most `*longest` units. Returns how many it did.
+static int64_t run_piece(worker *self, worker *owner, uint64_t *longest) {
   uint64_t share = owner->share, quarter, piece;
   do {
-    if (!(quarter = (uint64_t)(units_in(share) + 3) / 4)) return false;
+    if (!(quarter = (uint64_t)(units_in(share) + 3) / 4)) return 0;
     piece = quarter < *longest ? quarter : *longest;
   } while (!atomic_compare_exchange_weak(&owner->share, &share,
                                          self == owner ? share + piece : share - (piece << 32)));
@@ -89,19 +89,23 @@ static bool run_piece(worker *self, worker *owner, uint64_t *longest) {
           end = begin + (int64_t)piece, start_ns = piece < quarter ? td_now_ns() : 0;
   loop->task(loop->closure, begin * loop->grain, td_min64(end * loop->grain, loop->count),
              self->scratch);
-  self->pool->unfinished -= (int64_t)piece;
   if (start_ns && td_now_ns() - start_ns < QUICK_PIECE_NS) *longest *= PIECE_GROWTH;
-  return true;
+  return (int64_t)piece;
 }
 
 // Returns false if it stopped because the turn is over.
 static bool work(worker *self, const td_turn *turn) {
   td_thread_pool *pool = self->pool;
   uint64_t longest = 1;
-  for (int i = 0; i < pool->size; i++)
-    while (run_piece(self, &pool->workers[(self - pool->workers + i) % pool->size], &longest))
-      if (turn && td_turn_is_over(turn)) return false;
-  return true;
+  bool may_go_on = true;
+  for (int i = 0; i < pool->size && may_go_on; i++) {
+    worker *owner = &pool->workers[(self - pool->workers + i) % pool->size];
+    int64_t done = 0;
+    for (int64_t piece; may_go_on && (piece = run_piece(self, owner, &longest)); done += piece)
+      may_go_on = !turn || !td_turn_is_over(turn);
+    if (done) pool->unfinished -= done;
+  }
+  return may_go_on;
 }
 
 static void await_generation(td_thread_pool *pool, unsigned seen) {

@@ -167,14 +167,13 @@ def step(daemon, number, **parameters):
 
 
 @pytest.mark.parametrize("elements", [10_000, 250_000])
-def test_state_counts_and_is_never_dropped(start, folder, elements):
+def test_state_counts_and_open_sequences_go_on_when_it_fills_the_memory(start, folder, elements):
     with start(8, {"m": stateful(folder, elements)}) as daemon:
         with refusal(503, "limits.max_memory"):
             for number in range(1, 1000):
                 step(daemon, number, sequence_start=True)
         assert daemon.models["m"]["memory_bytes"] >= 4 * elements * (number - 1) > 4 * MB
         assert daemon.metric("tensord_memory_bytes") < 8.2 * MB
-        daemon.reload({"models": {"m": stateful(folder, elements)}})
         assert [step(daemon, n) for n in range(1, number)] == list(range(2, 2 * number, 2))
 
 

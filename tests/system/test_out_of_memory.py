@@ -49,6 +49,7 @@ def test_with_100_mb_to_spare_larger_requests_are_refused(tmp_path):
 X = np.arange(LENGTH, dtype=np.float32)
 PARTS, HEADERS = encode_inference({"x": X})
 BODY = b"".join(PARTS)
+WHOLE_SEQUENCE = {"sequence_id": 1, "sequence_start": True, "sequence_end": True}
 JSON_LENGTH = {"Inference-Header-Content-Length": len(PARTS[0])}
 
 
@@ -80,7 +81,7 @@ SWEPT = {
     "long id": lambda daemon: daemon.post(ROUTE, as_json(id="x" * 200_000)),
     "classes": lambda daemon: daemon.post(ROUTE, as_json(outputs=classes(False))),
     "binary classes": lambda daemon: daemon.request("POST", ROUTE, as_json(outputs=classes(True))),
-    "sequence": lambda daemon: daemon.infer("stream", {"x": X}, sequence_id=1, sequence_start=True),
+    "sequence": lambda daemon: daemon.infer("stream", {"x": X}, **WHOLE_SEQUENCE),
     "batch": lambda daemon: daemon.infer("joined", {"x": X[None]}),
     "profile": lambda daemon: daemon.post("/v2/models/big/profile"),
     "return": after_idling,
