@@ -35,7 +35,7 @@ GRAPHS = {
         [{"x": ROW, "s": np.array(s)} for s in ([2, 2], [-1, 1])],
     ),
     "axes decide, and so does a size beside them": (
-        "g (float[2, 2] x, int64[1] a, int64[1] axes) => (float[n, m] y) { y = Slice(x, a, a, axes) }",
+        "g (float[2, 2] x, int64[1] a, int64[1] axes) => (y) { y = Slice(x, a, a, axes) }",
         ["a", "axes"],
         [{"x": ROW.reshape(2, 2), "a": np.array([1]), "axes": np.array([axis])} for axis in (0, 1)],
     ),
