@@ -35,12 +35,6 @@ const td_plan_node *td_producer_of(const td_plan *plan, size_t entry) {
   return &plan->nodes.items[first];
 }
 
-int td_plan_version(const td_plan *plan) {
-  for (size_t i = 0; i < plan->nodes.count; i++)
-    if (td_node_is(&plan->nodes.items[i], TD_SEED)) return 2;
-  return td_plan_has_formulas(plan) ? 2 : 1;
-}
-
 td_status td_json_as_reference(const cJSON *json, size_t node_count, size_t *node, size_t *output) {
   int64_t first, second;
   if (!cJSON_IsArray(json) || !td_json_as_int(json->child, &first) ||

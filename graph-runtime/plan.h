@@ -78,8 +78,6 @@ typedef struct {
 bool td_node_is(const td_plan_node *node, const char *function);
 const td_plan_node *td_producer_of(const td_plan *plan, size_t entry);
 static inline bool td_plan_has_formulas(const td_plan *plan) { return plan->formulas.count; }
-// The first version of the bundle format that can hold it.
-int td_plan_version(const td_plan *plan);
 
 // Whether the text starts as a graph of either form does.
 bool td_is_graph_json(td_bytes text);

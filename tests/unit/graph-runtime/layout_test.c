@@ -16,8 +16,7 @@ static void add_step(td_plan *plan, td_plan_node node) {
   TD_PUSH(td_test_arena(), &plan->nodes, node);
 }
 
-// sum = x + z, and then as many of sum + z + weight as an input says, of which the toy adds the
-// last.
+// y is the start of x + z + z + weight, as long as an input says. The toy adds the weight.
 static td_plan general_plan(void) {
   static const td_formula formulas[] = {{TD_FORMULA_NUMBER},
                                         {TD_FORMULA_EXTENT, 0, 0},
