@@ -125,7 +125,8 @@ cJSON *td_version_describe_shapes(td_arena *arena, const td_version *version) {
         *pending = cJSON_AddArrayToObject(json, "pending");
   for (const td_variant *at = version->variants; at; at = at->next) {
     bool is_pending = !at->has_compiled || at->contest;
-    if (at != version->general && !at->is_rejected && (at->program || at->worker))
+    if (at != version->general && !at->is_rejected &&
+        (at->program || at->worker || td_is_deferred(at)))
       cJSON_AddItemToArray(is_pending ? pending : specialised,
                            td_signature_to_json(at->inputs, input_count(version)));
   }

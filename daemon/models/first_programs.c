@@ -7,23 +7,7 @@ static td_program *general_program(const td_version *version) {
   return version->general ? version->general->program : NULL;
 }
 
-// Such a model may never meet another shape, and a general program would double its time to ready.
-static bool is_free_only_in_its_batch(const td_description *model, const td_tensor *general) {
-  for (size_t i = 0; i < model->inputs.count; i++)
-    for (int axis = 1; axis < general[i].shape.rank; axis++)
-      if (general[i].shape.dims[axis] == TD_FREE_DIM) return false;
-  return td_description_has_usual_shapes(model);
-}
-
-// A model that has none still serves, by compiling each shape.
-static td_status compile_general(td_version *version) {
-  td_status failure = td_variant_compile_now(version->general);
-  if (!failure || td_is_passing_failure(failure)) return failure;
-  td_version_go_without_general(version, failure);
-  td_status_free(failure);
-  return TD_OK;
-}
-
+// A model that can have none still serves, by compiling each shape.
 static td_status add_general(td_loading *self) {
   td_version *version = self->version;
   const td_description *model = &version->model.description;
@@ -31,9 +15,13 @@ static td_status add_general(td_loading *self) {
   if (!td_freedom_of(model, signature)) return TD_OK;
   version->general = td_version_variant_for(version, signature);
   version->general->is_configured = true;
-  bool can_wait = is_free_only_in_its_batch(model, signature) && !self->config->batch.size &&
-                  !self->was_general;
-  return can_wait ? TD_OK : compile_general(version);
+  // One that takes other batches without saying so may well never meet any.
+  if (td_description_is_static(model) && !self->was_general) return TD_OK;
+  td_status failure = td_variant_compile_now(version->general);
+  if (!failure || td_is_passing_failure(failure)) return failure;
+  td_version_go_without_general(version, failure);
+  td_status_free(failure);
+  return TD_OK;
 }
 
 static td_status add_bundled(td_version *version) {
@@ -90,18 +78,29 @@ static td_status compile_configured(td_loading *self, const td_shape_set *shapes
   return td_version_compile_now(version, inputs, true);
 }
 
-// Converters store any size for a free dimension, so only the general program has to compile.
-static td_status compile_usual(td_loading *self) {
-  td_version *version = self->version;
+// Unless the cache has it, it is compiled once the version serves.
+static td_status defer_usual(td_loading *self) {
+  td_tensor *inputs;
+  TD_TRY(read_shapes(self, &(td_shape_set){0}, &inputs));
+  td_variant *usual = td_version_variant_for(self->version, inputs);
+  usual->is_configured = true;
+  td_status_free(td_variant_recall_now(usual));
+  usual->is_background = !usual->program;
+  return TD_OK;
+}
+
+static td_status add_usual(td_loading *self) {
+  const td_description *model = &self->version->model.description;
+  const td_program *general =
+      td_description_is_static(model) ? NULL : general_program(self->version);
+  if (general && !general->stands_in && !td_is_precompiled(model) && !self->previous &&
+      !self->check.inputs)
+    return defer_usual(self);
   td_status failure = compile_configured(self, &(td_shape_set){0});
-  if (!failure || td_is_passing_failure(failure) || !version->general ||
-      td_description_is_static(&version->model.description))
-    return failure;
-  td_status_free(compile_general(version));
-  if (!general_program(version)) return failure;
-  td_log_status(
-      TD_LOG_WARNING,
-      td_context(failure, "model \"%s\" has no program for its usual shapes", self->config->name));
+  if (!failure || !general || td_is_passing_failure(failure)) return failure;
+  // Converters store any size for a free dimension, so only the general program has to compile.
+  td_log_status(TD_LOG_WARNING, td_context(failure, "model \"%s\" goes on without its usual shapes",
+                                           self->config->name));
   return TD_OK;
 }
 
@@ -179,7 +178,7 @@ td_status td_compile_first_programs(td_loading *self) {
   bool is_static = td_description_is_static(model);
   TD_TRY(model->programs.count ? add_bundled(version) : add_general(self));
   if (is_static || (!shapes->count && td_description_has_usual_shapes(model)))
-    TD_TRY(compile_usual(self));
+    TD_TRY(add_usual(self));
   if (is_static) learn_output_shapes(version);
   for (size_t i = 0; i < shapes->count; i++) TD_TRY(compile_configured(self, &shapes->items[i]));
   if (self->check.inputs)

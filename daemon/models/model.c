@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "daemon/models/specialiser.h"
 #include "daemon/timer.h"
 
 static td_words files_to_watch(td_arena *arena, const td_model *self) {
@@ -78,6 +79,7 @@ static void publish(td_model *self, td_loading *load) {
   td_version_retire(self->serving);
   self->serving = td_version_retain(load->version);
   self->serving->number = ++self->last_number;
+  td_compile_deferred(self->serving);
   self->load_seconds = td_seconds_since(load->started_ns);
   self->used_ns = td_now_ns();
   td_log(TD_LOG_INFO, "model \"%s\" is ready: version %" PRId64 ", after %.2f s",

@@ -40,23 +40,33 @@ static td_shape_record *most_deserving(const td_version *version) {
 
 static bool is_time_for(const td_version *version, const td_shape_record *record) {
   const td_engine *engine = version->engine;
-  if (td_worker_pending(engine->compiler) || td_worker_pending(engine->loader)) return false;
   return compiles_spent(version, record) >= overdue_at ||
          (!td_worker_pending(engine->executor) &&
           td_seconds_since(engine->last_run_ns) >= pause_seconds);
 }
 
+static const td_variant *find_deferred(const td_version *version) {
+  const td_variant *found = version->variants;
+  while (found && !td_is_deferred(found)) found = found->next;
+  return found;
+}
+
 static void on_timer(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   td_version *version = context;
-  td_shape_record *record = version->is_retired ? NULL : most_deserving(version);
-  if (!record) return;
-  if (is_time_for(version, record)) {
+  const td_engine *engine = version->engine;
+  const td_variant *deferred = find_deferred(version);
+  td_shape_record *record = most_deserving(version);
+  if (version->is_retired || !(deferred || record)) return;
+  td_timer_start(version->specialising_timer, pause_seconds);
+  if (td_worker_pending(engine->compiler) || td_worker_pending(engine->loader)) return;
+  if (deferred) {
+    td_version_make_in_background(version, deferred->inputs);
+  } else if (is_time_for(version, record)) {
     record->runs = record->spent_ns = 0;
     version->begun_in_background++;
     td_version_make_in_background(version, record->signature);
   }
-  td_timer_start(version->specialising_timer, pause_seconds);
 }
 
 static void watch_for_a_pause(td_version *version) {
@@ -64,6 +74,10 @@ static void watch_for_a_pause(td_version *version) {
     version->specialising_timer = evtimer_new(version->engine->base, on_timer, version);
   if (!evtimer_pending(version->specialising_timer, NULL))
     td_timer_start(version->specialising_timer, pause_seconds);
+}
+
+void td_compile_deferred(td_version *version) {
+  if (find_deferred(version)) watch_for_a_pause(version);
 }
 
 static void judge(td_variant *special) {

@@ -5,6 +5,8 @@
 
 #include "daemon/models/version.h"
 
+// Once the version serves.
+void td_compile_deferred(td_version *version);
 // After each request that ran. `may_specialise` is the model's setting.
 void td_note_run(td_variant *variant, const td_tensor *inputs, int64_t ns, bool may_specialise);
 // A profile's shapes count as the latest, but its time does not count.

@@ -111,6 +111,12 @@ static td_status obtain_program(const td_variant *self, bool may_compile, td_pro
                                                      self->inputs, out);
 }
 
+td_status td_variant_recall_now(td_variant *self) {
+  TD_TRY(obtain_program(self, false, &self->program));
+  self->has_compiled = self->program;
+  return TD_OK;
+}
+
 td_status td_variant_compile_now(td_variant *self) {
   if (!self->program) TD_TRY(obtain_program(self, true, &self->program));
   self->has_compiled = true;
@@ -194,10 +200,11 @@ static void make_on(td_variant *self, td_worker *worker) {
   td_worker_submit(worker, &self->work);
 }
 
-// Unless it is to be tried again.
 static void settle_failure(td_variant *self) {
   td_version *version = self->version;
-  if (!self->failure || self->work.is_interrupted || td_is_passing_failure(self->failure)) return;
+  if (!self->failure || self->work.is_interrupted) return;
+  if (self->is_background) self->is_configured = false; // it has to earn another try
+  if (td_is_passing_failure(self->failure)) return;
   if (self == version->general && !self->has_compiled) {
     td_version_go_without_general(version, self->failure);
   } else if (self->is_background) {
@@ -230,6 +237,7 @@ static void after_making(void *context) {
   self->failure = self->result;
   if ((self->program = self->compiled)) {
     version->specialised += !self->has_compiled && !self->is_background;
+    if (self->is_configured) self->is_background = false;
     if (self->is_background && !self->has_compiled && needs_contest(self))
       self->contest = TD_NEW(&self->arena, td_contest);
     self->has_compiled = true;

@@ -54,6 +54,11 @@ typedef struct td_version {
   bool is_retired;
 } td_version;
 
+// Whether the load left it to be compiled in the background, which has not been done yet.
+static inline bool td_is_deferred(const td_variant *variant) {
+  return variant->is_background && variant->is_configured;
+}
+
 td_version *td_version_create(td_engine *engine, const char *name);
 td_version *td_version_retain(td_version *version);
 void td_version_release(td_version *version);
@@ -66,7 +71,8 @@ td_status td_check_version(const td_version *version, const char *wanted);
 td_variant *td_version_find_variant(const td_version *version, const td_tensor *inputs);
 // Finds it or adds it, as one that requests wait for. Claim it or compile it next.
 td_variant *td_version_variant_for(td_version *version, const td_tensor *inputs);
-// These two are for the thread that is loading the version.
+// These three are for the thread that is loading the version. The first uses only the cache.
+td_status td_variant_recall_now(td_variant *variant);
 td_status td_variant_compile_now(td_variant *variant);
 td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured);
 // From now on each shape is compiled on first use.

@@ -170,10 +170,16 @@ class Daemon(Client):
             self.address = listening[1]
             if wait:
                 self.wait_for(lambda: not any(m["loading"] for m in self.models.values()))
+            self.startup_seconds = time.perf_counter() - started
+            if wait:  # for the programs that follow in the background
+                self.wait_for(
+                    lambda: (
+                        not any(m.get("shapes", {}).get("pending") for m in self.models.values())
+                    )
+                )
         except BaseException:
             self.process.kill()
             raise
-        self.startup_seconds = time.perf_counter() - started
 
     def __exit__(self, *exception):
         code = self.stop()

@@ -12,6 +12,7 @@ from tests.support.daemon import Daemon, refusal, relative_error, run
 from tests.support.models import onnxruntime_session, random_tensor, save_model, set_free
 from tests.support.quantize import quantize_model
 from tests.support.service import MeddledCompiler, mark_of, save_marked
+from tests.support.tflite import Model
 from tests.support.vta import vta_section
 
 WAITS, KERNELS = "tensord_compile_waits_total", "tensord_kernels_compiled_total"
@@ -184,6 +185,29 @@ def test_a_profile_takes_the_shapes_that_came_last(tmp_path):
             daemon.infer("m", {"x": ramp(rows, 8)})
             kernels = daemon.post("/v2/models/m/profile")["kernels"]
             assert sum(kernel["flops"] for kernel in kernels) == 2 * rows * 8 * 4
+
+
+def test_the_usual_shape_follows_the_general_program(tmp_path, compiler):
+    model = Model()
+    x, y = model.input("float32", [1, 6], name="x"), model.tensor("float32", [1, 6], name="y")
+    model.graph.tensors[x.index].shapeSignature = [-1, 6]
+    model.node("NEG", [x], [y])
+    model.output(y)
+    path = model.save(tmp_path / "m.tflite")
+    options = {"programs": compiler.folder, "cache": tmp_path / "cache", "wait": False}
+    usual, hang = [{"x": [1, 6]}], compiler.folder / "hang"
+    hang.write_text("x=1x6")
+    with Daemon(path, **options) as daemon:
+        daemon.wait_for(lambda: compiler.calls("x=1x6"), 60)
+        for batch in [1, 2]:
+            assert np.array_equal(daemon.infer("m", {"x": ramp(batch, 6)})["y"], -ramp(batch, 6))
+        assert daemon.models["m"]["shapes"]["pending"] == usual
+        hang.unlink()
+        daemon.wait_for(lambda: daemon.models["m"]["shapes"]["specialised"] == usual, 60)
+        assert daemon.metric(WAITS) == 0
+    with Daemon(path, **options) as daemon:
+        shapes = daemon.wait_for(lambda: daemon.models["m"].get("shapes"), 60)
+        assert shapes["specialised"] == usual and compiler.calls("x=1x6") == 1
 
 
 def test_a_swap_an_idle_unload_and_a_restart_need_no_shape_compiled(tmp_path, compiler):
