@@ -1,4 +1,4 @@
-// A specialisation is kept as a thin bundle, which only names its large weights. Each of those is
+// A compiled program is kept as a thin bundle, which only names its large weights. Each of those is
 // in the weight store while a program uses it, and on a shelf of the cache.
 #pragma once
 

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "daemon/inference/waiting.h"
 #include "daemon/models/choice.h"
+#include "daemon/models/making.h"
 #include "daemon/models/specialiser.h"
 
 enum { MAX_INLINE_RUN_NS = 50000, MAX_INLINE_COST = 256 };
@@ -98,7 +99,7 @@ static void after_running(void *context) {
   const td_execution *execution = &self->execution;
   if (td_plan_has_formulas(&self->variant->program->plan)) td_trimmer_wake(&self->engine->trimmer);
   if (self->status && execution->run.is_uncovered && self->variant->freedom &&
-      !self->is_abandoned) {
+      !self->needs_own_program && !self->is_abandoned) {
     run_on_own_program(self);
     return;
   }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "daemon/models/making.h"
 #include "daemon/timer.h"
 
 static void count_run(const td_inference *self) {

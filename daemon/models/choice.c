@@ -1,5 +1,6 @@
 #include "daemon/models/choice.h"
 
+#include "daemon/models/making.h"
 #include "jit/precompiled.h"
 
 enum { MOST_LISTED_PROGRAMS = 4 };

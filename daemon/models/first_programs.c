@@ -1,6 +1,7 @@
 #include "daemon/models/first_programs.h"
 
 #include "base/log.h"
+#include "daemon/models/making.h"
 #include "jit/precompiled.h"
 
 static td_program *general_program(const td_version *version) {

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "daemon/models/making.h"
 #include "daemon/models/specialiser.h"
 #include "daemon/timer.h"
 

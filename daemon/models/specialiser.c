@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "daemon/models/making.h"
 #include "daemon/timer.h"
 #include "jit/precompiled.h"
 

@@ -62,8 +62,6 @@ static inline bool td_is_deferred(const td_variant *variant) {
 td_version *td_version_create(td_engine *engine, const char *name);
 td_version *td_version_retain(td_version *version);
 void td_version_release(td_version *version);
-// Releases one that will take no new requests, and ends the compiles that nobody waits for.
-void td_version_retire(td_version *version);
 // Fails unless `wanted` is NULL or this version's number.
 td_status td_check_version(const td_version *version, const char *wanted);
 
@@ -71,19 +69,13 @@ td_status td_check_version(const td_version *version, const char *wanted);
 td_variant *td_version_find_variant(const td_version *version, const td_tensor *inputs);
 // Finds it or adds it, as one that requests wait for. Claim it or compile it next.
 td_variant *td_version_variant_for(td_version *version, const td_tensor *inputs);
-// These three are for the thread that is loading the version. The first uses only the cache.
-td_status td_variant_recall_now(td_variant *variant);
-td_status td_variant_compile_now(td_variant *variant);
-td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured);
 // From now on each shape is compiled on first use.
 void td_version_go_without_general(td_version *version, td_status reason);
 
-// The variant stays until td_variant_unclaim. If it has no program yet, wait among its waiters: one
-// compilation serves them all.
-void td_variant_claim(td_variant *variant);
-void td_variant_unclaim(td_variant *variant);
-// The work gives way to any other that needs the compiler.
-void td_version_make_in_background(td_version *version, const td_tensor *signature);
+// Makes it the most recently used.
+void td_variant_touch(td_variant *variant);
+// Without claims, it goes if it is of no use. So do those beyond limits.max_specialisations.
+void td_variant_review(td_variant *variant);
 // For a specialisation that is not worth having, now or later.
 void td_variant_reject(td_variant *variant);
 // Frees the programs that are not in use. They come back, from the cache, when they are claimed.
