@@ -108,17 +108,30 @@ static bool rejoin(simplifier *self, td_linear *sum) {
 }
 
 // The same for a size, by which only the index into an axis of that extent is divided. So it is not
-// 0.
+// 0. The quotient may be part of a sum: (a + x / n) * n + x % n is a * n + x.
+static bool rejoin_with(td_ir *ir, td_linear *sum, td_term remainder, td_term product) {
+  td_expr x = remainder.atom->args[0], size = remainder.atom->args[1];
+  const td_expr *sides = product.atom->args;
+  if (product.atom->kind != TD_MUL || product.factor != remainder.factor ||
+      (sides[0] != size && sides[1] != size))
+    return false;
+  td_linear rest = td_linear_of(ir, sides[sides[1] != size]);
+  td_expr quotient = td_div(ir, x, size);
+  if (td_linear_factor(&rest, quotient) != 1) return false;
+  td_linear_add(ir, &rest, quotient, -1);
+  td_linear_add(ir, sum, td_add(ir, product.atom, remainder.atom),
+                td_wrapping_mul(product.factor, -1));
+  td_linear_add(ir, sum, td_add(ir, td_mul(ir, td_linear_expr(ir, &rest), size), x),
+                product.factor);
+  return true;
+}
+
 static bool rejoin_by_size(td_ir *ir, td_linear *sum) {
   for (size_t i = 0; i < sum->terms.count; i++) {
     td_term term = sum->terms.items[i];
     if (term.atom->kind != TD_MOD || !td_has_size_var(term.atom->args[1])) continue;
-    td_expr x = term.atom->args[0], size = term.atom->args[1],
-            whole = td_mul(ir, td_div(ir, x, size), size);
-    if (td_linear_factor(sum, whole) != term.factor) continue;
-    td_linear_add(ir, sum, td_add(ir, whole, term.atom), td_wrapping_mul(term.factor, -1));
-    td_linear_add(ir, sum, x, term.factor);
-    return true;
+    for (size_t j = 0; j < sum->terms.count; j++)
+      if (rejoin_with(ir, sum, term, sum->terms.items[j])) return true;
   }
   return false;
 }

@@ -1,10 +1,11 @@
 #include "compiler/schedules/algorithm.h"
 
+#include "base/checked.h"
 #include "devices/targets/machine.h"
 
 // Iterations may be tiny and uneven, so it takes this many for one task of the machine model.
 enum { ITERATIONS_PER_TASK = 4, MAX_UNROLLED_AXIS = 3 };
-enum { LEAST_PLANNED = 16, VECTORS_PER_DIVISION = 32 };
+enum { LEAST_PLANNED = 16, VECTORS_PER_DIVISION = 32, MAX_RUNNING_VECTORS = 8 };
 
 int64_t td_planned(td_size extent) {
   return td_max64(td_size_hint(extent), td_size_is_fixed(extent) ? 0 : LEAST_PLANNED);
@@ -42,6 +43,17 @@ static void spread_over_threads(const td_target *target, td_stage *stage, int la
   td_parallel(stage, tasks);
 }
 
+// In a loop of free length each step waits for the one before, unless several totals take turns.
+static int64_t count_running_vectors(const td_te *te, td_size length, int64_t lanes) {
+  if (!te->reduce_extents.count ||
+      td_is_const(te->reduce_extents.items[te->reduce_extents.count - 1]) ||
+      !td_size_is_fixed(length))
+    return 1;
+  int64_t vectors = td_ceil_div(td_size_value(length), lanes), count = MAX_RUNNING_VECTORS;
+  while (vectors % count) count--;
+  return count;
+}
+
 void td_schedule_generic(const td_target *target, td_stage *stage) {
   td_schedule_in_lanes(target, stage, td_lanes(target, td_type(stage->te)));
 }
@@ -65,12 +77,18 @@ void td_schedule_in_lanes(const td_target *target, td_stage *stage, int64_t lane
     spread_over_threads(target, stage, last - 1, te->axes[last - 1]);
     return;
   }
-  td_split_axes vectors = td_split(stage, te->axes[last], lanes);
+  int64_t together = count_running_vectors(te, length, lanes);
+  td_split_axes vectors = td_split(stage, te->axes[last], together * lanes);
   td_exprs inner = {0};
   for (size_t i = (size_t)last + 2; i < stage->leaves.count; i++)
     TD_PUSH(&te->ir->arena, &inner, stage->leaves.items[i].axis);
   TD_PUSH(&te->ir->arena, &inner, vectors.inner);
   td_reorder(stage, inner.count, inner.items);
+  if (together > 1) {
+    td_split_axes parts = td_split(stage, vectors.inner, lanes);
+    td_unroll(stage, parts.outer);
+    vectors.inner = parts.inner;
+  }
   td_vectorize(stage, vectors.inner);
   if (!td_size_is_fixed(length))
     vectors.outer = td_split(stage, vectors.outer, VECTORS_PER_DIVISION).outer;

@@ -76,3 +76,14 @@ def test_vta_leaves_a_size_from_the_data_to_the_cpu(tmp_path):
         status = daemon.models["net"]
     assert status["kernels"]["vta"] == 1
     assert any("the data decides a size of qnn.dense" in f["reason"] for f in status["fallbacks"])
+
+
+@pytest.mark.parametrize("channels", [19, 96])
+def test_a_free_picture_is_averaged_in_blocks(tmp_path, channels):
+    text = f"""net (float[n, 3, h, w] x) => (float[n, {channels}, 1, 1] y) {{
+        a = Conv(x, w)
+        y = GlobalAveragePool(a)
+    }}"""
+    path = save_model(tmp_path / "net.onnx", text, w=random_tensor(channels, 3, 1, 1))
+    with Daemon(general_bundle(path)) as daemon:
+        assert_agrees(daemon, path, pictures((1, 3, 1, 1), (2, 3, 16, 16), (3, 3, 23, 29)))
