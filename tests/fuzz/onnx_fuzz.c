@@ -15,7 +15,7 @@ static td_value make_input(td_import *import, td_graph *graph, const td_port *po
   td_tensor tensor = td_port_tensor(port);
   for (int i = 0; i < tensor.shape.rank; i++)
     if (tensor.shape.dims[i] == TD_FREE_DIM) tensor.shape.dims[i] = 2;
-  td_value unknown = td_input(graph, tensor.name, tensor.type, tensor.shape);
+  td_value unknown = td_input(graph, tensor.name, tensor.type, td_dims_of(tensor.shape));
   if (graph->error || td_tensor_bytes(&tensor) > MAX_INPUT_BYTES || !(wild || port->decides_shapes))
     return unknown;
   uint8_t *bytes = tensor.data = td_arena_alloc(graph->arena, td_tensor_bytes(&tensor));

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import Daemon, RequestError, refusal, run
+from tests.support.free_shapes import compile_waits
 from tests.support.tflite import Model, Reference, assert_close
 from tests.support.tflite_network import RELU, Network
 from tests.system import test_tflite_operators, test_tflite_stablehlo
 from tests.system.test_tflite import STATELESS_MODELS
 from tests.system.test_tflite_schema import name_of
-
-WAITS = "tensord_compile_waits_total"
 
 # The inputs that hold sizes, which the data may give.
 SIZE_INPUTS = {
@@ -30,11 +29,6 @@ WITH_CHANNELS = {"CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"}
 # LiteRT runs these on shapes that do not fit, such as an image that is smaller than the window.
 UNCHECKED = {"AVERAGE_POOL_2D", "MATRIX_SET_DIAG", "MAX_POOL_2D", "STABLEHLO_GATHER",
              "STABLEHLO_SCATTER", "STRIDED_SLICE"}  # fmt: skip
-
-
-def assert_is_general(daemon, name):
-    shapes = daemon.models[name]["shapes"]
-    assert shapes["general"] and not shapes["reason"], shapes
 
 
 def cut_out(net, node):
@@ -104,8 +98,7 @@ def compare_at_other_sizes(part, path):
             except (RuntimeError, ValueError):
                 assert changed, "LiteRT must run the stored shapes"
                 continue
-            # The general program of a model that is free only in its batch comes when needed.
-            waits = daemon.metric(WAITS) + (not daemon.models["net"]["shapes"]["general"])
+            waits = compile_waits(daemon)
             try:
                 outputs = daemon.infer("net", inputs)
             except RequestError as error:
@@ -114,7 +107,7 @@ def compare_at_other_sizes(part, path):
             for name, (steps, what) in part.checks.items():
                 assert_close(outputs[name], wanted[name], steps, f"{what} at {shapes}")
             # An extent that is broadcast or squeezed only now needs a program of its own.
-            assert changed == 1 or daemon.metric(WAITS) <= waits, daemon.models["net"]["shapes"]
+            assert changed == 1 or compile_waits(daemon) == waits, daemon.models["net"]["shapes"]
 
 
 SAMPLE = {
@@ -176,7 +169,7 @@ def test_one_program_takes_pictures_of_any_size(test_data):
             assert_close(got, reference(inputs)["Identity"])
         with refusal(400, "x[1]"):
             daemon.infer("lite_pnet_free", {"x": np.zeros((1, 2, 20, 3), np.float32)})
-        assert daemon.metric(WAITS) == 0
+        assert compile_waits(daemon) == 0
 
 
 @pytest.mark.parametrize(
@@ -192,7 +185,7 @@ def test_mlperf_tiny_matches_litert_in_batches(test_data, name):
             inputs = reference.random_inputs(random)
             (got,), (want,) = daemon.infer(name, inputs).values(), reference(inputs).values()
             assert_close(got, want, STATELESS_MODELS[name])
-        assert_is_general(daemon, name)
+        assert compile_waits(daemon) == 0
 
 
 def test_an_older_file_keeps_its_metadata_and_takes_other_batches(test_data):
@@ -203,7 +196,7 @@ def test_an_older_file_keeps_its_metadata_and_takes_other_batches(test_data):
             inputs = {"x": random.standard_normal((batch, 8, 8, 3), np.float32)}
             got = daemon.infer(name, inputs)["Identity"]
             assert_close(got, Reference(path)(inputs)["Identity"])
-            assert daemon.metric(WAITS) == waits
+            assert compile_waits(daemon) == waits
         metadata = daemon.get(f"/v2/models/{name}")
         assert metadata["inputs"][0]["shape"] == [1, 8, 8, 3]
         assert metadata["outputs"][0]["shape"] == [1, 5]
@@ -257,7 +250,7 @@ def assert_serves(net, requests, folder):
             outputs, wanted = daemon.infer("net", inputs), reference(inputs)
             for name, (steps, what) in net.checks.items():
                 assert_close(outputs[name], wanted[name], steps, f"{what} for {request}")
-        assert_is_general(daemon, "net")
+        assert compile_waits(daemon) == 0
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])

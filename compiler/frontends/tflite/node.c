@@ -18,8 +18,8 @@ const td_tflite_op *td_find_tflite_op(const char *name, bool is_complex) {
       td_tflite_activation_ops, td_tflite_audio_ops,     td_tflite_creation_ops,
       td_tflite_detection_ops,  td_tflite_indexing_ops,  td_tflite_layer_ops,
       td_tflite_math_ops,       td_tflite_pooling_ops,   td_tflite_product_ops,
-      td_tflite_recurrent_ops,  td_tflite_reduction_ops, td_tflite_stablehlo_ops,
-      td_tflite_tensor_ops,     td_tflite_control_ops};
+      td_tflite_recurrent_ops,  td_tflite_reduction_ops, td_tflite_slice_ops,
+      td_tflite_stablehlo_ops,  td_tflite_tensor_ops,    td_tflite_control_ops};
   const td_tflite_op *op = is_complex ? find_in(td_tflite_complex_ops, name) : NULL;
   for (size_t i = 0; i < TD_COUNT(tables) && !is_complex && !op; i++) op = find_in(tables[i], name);
   return op;

@@ -32,8 +32,9 @@ struct td_tflite_op {
 extern const td_tflite_op td_tflite_activation_ops[], td_tflite_audio_ops[],
     td_tflite_creation_ops[], td_tflite_detection_ops[], td_tflite_indexing_ops[],
     td_tflite_layer_ops[], td_tflite_math_ops[], td_tflite_pooling_ops[], td_tflite_product_ops[],
-    td_tflite_recurrent_ops[], td_tflite_reduction_ops[], td_tflite_stablehlo_ops[],
-    td_tflite_tensor_ops[], td_tflite_control_ops[], td_tflite_complex_ops[];
+    td_tflite_recurrent_ops[], td_tflite_reduction_ops[], td_tflite_slice_ops[],
+    td_tflite_stablehlo_ops[], td_tflite_tensor_ops[], td_tflite_control_ops[],
+    td_tflite_complex_ops[];
 const td_tflite_op *td_find_tflite_op(const char *name, bool is_complex);
 
 // The importer of a row whose `core` takes the required inputs and no attributes.
