@@ -2,6 +2,7 @@
 ready, beside fresh sessions of ONNX Runtime in this process."""
 
 import argparse
+import json
 import os
 import statistics
 import sys
@@ -19,7 +20,7 @@ import onnxruntime
 from clients.python import tensord
 from tests.bench.run import PAUSE_SECONDS, model_file, open_session
 from tests.bench.workloads import WORKLOADS, Inputs, Request
-from tests.support.daemon import ROOT, Daemon, relative_error
+from tests.support.daemon import ROOT, Daemon, encode_inference, relative_error
 
 Row = tuple[str, str, str, bool]  # what, the figure, the target, and whether it is met
 MAX_ERROR = 1e-3
@@ -91,8 +92,8 @@ def print_kernels(daemon: Daemon, requests: list[Request], names: Iterable[str])
     """Each model's slowest kernels, on a request of the median size."""
     for name in names:
         inputs = typical_inputs(requests, name)
-        daemon.infer(name, inputs)
-        runs = [daemon.post(f"/v2/models/{name}/profile")["kernels"] for _ in range(5)]
+        request = "POST", f"/v2/models/{name}/profile", *encode_inference(inputs)
+        runs = [json.loads(daemon.request(*request)[1])["kernels"] for _ in range(5)]
         kernels = [min(same, key=lambda kernel: kernel["ns"]) for same in zip(*runs, strict=True)]
         total = sum(kernel["ns"] for kernel in kernels)
         print(f"{name} at {[x.shape for x in inputs.values()]}: {total / 1e3:.0f} µs")
