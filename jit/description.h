@@ -9,6 +9,7 @@ typedef struct {
   td_tensor tensor;     // no data; a free dimension is TD_FREE_DIM
   bool any_rank;        // the model does not say, so the shape means nothing
   bool decides_shapes;  // an input whose values the compiler needs
+  bool may_decide;      // it gives sizes or picks a branch, so it decides if --value names it
   bool takes_any_batch; // its shape is fixed, but a request may try another first dimension
   // For an input that is state: the output that gives its value on a sequence's next request, and
   // its value at the start. That is one element to repeat, or all of them, or nothing for zeros.

@@ -80,13 +80,15 @@ static bool is_listed(const td_signatures *list, const td_tensor *signature, siz
   return false;
 }
 
-td_status td_read_signatures(td_arena *arena, const td_description *model, const td_words *shapes,
+td_status td_read_signatures(td_arena *arena, td_description *model, const td_words *shapes,
                              const td_words *values, td_signatures *out) {
   const td_ports *ports = &model->inputs;
   td_words *shapes_of, *values_of;
   size_t set_count = td_description_has_usual_shapes(model);
   TD_TRY(sort_by_input(arena, ports, shapes, &shapes_of, &set_count));
   TD_TRY(sort_by_input(arena, ports, values, &values_of, &set_count));
+  for (size_t i = 0; i < ports->count; i++)
+    ports->items[i].decides_shapes |= ports->items[i].may_decide && values_of[i].count;
   *out = (td_signatures){0};
   for (size_t set = 0; set < set_count; set++) {
     td_tensor *inputs = TD_NEW_ARRAY(arena, td_tensor, ports->count);

@@ -111,6 +111,19 @@ def test_matches_onnx_runtime(tmp_path, name):
             assert difference(daemon.infer("m", inputs), onnxruntime_outputs(path, inputs)) is None
 
 
+def test_a_value_makes_an_input_that_gives_sizes_decide(tmp_path):
+    path = save_model(
+        tmp_path / "m.onnx", "g (float[4] x, int64[2] s) => (y) { y = Reshape(x, s) }"
+    )
+    graph = run("tensorc", path, "--value", "s=-1,2", "--emit", "graph").stdout
+    assert graph.count("float32[2, 2]") == 1
+    run("tensorc", path, "--value", "s=-1,2", "-o", bundle := tmp_path / "m.bundle")
+    with Daemon(bundle) as daemon:
+        for shape in [(-1, 2), (4, 1)]:
+            y = daemon.infer("m", {"x": ROW, "s": np.array(shape)})["y"]
+            assert np.array_equal(y, ROW.reshape(shape))
+
+
 # Each would show it, if there were more than the selected rows in `kept`.
 MIXES_ROWS = [
     "ReduceSum(kept)",

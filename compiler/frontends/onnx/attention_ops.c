@@ -104,8 +104,9 @@ static td_value with_shown_step(const td_onnx_call *call, td_values inputs, td_a
   return steps.result;
 }
 
-static double scale_of(const td_onnx_call *call, td_value queries) {
+static double scale_of(const td_onnx_call *call, td_value queries, td_value keys) {
   if (td_onnx_find_attr(call, "scale")) return td_onnx_real(call, "scale", 1);
+  td_require_equal(queries->shape.dims[3], keys->shape.dims[3]);
   return 1 / sqrt((double)td_fixed(call->graph, "the size of a head", queries->shape.dims[3]));
 }
 
@@ -125,7 +126,8 @@ static td_value attention(const td_onnx_call *call) {
   TD_PUSH(graph->arena, &inputs, call->outputs[2]);
 
   td_attrs attrs = add_masks(call, &inputs);
-  double scale = scale_of(call, queries), cap = fmax(td_onnx_real(call, "softcap", 0), 0);
+  double scale = scale_of(call, queries, call->outputs[1]),
+         cap = fmax(td_onnx_real(call, "softcap", 0), 0);
   attrs = td_attrs_with(graph->arena, &attrs,
                         TD_ATTRS(TD_REAL("scale", scale), TD_REAL("softcap", cap)));
   td_value y = td_cast_to(graph, with_shown_step(call, inputs, attrs), type);
@@ -148,7 +150,7 @@ static td_value flex_attention(const td_onnx_call *call) {
   const td_value *in = call->inputs.items;
   for (size_t i = 0; i < TD_FIRST_MASK; i++)
     if (!td_onnx_has_rank(call, i, 4, 4)) return in[0];
-  double scale = scale_of(call, in[0]);
+  double scale = scale_of(call, in[0], in[1]);
   td_value scores = td_spell_out_attention(graph, (td_values){call->inputs.items, TD_FIRST_MASK},
                                            TD_ATTRS(TD_REAL("scale", scale)))
                         .scaled;

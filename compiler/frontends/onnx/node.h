@@ -38,11 +38,11 @@ typedef struct {
 
 // Each table ends with an empty row.
 extern const td_onnx_op td_onnx_activation_ops[], td_onnx_attention_ops[], td_onnx_control_ops[],
-    td_onnx_creation_ops[], td_onnx_image_ops[], td_onnx_indexing_ops[], td_onnx_legacy_ops[],
-    td_onnx_math_ops[], td_onnx_movement_ops[], td_onnx_normalization_ops[], td_onnx_product_ops[],
-    td_onnx_packing_ops[], td_onnx_quantized_ops[], td_onnx_random_ops[], td_onnx_recurrent_ops[],
-    td_onnx_reduction_ops[], td_onnx_selection_ops[], td_onnx_sequence_ops[], td_onnx_shape_ops[],
-    td_onnx_signal_ops[], td_onnx_state_ops[], td_onnx_window_ops[];
+    td_onnx_convolution_ops[], td_onnx_creation_ops[], td_onnx_image_ops[], td_onnx_indexing_ops[],
+    td_onnx_legacy_ops[], td_onnx_math_ops[], td_onnx_movement_ops[], td_onnx_normalization_ops[],
+    td_onnx_product_ops[], td_onnx_packing_ops[], td_onnx_pooling_ops[], td_onnx_quantized_ops[],
+    td_onnx_random_ops[], td_onnx_recurrent_ops[], td_onnx_reduction_ops[], td_onnx_selection_ops[],
+    td_onnx_sequence_ops[], td_onnx_shape_ops[], td_onnx_signal_ops[], td_onnx_state_ops[];
 // Those in microsoft/ and ml/.
 extern const td_onnx_op td_onnx_dynamic_ops[], td_onnx_early_ops[], td_onnx_fused_ops[],
     td_onnx_fused_attention_ops[], td_onnx_fused_norm_ops[], td_onnx_qlinear_ops[],

@@ -52,9 +52,8 @@ static td_status describe(td_import *import) {
     TD_TRY(td_context(attach_external_data(import, &files, model->external.items[i]),
                       "tensor \"%s\"", model->external.items[i]->value.name));
   td_ml_adapt_outputs(import, &model->graph);
-  td_ints sizing = {0};
-  TD_TRY(td_onnx_survey(import, model, &sizing));
-  td_onnx_try_sizing_inputs(import, sizing);
+  TD_TRY(td_onnx_survey(import, model));
+  td_onnx_settle_deciding_inputs(import);
   // Such a model should fail as it loads, and not at its first request.
   if (model->opset > TD_ONNX_LAST_OPSET) td_onnx_rehearse(import);
   td_onnx_find_output_types(import);

@@ -59,8 +59,9 @@ static bool traces_without_values(td_import *import) {
   bool fits = true;
   for (size_t i = 0; i < ports->count && fits; i++) {
 
-    fits = !ports->items[i].any_rank && !ports->items[i].decides_shapes;
-    if (fits) inputs[i] = td_import_input(&graph, &ports->items[i], &ports->items[i].tensor);
+    const td_port *port = &ports->items[i];
+    fits = !port->any_rank && !port->decides_shapes;
+    if (fits) inputs[i] = td_import_input(&graph, port, &port->tensor);
   }
   fits = fits && !graph.error && td_onnx_trace_guess(import, inputs, &graph);
   td_status_free(td_graph_take_error(&graph));
@@ -68,10 +69,14 @@ static bool traces_without_values(td_import *import) {
   return fits;
 }
 
-void td_onnx_try_sizing_inputs(td_import *import, td_ints sizing) {
-  if (!sizing.count || (!import->problems.count && traces_without_values(import))) return;
-  for (size_t i = 0; i < sizing.count; i++)
-    import->description.inputs.items[sizing.items[i]].decides_shapes = true;
+void td_onnx_settle_deciding_inputs(td_import *import) {
+  const td_ports *ports = &import->description.inputs;
+  bool is_open = false;
+  for (size_t i = 0; i < ports->count; i++)
+    is_open |= ports->items[i].may_decide && !ports->items[i].decides_shapes;
+  if (!is_open || (!import->problems.count && traces_without_values(import))) return;
+  for (size_t i = 0; i < ports->count; i++)
+    ports->items[i].decides_shapes |= ports->items[i].may_decide;
 }
 
 static const td_onnx_port *first_untyped(const td_onnx_ports *ports) {

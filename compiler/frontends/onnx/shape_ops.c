@@ -21,6 +21,7 @@ static td_size is_zero(td_size x) {
   return td_size_sub(1, td_size_min(td_size_max(x, td_size_sub(0, x)), 1));
 }
 
+// Whether the extent is 0 in every run in which the item is.
 static bool vanishes_with(td_size extent, td_size item) {
   enum { ANY_FACTOR = 1 << 20 };
   return td_size_is(td_size_mod(extent, item), 0) ||

@@ -106,6 +106,7 @@ static td_value causal_conv(const td_onnx_call *call) {
   past = past ? td_reshape(graph, past, of_state) : td_full(graph, x->type, of_state, 0);
   td_value joined = td_concatenate(graph, TD_VALUES(past, x), 2);
   call->outputs[1] = td_slice(graph, joined, 2, x->shape.dims[2], joined->shape.dims[2]);
+  td_require_equal(x->shape.dims[1], weights->shape.dims[0]);
   if (!td_assume_at_most(1, x->shape.dims[2])) return x;
   td_value y = td_apply(
       graph, "nn.conv1d",

@@ -27,7 +27,7 @@ typedef struct {
   td_import *import;
   td_arena *arena;
   const td_onnx_model *model;
-  td_ints *sizing;
+
   symbols needed;
   size_t nodes, links;
 } surveyor;
@@ -251,7 +251,6 @@ static bool decides(surveyor *self, const td_port *port, const symbol *value) {
   return is_required && may_be_small(port);
 }
 
-// Whether its values are to decide after all, if the model cannot be traced without them.
 static bool may_decide(const td_port *port, const symbol *value) {
   bool is_flag = !td_is_float(port->tensor.type) && td_shape_is_static(&port->tensor.shape);
   return (value->needs & SIZING || (value->needs & WANTED && is_flag)) && may_be_small(port);
@@ -279,8 +278,7 @@ static td_status survey(surveyor *self) {
     td_onnx_port input = graph->inputs.items[i];
     if (td_map_get_name(&weights, input.port.tensor.name)) continue;
     input.port.decides_shapes = !input.problem && decides(self, &input.port, ports.inputs.items[i]);
-    if (!input.port.decides_shapes && may_decide(&input.port, ports.inputs.items[i]))
-      TD_PUSH(self->import->arena, self->sizing, (int64_t)description->inputs.count);
+    input.port.may_decide = may_decide(&input.port, ports.inputs.items[i]);
     if (input.is_untyped) input.problem = "its type is not stated";
     add_port(self, "input", input, &description->inputs);
   }
@@ -289,9 +287,9 @@ static td_status survey(surveyor *self) {
   return TD_OK;
 }
 
-td_status td_onnx_survey(td_import *import, const td_onnx_model *model, td_ints *sizing) {
+td_status td_onnx_survey(td_import *import, const td_onnx_model *model) {
   td_arena scratch = {0};
-  td_status status = survey(&(surveyor){import, &scratch, model, sizing});
+  td_status status = survey(&(surveyor){import, &scratch, model});
   td_arena_release(&scratch);
   return status;
 }
