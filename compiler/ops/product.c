@@ -16,10 +16,6 @@ static bool read_types(const td_op_call *call, td_dtype *result, td_dtype *sum) 
                     td_dtype_name(right));
 }
 
-static int64_t weight_extent(const td_op_call *call, int axis) {
-  return td_op_fixed(call, "the shape of the weight", td_extent(call->inputs[1], axis));
-}
-
 // An input whose channels are not fixed must have as many as the weight reads.
 static int64_t input_channels(const td_op_call *call, const td_conv *conv, int64_t outputs) {
   td_size given = td_extent(conv->input, conv->window.layout.channel),
@@ -41,11 +37,11 @@ bool td_read_conv(const td_op_call *call, td_conv *out) {
                       rank + 2);
   if (!td_read_layout(call, "kernel_layout", "OI", rank, &out->kernel_layout)) return false;
   int64_t sizes[TD_MAX_WINDOW_RANK];
-  for (int i = 0; i < rank; i++) sizes[i] = weight_extent(call, out->kernel_layout.spatial[i]);
+  for (int i = 0; i < rank; i++) sizes[i] = td_weight_extent(call, out->kernel_layout.spatial[i]);
   if (!td_read_window(call, "data_layout", rank, sizes, &out->window)) return false;
 
-  out->group_inputs = weight_extent(call, out->kernel_layout.channel);
-  int64_t outputs = weight_extent(call, out->kernel_layout.outer),
+  out->group_inputs = td_weight_extent(call, out->kernel_layout.channel);
+  int64_t outputs = td_weight_extent(call, out->kernel_layout.outer),
           channels = input_channels(call, out, outputs);
   if (out->groups > 1 && out->groups == channels && outputs == channels && out->group_inputs > 1) {
     out->multiplier = out->group_inputs;

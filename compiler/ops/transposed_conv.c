@@ -12,10 +12,6 @@ typedef struct {
   td_dims shape;
 } geometry;
 
-static int64_t weight_extent(const td_op_call *call, int axis) {
-  return td_op_fixed(call, "the shape of the weight", td_extent(call->inputs[1], axis));
-}
-
 static bool read_geometry(const td_op_call *call, geometry *out) {
   const td_te *x = call->inputs[0], *weights = call->inputs[1];
   int rank = call->op->variant;
@@ -26,7 +22,7 @@ static bool read_geometry(const td_op_call *call, geometry *out) {
       !td_read_layout(call, "kernel_layout", "IO", rank, &out->kernel))
     return false;
   int64_t groups = td_attr_int(call, "groups", 1),
-          channels = weight_extent(call, out->kernel.outer);
+          channels = td_weight_extent(call, out->kernel.outer);
   if (!td_require_equal(td_extent(x, out->data.channel), channels))
     return td_op_fail(call, "weight expects %" PRId64 " channels, input has %s", channels,
                       td_size_format(td_extent(x, out->data.channel)).text);
@@ -34,11 +30,11 @@ static bool read_geometry(const td_op_call *call, geometry *out) {
     return td_op_fail(call, "%" PRId64 " channels do not make %" PRId64 " groups", channels,
                       groups);
   out->group_inputs = channels / groups;
-  out->group_outputs = weight_extent(call, out->kernel.channel);
+  out->group_outputs = td_weight_extent(call, out->kernel.channel);
   out->shape.dims[out->data.channel] = td_size_mul(out->group_outputs, groups);
   for (int i = 0; i < rank; i++) {
     td_window_axis *axis = &out->axes[i];
-    *axis = td_read_window_axis(call, i, rank, weight_extent(call, out->kernel.spatial[i]),
+    *axis = td_read_window_axis(call, i, rank, td_weight_extent(call, out->kernel.spatial[i]),
                                 td_extent(x, out->data.spatial[i]));
     if (axis->size > INT32_MAX || td_size_below(INT32_MAX, axis->input))
       return td_op_fail(call, "spatial axis %d is too long", i);

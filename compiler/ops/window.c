@@ -30,6 +30,10 @@ bool td_is_channels_last(const td_layout *layout, int rank) {
   return layout->outer == 0;
 }
 
+int64_t td_weight_extent(const td_op_call *call, int axis) {
+  return td_op_fixed(call, "the shape of the weight", td_extent(call->inputs[1], axis));
+}
+
 static td_size list_item(const td_op_call *call, const td_attr *list, int index, int count,
                          int64_t least) {
   if (!list || !list->count) return TD_SIZE(least);

@@ -29,6 +29,8 @@ bool td_read_layout(const td_op_call *call, const char *attr, const char *letter
 const char *td_channels_last_layout(int rank);
 bool td_is_channels_last(const td_layout *layout, int rank);
 
+// Of a convolution's weight, input 1, whose shape must be fixed.
+int64_t td_weight_extent(const td_op_call *call, int axis);
 // From a list of `count` items, or a shorter one that is repeated to that length. No item may be
 // below `least`, which is also the default.
 int64_t td_window_item(const td_op_call *call, const char *name, int index, int count,

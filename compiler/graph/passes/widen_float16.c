@@ -16,8 +16,8 @@ static bool is_in(const td_op *family, td_value node) {
 }
 
 static bool only_moves(td_value node) {
-  return is_in(td_movement_ops, node) || is_in(td_indexing_ops, node) ||
-         td_is_op(node, "broadcast_to");
+  return is_in(td_movement_ops, node) || is_in(td_slicing_ops, node) ||
+         is_in(td_indexing_ops, node) || td_is_op(node, "broadcast_to");
 }
 
 // The value before a cast that this pass has made, or NULL.
