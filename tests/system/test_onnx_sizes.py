@@ -194,6 +194,9 @@ CASES = {
         "y = InstanceNormalization(x, @1.0,2.0, @0.5,0.0) y2 = Softmax<axis = 2>(x)",
         PICTURES,
     ),
+    "untyped_output_that_no_usual_size_fits": Case(
+        "float[n, 11] x, float[13, m] z", "y = Add(x, z)", each(n=[13], m=[11])
+    ),
     "gather": Case("float[n, 2] x", "y = Gather(x, @-1,2)", LENGTHS),
     "einsum": Case(
         "float[n, n] x, float[n, m] z",

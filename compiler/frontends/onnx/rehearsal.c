@@ -9,9 +9,14 @@
 typedef struct {
   int64_t first, others;
   int rank;
+  bool is_open; // free dimensions stay so, where the rank is known
 } guess;
 
+static const guess open_guess = {1, 1, 2, .is_open = true};
+
 static td_value guessed_input(td_graph *graph, const td_port *port, const guess *sizes) {
+  if (sizes->is_open && !port->any_rank && !port->decides_shapes)
+    return td_import_input(graph, port, &port->tensor);
   td_shape shape = port->tensor.shape;
   if (port->any_rank) shape.rank = port->decides_shapes ? 1 : sizes->rank;
   for (int i = 0; i < shape.rank; i++)
@@ -36,45 +41,32 @@ static td_status skip_constant(void *context, td_te *te, void *out) {
   return TD_OK;
 }
 
+static bool fits(td_import *import, const guess *sizes) {
+  td_arena scratch = {0};
+  td_graph graph = {&scratch, {skip_constant}};
+  const td_value *inputs = guessed_inputs(&graph, &import->description.inputs, sizes);
+  bool is_traced = !graph.error && td_onnx_trace_guess(import, inputs, &graph);
+  td_status_free(td_graph_take_error(&graph));
+  td_arena_release(&scratch);
+  return is_traced;
+}
+
 void td_onnx_rehearse(td_import *import) {
   static const guess guesses[] = {{1, 1, 2}, {1, 64, 4}, {1, 224, 3}, {1, 512, 1},
                                   {2, 2, 0}, {3, 3, 4},  {64, 64, 2}};
-  size_t tries = td_description_is_static(&import->description) ? 1 : TD_COUNT(guesses);
-  bool fits = false;
-  for (size_t i = 0; i < tries && !fits; i++) {
-    td_arena scratch = {0};
-    td_graph graph = {&scratch, {skip_constant}};
-    const td_value *inputs = guessed_inputs(&graph, &import->description.inputs, &guesses[i]);
-    fits = !graph.error && td_onnx_trace_guess(import, inputs, &graph);
-    td_status_free(td_graph_take_error(&graph));
-    td_arena_release(&scratch);
-  }
-}
-
-static bool traces_without_values(td_import *import) {
-  const td_ports *ports = &import->description.inputs;
-  td_arena scratch = {0};
-  td_graph graph = {&scratch, {skip_constant}};
-  td_value *inputs = TD_NEW_ARRAY(&scratch, td_value, ports->count);
-  bool fits = true;
-  for (size_t i = 0; i < ports->count && fits; i++) {
-
-    const td_port *port = &ports->items[i];
-    fits = !port->any_rank && !port->decides_shapes;
-    if (fits) inputs[i] = td_import_input(&graph, port, &port->tensor);
-  }
-  fits = fits && !graph.error && td_onnx_trace_guess(import, inputs, &graph);
-  td_status_free(td_graph_take_error(&graph));
-  td_arena_release(&scratch);
-  return fits;
+  if (fits(import, &open_guess) || td_description_is_static(&import->description)) return;
+  for (size_t i = 0; i < TD_COUNT(guesses); i++)
+    if (fits(import, &guesses[i])) return;
 }
 
 void td_onnx_settle_deciding_inputs(td_import *import) {
   const td_ports *ports = &import->description.inputs;
-  bool is_open = false;
-  for (size_t i = 0; i < ports->count; i++)
-    is_open |= ports->items[i].may_decide && !ports->items[i].decides_shapes;
-  if (!is_open || (!import->problems.count && traces_without_values(import))) return;
+  bool is_undecided = false, can_be_open = !import->problems.count;
+  for (size_t i = 0; i < ports->count; i++) {
+    is_undecided |= ports->items[i].may_decide;
+    can_be_open &= !ports->items[i].any_rank && !ports->items[i].decides_shapes;
+  }
+  if (!is_undecided || (can_be_open && fits(import, &open_guess))) return;
   for (size_t i = 0; i < ports->count; i++)
     ports->items[i].decides_shapes |= ports->items[i].may_decide;
 }

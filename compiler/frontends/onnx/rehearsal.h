@@ -1,4 +1,5 @@
-// What only tracing shows, found before the inputs' shapes are known by tracing with guessed ones.
+// What only tracing shows, found before the inputs' shapes are known by tracing with free ones,
+// or else with guessed ones.
 #pragma once
 
 #include "compiler/frontends/frontend.h"
