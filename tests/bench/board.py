@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.python import tensord
 from tests.bench.run import model_file
 from tests.bench.service import Row
 from tests.support.daemon import BIN, DATATYPES, ROOT, Daemon, relative_error
@@ -56,14 +57,15 @@ def listen(daemon: Daemon, load: subprocess.Popen[str]) -> list[float]:
     """Calls the wake word every 30 ms until the load ends, and returns the milliseconds."""
     (port,) = daemon.get("/v2/models/wake")["inputs"]
     frame = {port["name"]: np.zeros(np.abs(port["shape"]), DATATYPES[port["datatype"]])}
-    daemon.infer("wake", frame, sequence_id=1, sequence_start=True)
     times, due = [], time.perf_counter()
-    while load.poll() is None:
-        due += 0.03
-        time.sleep(max(due - time.perf_counter(), 0))
-        start = time.perf_counter()
-        daemon.infer("wake", frame, sequence_id=1)
-        times.append((time.perf_counter() - start) * 1e3)
+    with tensord.Client(socket=daemon.socket) as client:
+        client.infer("wake", frame, sequence_id=1, sequence_start=True)
+        while load.poll() is None:
+            due += 0.03
+            time.sleep(max(due - time.perf_counter(), 0))
+            start = time.perf_counter()
+            client.infer("wake", frame, sequence_id=1)
+            times.append((time.perf_counter() - start) * 1e3)
     return times
 
 
