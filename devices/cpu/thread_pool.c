@@ -136,6 +136,7 @@ static void keep_to_fast_cores(const td_thread_pool *pool) {
 static void *worker_main(void *argument) {
   worker *self = argument;
   keep_to_fast_cores(self->pool);
+  td_thread_defer_to_wakers();
   for (;;) {
     unsigned seen = self->pool->generation;
     if (self->pool->stopping) return NULL;
@@ -239,8 +240,9 @@ const td_kernel_context *td_thread_pool_context(td_thread_pool *pool, void *scra
 // loop has written. Generated code holds nothing that would have to be freed.
 td_status td_thread_pool_run(td_thread_pool *pool, td_turn *turn, td_cpu_kernel kernel, void **args,
                              const int64_t *sizes, void *scratch) {
+  if (turn) td_thread_defer_to_wakers();
   jmp_buf cancelled;
-  if (_setjmp(cancelled)) return td_status_copy(turn->cancellation);
+  if (_setjmp(cancelled)) return td_turn_go_on(turn); // which fails again
   kernel_call call = {{parallel_for, scratch}, pool, turn, &cancelled};
   int result = kernel(args, sizes, &call.context);
   return result ? td_fail(TD_SYSTEM, "the kernel failed with code %d", result) : TD_OK;
