@@ -117,6 +117,12 @@ static void pair_up(matcher *self, const td_exprs *axes, const td_stmts *loops) 
   }
 }
 
+// Only the vectoriser may make such a branch, which stands for a partial vector.
+static bool branches_on_vector(td_stmt s, void *unused) {
+  (void)unused;
+  return s->kind == TD_IF && s->branch.condition->type.lanes > 1;
+}
+
 td_stmt td_apply_intrinsic(td_ir *ir, const td_intrinsic *intrinsic, const td_perfect_nest *nest,
                            const char **reason) {
   matcher self = {ir, intrinsic,
@@ -130,7 +136,11 @@ td_stmt td_apply_intrinsic(td_ir *ir, const td_intrinsic *intrinsic, const td_pe
       (!resets && !match(&self, intrinsic->value, nest->store->store.value)))
     return NULL;
   *reason = "it cannot take operands with these strides";
-  return (resets ? intrinsic->reset : intrinsic->update)(ir, intrinsic, self.operands);
+  td_stmt made = (resets ? intrinsic->reset : intrinsic->update)(ir, intrinsic, self.operands);
+  if (made && td_any_stmt(made, branches_on_vector, NULL))
+    td_ir_fail(ir, TD_INVALID, "intrinsic %s: a statement's condition cannot be a vector",
+               intrinsic->name);
+  return made;
 }
 
 static const char *describe_extents(td_ir *ir, const td_exprs *vars) {

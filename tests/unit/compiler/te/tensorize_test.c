@@ -122,6 +122,25 @@ static td_stmt call_scale(td_ir *unused, const td_intrinsic *scale, const td_ope
   return td_device_call(ir, scale->name, TD_COUNT(args), args);
 }
 
+static td_stmt copy_some_lanes(td_ir *unused, const td_intrinsic *copy,
+                               const td_operand *operands) {
+  (void)unused, (void)copy;
+  td_expr target = td_load_operand(ir, &operands[0], 4), x = td_load_operand(ir, &operands[1], 4),
+          zero = td_broadcast(ir, td_number(ir, TD_F32, 0), 4);
+  return td_if(ir, td_lt(ir, zero, x), td_store(ir, target, x), td_store(ir, target, zero));
+}
+
+START_TEST(an_intrinsic_cannot_branch_on_a_vector) {
+  td_te *source = td_placeholder(ir, "source", TD_F32, TD_SHAPE(4)),
+        *step = td_compute(ir, "copy", TD_SHAPE(4)),
+        *x = td_placeholder(ir, "x", TD_F32, TD_SHAPE(4)), *y = td_compute(ir, "y", TD_SHAPE(4));
+  td_define(step, td_at(source, step->axes));
+  td_schedule *schedule = td_test_schedule(td_define(y, td_at(x, y->axes)));
+  td_tensorize(td_stage_of(schedule, y), y->axes[0], td_declare_intrinsic(step, copy_some_lanes));
+  ck_assert_fails(optimize(schedule, &(td_function){0}), "condition cannot be a vector");
+}
+END_TEST
+
 START_TEST(a_declared_intrinsic_gets_addresses_strides_and_scalars) {
   td_te *source = td_placeholder(ir, "source", TD_F32, TD_SHAPE(4)),
         *step = td_compute(ir, "scale", TD_SHAPE(4));
@@ -198,6 +217,7 @@ TD_SUITE("tensorize") {
   TD_TEST_EACH(the_native_shape_is_one_instruction, TD_COUNT(native_dots));
   TD_TEST(packed_dot_products_are_found_unasked);
   TD_TEST_EACH(a_plain_product_takes_its_rows_in_pieces, 2);
+  TD_TEST(an_intrinsic_cannot_branch_on_a_vector);
   TD_TEST(a_declared_intrinsic_gets_addresses_strides_and_scalars);
   TD_TEST(loops_that_do_not_match_are_refused);
 }
