@@ -38,6 +38,9 @@ int64_t td_saturating_mul(int64_t a, int64_t b);
 // None of these settles its operands.
 td_size td_monomial_size(td_symbols *symbols, td_monomial monomial);
 td_size td_atom_size(td_symbols *symbols, td_atom *atom);
+static inline bool td_are_identical(td_size a, td_size b) {
+  return a.offset == b.offset && a.terms == b.terms;
+}
 // False if the result would have too many terms, or too high a degree.
 bool td_add_polynomials(td_size a, td_size b, td_size *out);
 bool td_multiply_polynomials(td_size a, td_size b, td_size *out);

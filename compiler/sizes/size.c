@@ -26,15 +26,11 @@ static int64_t hint_of(td_size size) {
   return total;
 }
 
-static bool is_identical(td_size a, td_size b) {
-  return a.offset == b.offset && a.terms == b.terms;
-}
-
 static bool same_atom(const void *left, const void *right) {
   const td_size_parts *a = &((const td_atom *)left)->parts, *b = &((const td_atom *)right)->parts;
   if (a->kind != b->kind) return false;
-  return (is_identical(a->a, b->a) && is_identical(a->b, b->b)) ||
-         (a->kind != TD_SIZE_DIV && is_identical(a->a, b->b) && is_identical(a->b, b->a));
+  return (td_are_identical(a->a, b->a) && td_are_identical(a->b, b->b)) ||
+         (a->kind != TD_SIZE_DIV && td_are_identical(a->a, b->b) && td_are_identical(a->b, b->a));
 }
 
 static uint64_t hash_of(td_size size) {
@@ -136,7 +132,7 @@ static td_size settle_atom(td_symbols *symbols, td_atom *atom) {
     result = td_settle_size(atom->replacement);
   } else if (atom->parts.kind != TD_SIZE_SYMBOL) {
     td_size a = td_settle_size(atom->parts.a), b = td_settle_size(atom->parts.b);
-    if (!is_identical(a, atom->parts.a) || !is_identical(b, atom->parts.b))
+    if (!td_are_identical(a, atom->parts.a) || !td_are_identical(b, atom->parts.b))
       result = td_combine_sizes(atom->parts.kind, a, b);
   }
   atom->is_settling = false;
@@ -163,7 +159,7 @@ td_size td_settle_size(td_size size) {
 }
 
 bool td_sizes_are_equal(td_size a, td_size b) {
-  return is_identical(td_settle_size(a), td_settle_size(b));
+  return td_are_identical(td_settle_size(a), td_settle_size(b));
 }
 
 bool td_size_is_fixed(td_size size) { return !td_settle_size(size).terms; }

@@ -93,11 +93,12 @@ static bool never_holds(td_guard_kind kind, td_size left, td_size right) {
          (kind == TD_GUARD_EQUAL || (differ(left, TD_SIZE(1)) && differ(right, TD_SIZE(1))));
 }
 
+// Settling each earlier guard again would cost more than the odd repeated one does.
 static bool is_recorded(const td_symbols *self, const td_size_guard *guard) {
   for (size_t i = self->guards.count; i-- > 0;) {
     const td_size_guard *known = &self->guards.items[i];
     if (known->kind == guard->kind && known->epoch == guard->epoch &&
-        td_size_is(known->left, guard->left) && td_size_is(known->right, guard->right))
+        td_are_identical(known->left, guard->left) && td_are_identical(known->right, guard->right))
       return true;
   }
   return false;
