@@ -13,6 +13,7 @@ import pytest
 from tests.support.bare_kernels import run_on_riscv
 from tests.support.daemon import ROOT, Client, Daemon, UnixConnection, relative_error, run
 from tests.support.emulation import emulate
+from tests.support.general import GENERAL_MODELS, assert_agrees, general_bundle
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 from tests.system.test_bundles import sections
 
@@ -150,6 +151,20 @@ def test_the_static_build_needs_nothing_but_proc(case, core):
 def test_a_runtime_only_build_serves_cross_compiled_bundles(case, preset, core, target, tmp_path):
     with emulate(preset, core, tmp_path / "bin").daemon(case.compile(target, tmp_path)) as daemon:
         case.check_served_by(daemon)
+
+
+@pytest.mark.parametrize(
+    ("preset", "core", "target", "model"),
+    [
+        ("armhf", "cortex-a7", "rasp3b", "encoder"),
+        ("aarch64", "cortex-a72", "rasp4b64", "segmenter"),
+    ],
+)
+def test_a_general_bundle_takes_any_shape(preset, core, target, model, tmp_path):
+    board, path = emulate(preset, core, tmp_path / "bin"), tmp_path / "net.onnx"
+    requests = GENERAL_MODELS[model](path)
+    with board.daemon(general_bundle(path, "--target", target)) as daemon:
+        assert_agrees(daemon, path, requests)
 
 
 @pytest.mark.parametrize(
