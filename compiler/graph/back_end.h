@@ -55,4 +55,6 @@ typedef struct {
   td_status (*compile)(const td_composite *, td_device_code *out);
   // It is offered no group with a size that is not fixed, and a model with free dimensions fails.
   bool needs_fixed_shapes;
+  // Optional: may refuse the whole model, bodies included, once it has been divided.
+  td_status (*check_model)(const td_graph *, const td_target *);
 } td_back_end;

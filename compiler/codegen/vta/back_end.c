@@ -5,9 +5,12 @@
 #include <inttypes.h>
 
 #include "compiler/codegen/vta/emit.h"
+#include "compiler/graph/function.h"
+#include "compiler/graph/steps.h"
 #include "compiler/schedules/vta/legalize.h"
 #include "compiler/schedules/vta/schedule.h"
 #include "devices/vta/program.h"
+#include "devices/vta/target.h"
 #include "vta-driver/cost.h"
 #include "vta-driver/disassemble.h"
 
@@ -107,6 +110,35 @@ static td_status compile(const td_composite *composite, td_device_code *out) {
   return status;
 }
 
+typedef struct {
+  bool has_layers, has_float_products;
+} findings;
+
+static void look_through(const td_graph *graph, findings *found) {
+  td_values order = td_graph_order(graph);
+  for (size_t i = 0; i < order.count; i++) {
+    td_value node = order.items[i];
+    const td_control *control = td_control_of(node);
+    for (size_t j = 0; control && j < control->bodies.count; j++)
+      look_through(&control->bodies.items[j].graph, found);
+    found->has_layers |= td_function_of(node) || td_vta_layer_of(node);
+    found->has_float_products |=
+        node->op && !node->is_constant && node->op->fusion == TD_ANCHOR && td_is_float(node->type);
+  }
+}
+
+static td_status check_model(const td_graph *graph, const td_target *target) {
+  td_vta_target vta;
+  TD_TRY(td_vta_read_target(target, &vta));
+  findings found = {0};
+  look_through(graph, &found);
+  if (found.has_layers || !found.has_float_products || vta.is_automatic) return TD_OK;
+  return td_fail(TD_UNSUPPORTED,
+                 "VTA computes with 8-bit integers, and this model with floating point. Quantise "
+                 "it first: ONNX with onnxruntime.quantization.quantize_static (QuantFormat.QDQ), "
+                 "TensorFlow with the TFLite converter's full integer quantisation");
+}
+
 // Only the first row is ever supported. The others are there for their reasons.
 static const td_composite_pattern patterns[] = {
     {"vta.layer", "vta.conv2d|vta.dense|vta.add|vta.max_pool2d(...)"},
@@ -123,4 +155,5 @@ const td_back_end td_vta_back_end = {"vta",
                                      .patterns = patterns,
                                      .supports = supports,
                                      .compile = compile,
-                                     .needs_fixed_shapes = true};
+                                     .needs_fixed_shapes = true,
+                                     .check_model = check_model};

@@ -138,6 +138,8 @@ static td_status run_pipeline(td_graph *graph, const void *given) {
 }
 
 td_status td_run_passes(td_graph *graph, const td_pass_options *options) {
-  TD_TRY(check_inputs(graph, options->back_end));
-  return run_pipeline(graph, options);
+  const td_back_end *back_end = options->back_end;
+  TD_TRY(check_inputs(graph, back_end));
+  TD_TRY(run_pipeline(graph, options));
+  return back_end && back_end->check_model ? back_end->check_model(graph, options->target) : TD_OK;
 }

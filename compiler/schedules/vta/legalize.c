@@ -24,7 +24,6 @@ typedef struct {
   td_vta_target target;
   td_map users;
   td_map results; // of layers, by the last operator that each replaces
-  bool has_layers, has_float_products;
 } legalizer;
 
 static td_value unpack_result(td_graph *graph, const td_vta_reading *reading, td_value blocked) {
@@ -54,7 +53,6 @@ static td_status make_layer(td_rewriter *rewriter, const struct reader *reader, 
                   TD_ATTRS(TD_INT("multiply_adds", reading.multiply_adds)));
   if (!graph->error)
     td_map_put(graph->arena, &self->results, reading.last, unpack_result(graph, &reading, blocked));
-  self->has_layers = true;
   return TD_OK;
 }
 
@@ -70,7 +68,6 @@ static td_value legalize(td_rewriter *rewriter, td_value node) {
                          TD_ATTRS(TD_TEXT(TD_VTA_REFUSAL_ATTR, td_status_message(refusal))));
     td_status_free(refusal);
   }
-  self->has_float_products |= node->op->fusion == TD_ANCHOR && td_is_float(node->type);
   td_value result = td_map_get(&self->results, rewriter->original);
   return result ? result : node;
 }
@@ -82,9 +79,4 @@ void td_vta_legalize(td_graph *graph, const td_target *target) {
       !td_graph_check(graph, td_vta_check_compilable(&self.target.config)))
     return;
   td_rewrite_graph_with(graph, legalize, &self);
-  if (self.has_float_products && !self.has_layers && !self.target.is_automatic)
-    td_graph_fail(graph, TD_UNSUPPORTED,
-                  "VTA computes with 8-bit integers, and this model with floating point. Quantise "
-                  "it first: ONNX with onnxruntime.quantization.quantize_static (QuantFormat.QDQ), "
-                  "TensorFlow with the TFLite converter's full integer quantisation");
 }
