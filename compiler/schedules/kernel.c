@@ -98,14 +98,8 @@ static bool is_table(const td_te *te) {
   return is;
 }
 
-static bool is_size(td_expr e, void *context) {
-  (void)context;
-  return td_is_size_var(e);
-}
-
 static bool varies_with_sizes(const td_te *te) {
-  bool varies =
-      !td_size_is_fixed(td_element_count(te)) || (te->body && td_any_expr(te->body, is_size, NULL));
+  bool varies = !td_size_is_fixed(td_element_count(te)) || (te->body && td_has_size_var(te->body));
   for (size_t i = 0; !varies && i < te->reads.count; i++)
     varies = varies_with_sizes(te->reads.items[i]);
   return varies;

@@ -78,6 +78,37 @@ def test_vta_leaves_a_size_from_the_data_to_the_cpu(tmp_path):
     assert any("the data decides a size of qnn.dense" in f["reason"] for f in status["fallbacks"])
 
 
+@pytest.mark.parametrize("inside", ["quantized", "real"])
+def test_vta_judges_a_model_together_with_its_bodies(tmp_path, inside):
+    def save(first, second):
+        text = f"""net (float[4, 16] x, bool c) => (float[4, 16] y) {{
+            {first.format(x="x", y="a")}
+            y = If(c) <then_branch = f () => (float[4, 16] b) {{ {second.format(x="a", y="b")} }},
+                       else_branch = g () => (float[4, 16] d) {{ d = Neg(a) }}>
+        }}"""
+        w = random_tensor(16, 16)
+        constants = {"w": w, "v": np.int8(w * 30), "s": np.float32(0.05), "z": np.int8(0)}
+        return save_model(tmp_path / "net.onnx", text, **constants)
+
+    real = "{y} = MatMul({x}, w)"
+    quantized = """q = QuantizeLinear({x}, s, z)
+        p = QLinearMatMul(q, s, z, v, s, z, s, z)
+        {y} = DequantizeLinear(p, s, z)"""
+    path = save(real, quantized) if inside == "quantized" else save(quantized, real)
+    assert operators(path, "--target", "vta").count("vta.dense") == 1
+    path = save(*["{y} = Neg({x})", real][:: 1 if inside == "real" else -1])
+    assert "Quantise it first" in run("tensorc", path, "--target", "vta", check=False).stderr
+
+
+@pytest.mark.parametrize(("rank", "length"), [(9, "n"), (10, "n"), (10, 20)])
+def test_rows_of_the_highest_ranks(tmp_path, rank, length):
+    port = f"float[{'2, ' * (rank - 1)}{length}]"
+    path = save_model(tmp_path / "net.onnx", f"net ({port} x) => ({port} y) {{ y = Softmax(x) }}")
+    with Daemon(path) as daemon:
+        assert_agrees(daemon, path, pictures((*[2] * (rank - 1), 20)))
+        assert daemon.metric("tensord_compile_waits_total") == 0
+
+
 @pytest.mark.parametrize("channels", [19, 96])
 def test_a_free_picture_is_averaged_in_blocks(tmp_path, channels):
     text = f"""net (float[n, 3, h, w] x) => (float[n, {channels}, 1, 1] y) {{
@@ -87,3 +118,25 @@ def test_a_free_picture_is_averaged_in_blocks(tmp_path, channels):
     path = save_model(tmp_path / "net.onnx", text, w=random_tensor(channels, 3, 1, 1))
     with Daemon(general_bundle(path)) as daemon:
         assert_agrees(daemon, path, pictures((1, 3, 1, 1), (2, 3, 16, 16), (3, 3, 23, 29)))
+
+
+@pytest.mark.parametrize(
+    "operator", ["Softmax(x)", "LogSoftmax(x)", "InstanceNormalization(x, s, s)"]
+)
+def test_free_rows_are_normalised_in_one_kernel_however_long(tmp_path, operator):
+    text = f"net (float[1, 1, n] x) => (float[1, 1, n] y) {{ y = {operator} }}"
+    path = save_model(tmp_path / "net.onnx", text, s=np.ones(1, np.float32))
+    assert "sum" not in operators(path)
+    with Daemon(general_bundle(path)) as daemon:
+        for length in (1, 13, 65536, 65537, 6_000_001):
+            # Equal terms round alike, so their errors add up.
+            x = np.resize(np.float32([0.3, 0.1, 0.7]), (1, 1, length))
+            wide = np.float64(x)
+            shares = np.exp(wide) / np.exp(wide).sum()
+            want = {
+                "So": shares,
+                "Lo": np.log(shares),
+                "In": (wide - wide.mean()) / np.sqrt(wide.var() + 1e-5) + 1,
+            }[operator[:2]]
+            got = daemon.infer("net", {"x": x})["y"]
+            np.testing.assert_allclose(got, want, atol=2e-4 * np.abs(want).max())

@@ -28,7 +28,7 @@ void td_alter_layout(td_graph *graph);
 void td_sink_reshapes(td_graph *graph);
 void td_combine_parallel_convolutions(td_graph *graph, td_pass_context *context);
 void td_combine_parallel_dense(td_graph *graph, td_pass_context *context);
-void td_split_long_sums(td_graph *graph);
+void td_split_long_sums(td_graph *graph, td_pass_context *context);
 void td_mark_fast_math(td_graph *graph);
 void td_merge_composites(td_graph *graph, td_pass_context *context);
 void td_annotate_devices(td_graph *graph, td_pass_context *context);

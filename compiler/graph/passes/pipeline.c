@@ -42,7 +42,7 @@ static const pass pipeline[] = {
     {{"sink-reshapes", 2}, td_sink_reshapes},
     {{"combine-parallel-conv", 3}, .run_for_target = td_combine_parallel_convolutions},
     {{"combine-parallel-dense", 3}, .run_for_target = td_combine_parallel_dense},
-    {{"split-long-sums", 0}, td_split_long_sums},
+    {{"split-long-sums", 0}, .run_for_target = td_split_long_sums},
     {{"fast-math", 3}, td_mark_fast_math},
     {{"split-batch", 3}, .run_for_target = td_split_batch},
     {{"legalize-for-device", 0}, .run_for_target = legalize_for_device, .is_movable = true},

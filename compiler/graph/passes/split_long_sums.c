@@ -213,9 +213,22 @@ static void spare_attention(td_arena *arena, td_map *spared, td_value node) {
   td_map_put(arena, spared, node, node);
 }
 
-void td_split_long_sums(td_graph *graph) {
+// Such rows are mostly short, and the CPU's schedule takes the others in blocks within one kernel.
+static void spare_free_rows(td_arena *arena, td_map *spared, td_value node) {
+  int last = node->shape.rank - 1;
+  if (!td_normalizes_along_axis(node) || last < 1 || node->shape.rank + 2 > TD_MAX_RANK ||
+      td_size_is_fixed(node->shape.dims[last]))
+    return;
+  const td_attr *axis = td_find_attr(&node->attrs, "axis");
+  if (!axis || axis->ints[0] == -1 || axis->ints[0] == last) td_map_put(arena, spared, node, node);
+}
+
+void td_split_long_sums(td_graph *graph, td_pass_context *context) {
   td_values order = td_graph_order(graph);
   td_map spared = {0};
-  for (size_t i = 0; i < order.count; i++) spare_attention(graph->arena, &spared, order.items[i]);
+  for (size_t i = 0; i < order.count; i++) {
+    spare_attention(graph->arena, &spared, order.items[i]);
+    if (!context->options->back_end) spare_free_rows(graph->arena, &spared, order.items[i]);
+  }
   td_rewrite_graph_with(graph, split, &spared);
 }

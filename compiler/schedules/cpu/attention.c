@@ -96,7 +96,7 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
   int64_t lanes = self->weighing.tile.lanes;
   td_expr tasks = td_schedule_product(site, &self->weighing, schedule, output, batch_rank, lanes);
   td_compute_at(weights, output, tasks);
-  td_schedule_rows(&softmax, schedule, weights, self->scores);
+  td_schedule_rows(&softmax, schedule, weights, self->scores, false);
   td_compute_at(scores, output, tasks);
   td_schedule_product(&scoring, &self->scoring, schedule, scores, batch_rank, lanes);
 

@@ -9,5 +9,6 @@ extern const td_algorithm td_cpu_depthwise, td_cpu_winograd, td_cpu_direct, td_c
 
 // Schedules the stages from `input` to `output`, which reduce along the last axis and go over it
 // again. Returns the loop of `output` whose iterations each take a few rows through all of them.
+// Sums that are taken `in_blocks` stay accurate however long the rows are.
 td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_stage *output,
-                         td_te *input);
+                         td_te *input, bool in_blocks);

@@ -14,6 +14,8 @@ static bool is_along_rows(const td_op_call *call) {
   if (last < 1 || !td_is_float(td_type(x)) || td_size_below(td_extent(x, last), MIN_LENGTH) ||
       td_size_is(td_element_count(x), 0))
     return false;
+  // Totals for lanes take one more axis, and those for blocks another.
+  if (td_rank(x) + 1 + !td_size_is_fixed(td_extent(x, last)) > TD_MAX_RANK) return false;
   const char *name = call->op->name;
   if (td_streq(name, "nn.softmax") || td_streq(name, "nn.log_softmax") ||
       td_streq(name, "nn.layer_norm")) {
@@ -46,17 +48,37 @@ static size_t count_readers(const td_tes *tensors, const td_te *te) {
   return count;
 }
 
+// Has `partial` add up the totals of blocks, and returns their stage.
+static td_stage *sum_in_blocks(td_schedule *schedule, td_stage *partial) {
+  td_ir *ir = schedule->ir;
+  td_expr steps = partial->reduce_extents.items[0];
+  td_split_axes parts = td_split(partial, partial->reduce_axes.items[0], TD_MAX_WHOLE_TERMS);
+  td_stage *block = td_rfactor(schedule, partial, parts.outer, 0);
+  td_compute_at(block, partial, partial->reduce_axes.items[0]);
+  // td_rfactor would fill the last block up with zeros, and that is usually the only one.
+  td_expr *length = &block->reduce_extents.items[0];
+  *length =
+      td_min(ir, *length, td_sub(ir, steps, td_muli(ir, block->te->axes[0], TD_MAX_WHOLE_TERMS)));
+  return block;
+}
+
+// The stage's last three axes are the rows, one of extent 1, and the lanes.
+static void reduce_in_lanes(td_stage *stage) {
+  const td_expr *axes = stage->te->axes + td_rank(stage->te) - 3;
+  TD_REORDER(stage, axes[1], stage->reduce_axes.items[0], axes[0], axes[2]);
+  td_unroll(stage, axes[0]);
+  td_vectorize(stage, axes[2]);
+}
+
 // Each lane reduces its share of the row, and then the lanes are reduced.
 static void schedule_reduction(td_schedule *schedule, td_stage *total, const td_stage *output,
-                               td_expr rows, int64_t lanes) {
+                               td_expr rows, int64_t lanes, bool in_blocks) {
   int last = td_rank(total->te) - 1;
   td_split_axes terms = td_split(total, total->reduce_axes.items[0], lanes);
   td_stage *partial = td_rfactor(schedule, total, terms.inner, last + 1);
-  const td_expr *axes = partial->te->axes;
   td_compute_at(partial, output, rows);
-  TD_REORDER(partial, axes[last], partial->reduce_axes.items[0], axes[last - 1], axes[last + 1]);
-  td_unroll(partial, axes[last - 1]);
-  td_vectorize(partial, axes[last + 1]);
+  if (in_blocks && total->te->combiner == TD_ADD) reduce_in_lanes(sum_in_blocks(schedule, partial));
+  reduce_in_lanes(partial);
 
   td_compute_at(total, output, rows);
   TD_REORDER(total, total->reduce_axes.items[0], total->te->axes[last - 1]);
@@ -73,7 +95,7 @@ static td_tes passes_between(td_te *input, td_te *out) {
 }
 
 td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_stage *output,
-                         td_te *input) {
+                         td_te *input, bool in_blocks) {
   td_te *out = output->te;
   int row = td_rank(out) - 2;
   int64_t lanes = lanes_for(site, input);
@@ -95,7 +117,7 @@ td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_s
     td_te *te = passes.items[i];
     td_stage *stage = te == out ? NULL : td_stage_of(schedule, te);
     if (stage && td_is_reduction(te)) {
-      schedule_reduction(schedule, stage, output, tasks, lanes);
+      schedule_reduction(schedule, stage, output, tasks, lanes, in_blocks);
     } else if (stage && te->body->kind == TD_MATH && count_readers(&passes, te) > 1) {
       td_compute_at(stage, output, tasks);
       vectorize_rows(stage, lanes);
@@ -106,7 +128,10 @@ td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_s
 
 static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
   td_te *input = site->call->inputs[0];
-  td_expr tasks = td_schedule_rows(site, schedule, output, input);
+  // split-long-sums counts on this.
+  bool in_blocks = site->call->op->fusion != TD_REDUCTION &&
+                   !td_size_is_fixed(td_extent(input, td_rank(input) - 1));
+  td_expr tasks = td_schedule_rows(site, schedule, output, input, in_blocks);
   td_stage *computed = td_stage_of(schedule, input);
   td_tes passes = passes_between(input, output->te);
   if (!computed || count_readers(&passes, input) < 2) return;
