@@ -38,7 +38,7 @@ def serve_freed(tests, folder, inputs):
     """Returns why each wrong test is so, and the tests that waited for a program of their own."""
     models = {test.name: {"path": save_freed(test, folder, inputs)} for test in tests}
     wrong, waited = {}, []
-    with Daemon(config={"models": models}, cache=folder.parent / "free_nodes_cache") as daemon:
+    with Daemon(config={"models": models}) as daemon:
         waits = 0
         for test in tests:
             try:
