@@ -22,7 +22,7 @@ from tests.support.daemon import BIN, DATATYPES, ROOT, Daemon, relative_error
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 
 ENCODER = "whisper_encoder"
-TOKENS = {name: "1x16" for name in ["input_ids", "attention_mask", "token_type_ids"]}
+TOKENS = ["input_ids", "attention_mask", "token_type_ids"]
 
 
 @dataclass
@@ -179,12 +179,14 @@ def rotation(setting: Setting) -> Iterator[Row]:
 
 
 def batches(setting: Setting) -> Iterator[Row]:
-    plain = setting.entry("minilm")
-    models = {"plain": plain, "joined": plain | {"batch": {"max_size": 8, "max_wait": "2ms"}}}
+    """Both have their usual shape specialised from the start, as they would after a while."""
+
+    def entry(rows: int) -> dict[str, Any]:
+        return setting.entry("minilm") | {"shapes": [{name: [rows, 16] for name in TOKENS}]}
+
+    models = {"plain": entry(1), "joined": entry(8) | {"batch": {"max_size": 8, "max_wait": "2ms"}}}
     with setting.serve(models) as daemon:
-        for rows in range(1, 9):
-            daemon.infer("joined", {name: np.ones((rows, 16), np.int64) for name in TOKENS})
-        options = ["--clients=16", *(f"--shape={name}={shape}" for name, shape in TOKENS.items())]
+        options = ["--clients=16", *(f"--shape={name}=1x16" for name in TOKENS)]
         rounds = [
             [throughput(start_load(daemon, name, 1, *options)) for name in models]
             for _ in range(max(int(7 * setting.scale), 1))
