@@ -10,6 +10,7 @@
 #include "compiler/driver/programs.h"
 #include "compiler/driver/tuner.h"
 #include "compiler/frontends/graph_json.h"
+#include "compiler/frontends/noise.h"
 #include "compiler/graph/print.h"
 
 static td_status optimize(td_compilation *self) {
@@ -44,6 +45,8 @@ static const char *output_path(td_compilation *self, const char *ending) {
 
 static td_status write_graph_json(td_compilation *self) {
   const char *path = self->settings.output;
+  td_seed_from_inputs(&self->graph);
+  TD_TRY(td_graph_take_error(&self->graph));
   return td_write_graph_json(&self->graph, path,
                              td_path_with_ending(&self->arena, path, ".params"));
 }
@@ -126,6 +129,8 @@ td_status td_write_stage(td_compilation *self, const td_stage_writer *stage,
            "only a bundle holds several programs, so this is for the last of the "
            "%zu sets of shapes",
            specialised->count);
+  self->graph.has_no_steps = stage->write == write_graph_json;
+  self->graph.needs_bounds = td_streq(self->target.kind, "c");
   td_status status = td_compilation_trace(
       self, specialised->count ? specialised->items[specialised->count - 1]
                                : td_general_signature(&self->arena, &self->import.description));

@@ -23,6 +23,49 @@ bool td_is_known_condition(td_graph *graph, td_value condition, bool value) {
   return condition->is_constant && (td_constant_real(graph, condition) != 0) == value;
 }
 
+static td_value negated(td_graph *graph, td_value condition) {
+  return td_unary_op(graph, "logical_not", condition);
+}
+
+td_values td_trace_masked(td_graph *graph, td_value active, td_tracer tracer,
+                          td_values parameters) {
+  size_t first = graph->outputs.count;
+  td_values results = tracer.trace(tracer.context, parameters);
+  for (size_t i = first; i < graph->outputs.count && !active->is_constant; i++) {
+    td_graph_output *output = &graph->outputs.items[i];
+    if (output->role == TD_REQUIREMENT)
+      output->value = td_binary_op(graph, "logical_or", output->value, negated(graph, active));
+  }
+  return results;
+}
+
+td_value td_choose(td_graph *graph, td_value condition, td_value then, td_value otherwise) {
+  if (then == otherwise || td_is_known_condition(graph, condition, true)) return then;
+  if (td_is_sequence(then) || td_is_sequence(otherwise))
+    return td_graph_fail(graph, TD_UNSUPPORTED,
+                         "its condition depends on the data, and a result is a sequence");
+  if (!td_dims_equal(&then->shape, &otherwise->shape))
+    return td_graph_fail(graph, TD_UNSUPPORTED,
+                         "its condition depends on the data, and a result is either %s or %s",
+                         td_dims_format(&then->shape).text, td_dims_format(&otherwise->shape).text);
+  return td_where(graph, condition, then, otherwise);
+}
+
+static bool have_equal_counts(td_graph *graph, td_values a, td_values b) {
+  if (a.count != b.count) td_graph_fail(graph, TD_INVALID, "its branches differ in their outputs");
+  return !graph->error;
+}
+
+static td_values compute_both(td_graph *graph, td_value condition, td_tracer then,
+                              td_tracer otherwise) {
+  td_values results = {0}, a = td_trace_masked(graph, condition, then, results);
+  if (graph->error) return results;
+  td_values b = td_trace_masked(graph, negated(graph, condition), otherwise, results);
+  for (size_t i = 0; have_equal_counts(graph, a, b) && i < a.count; i++)
+    TD_PUSH(graph->arena, &results, td_choose(graph, condition, a.items[i], b.items[i]));
+  return results;
+}
+
 static td_values trace_side(void *context, td_values none) {
   side *self = context;
   td_values tensors = {0};
@@ -56,7 +99,7 @@ static td_values avoid_failed_side(td_graph *graph, td_value condition, side *si
     return (td_values){0};
   }
   td_add_requirement(graph, td_status_message(failed->failure),
-                     failed == sides ? td_unary_op(graph, "logical_not", condition) : condition);
+                     failed == sides ? negated(graph, condition) : condition);
   td_status_free(failed->failure);
   return trace_in_place(other);
 }
@@ -106,12 +149,10 @@ td_values td_import_branch(td_graph *graph, td_value condition, td_tracer then, 
   if (graph->error) return (td_values){0};
   if (condition->is_constant)
     return trace_in_place(&sides[td_is_known_condition(graph, condition, false)]);
+  if (graph->has_no_steps) return compute_both(graph, condition, then, otherwise);
   trace_both(graph, sides);
   if (sides[0].failure || sides[1].failure) return avoid_failed_side(graph, condition, sides);
-  if (sides[0].results.count != sides[1].results.count) {
-    td_graph_fail(graph, TD_INVALID, "its branches differ in their outputs");
-    return (td_values){0};
-  }
+  if (!have_equal_counts(graph, sides[0].results, sides[1].results)) return (td_values){0};
   if (differ_in_rank(sides) && td_has_known_elements(condition)) {
     td_size truth = td_size_in_value(graph, condition);
     bool is_true = expects_true || td_size_hint(td_size_add(truth, 1)) > 1;

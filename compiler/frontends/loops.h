@@ -16,11 +16,14 @@ typedef struct {
   // From the round's number, an int64, and the carried values. Gives the condition for the next
   // round, the next values, and the rows.
   td_tracer body;
+  // Up to this many rounds of fixed shapes are unrolled only to spare the steps between them.
+  int64_t spare_rounds;
 } td_model_loop;
 
 // The last values, and then each row's stack, which is NULL if there is known to be no round.
 //
 // The run repeats the body. Rounds whose number is known are unrolled instead where the body cannot
 // be traced once for all of them, or where they are few and it pays: it keeps changing shapes
-// fixed, and the results of constants constant.
+// fixed, and the results of constants constant. A loop that the data may end early is
+// unrolled to its most rounds where it must be, as in a graph with no steps.
 td_values td_import_loop(td_graph *graph, const td_model_loop *loop);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/log.h"
+#include "compiler/graph/rewrite.h"
 #include "compiler/graph/size_values.h"
 #include "compiler/graph/steps.h"
 
@@ -53,4 +55,36 @@ td_value td_draw_classes(td_graph *graph, uint64_t key, td_value logits, td_size
   td_value scores = td_minus(graph, td_merge_axes(graph, td_cast_to(graph, logits, TD_F32), 1, 1),
                              td_unary_op(graph, "log", waits));
   return td_drop_axis(graph, td_reduce_range(graph, "argmax", scores, 2, 3), 2);
+}
+
+static td_value bits_of(td_graph *graph, td_value x) {
+  if (td_is_float(x->type))
+    x = td_apply(graph, "reinterpret", TD_VALUES(td_cast_to(graph, x, TD_F32)),
+                 TD_ATTRS(TD_TEXT("dtype", "uint32")));
+  return td_cast_to(graph, x, TD_U64);
+}
+
+static td_value hash_of_inputs(td_graph *graph) {
+  td_value sum = word(graph, 0);
+  for (size_t i = 0; i < graph->inputs.count; i++) {
+    td_value x = graph->inputs.items[i],
+             key = td_plus(graph, bits_of(graph, x), word(graph, td_hash_mix(1, i)));
+    sum = td_plus(graph, sum, td_unary_op(graph, "sum", hashed(graph, key, &x->shape)));
+  }
+  return td_cast_to(graph, sum, TD_I64);
+}
+
+static td_value replace_seed(td_rewriter *rewriter, td_value node) {
+  td_value *hash = rewriter->context;
+  if (node->op != &td_seed_op) return node;
+  if (*hash) return *hash;
+  td_log(TD_LOG_WARNING,
+         "node \"%s\" will draw its random numbers from the request, so equal requests get "
+         "equal answers",
+         node->name ? node->name : "");
+  return *hash = hash_of_inputs(rewriter->graph);
+}
+
+void td_seed_from_inputs(td_graph *graph) {
+  td_rewrite_graph_with(graph, replace_seed, &(td_value){NULL});
 }

@@ -9,3 +9,5 @@ td_value td_uniform_noise(td_graph *graph, uint64_t key, const td_dims *shape);
 td_value td_normal_noise(td_graph *graph, uint64_t key, const td_dims *shape);
 // From log-probabilities [batch, classes] to [batch, count].
 td_value td_draw_classes(td_graph *graph, uint64_t key, td_value logits, td_size count);
+// For a format that has no seeds: replaces them with a hash of the inputs, and warns of that.
+void td_seed_from_inputs(td_graph *graph);

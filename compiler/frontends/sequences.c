@@ -15,7 +15,7 @@ static td_value new_node(td_graph *graph, const td_op *op, td_values inputs, td_
                          td_dims shape) {
   inputs.items = td_arena_copy(graph->arena, inputs.items, inputs.count * sizeof(td_value));
   struct td_graph_node node = {op, .inputs = {inputs.items, inputs.count}, .type = type,
-                               .shape = shape};
+                               .shape = shape, .scope = graph->symbols ? graph->symbols->scope : 0};
   return td_arena_copy(graph->arena, &node, sizeof node);
 }
 
@@ -164,13 +164,21 @@ static td_size start_of_item(td_graph *graph, td_value sequence, td_size positio
   return td_size_mul(position, td_dims_elements(&sequence->shape));
 }
 
+// In the scope that made it, or a loop that reads one item would pack them all in each round.
+static td_value packed(td_graph *graph, td_value plain) {
+  td_value form = td_widen_form(graph, NULL, plain, SIZE_MAX);
+  td_values tensors = {0};
+  size_t scope = graph->symbols->scope;
+  graph->symbols->scope = plain->scope;
+  td_pack_sequence(graph, plain, form, &tensors);
+  graph->symbols->scope = scope;
+  return td_unpack_sequence(graph, form, tensors.items);
+}
+
 td_value td_sequence_item(td_graph *graph, td_value sequence, td_size position) {
   if (!td_is_packed_sequence(sequence)) {
     if (td_size_is_fixed(position)) return sequence->inputs.items[td_size_value(position)];
-    td_value form = td_widen_form(graph, NULL, sequence, SIZE_MAX);
-    td_values tensors = {0};
-    td_pack_sequence(graph, sequence, form, &tensors);
-    sequence = td_unpack_sequence(graph, form, tensors.items);
+    sequence = packed(graph, sequence);
   }
   td_dims shape = shape_of_item(graph, sequence, position, -1);
   td_size start = start_of_item(graph, sequence, position),

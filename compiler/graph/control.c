@@ -1,5 +1,7 @@
 #include "compiler/graph/control.h"
 
+#include <assert.h>
+
 #include "compiler/graph/elements.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/graph/size_values.h"
@@ -143,7 +145,7 @@ static bool note_changed_extents(carried *known, const td_dims *from, const td_d
 td_values td_branch(td_graph *graph, td_value condition, const td_body *then,
                     const td_body *otherwise) {
   td_values a = td_results_of_body(then), b = td_results_of_body(otherwise);
-  if (a.count != b.count) td_graph_fail(graph, TD_INVALID, "its branches differ in their outputs");
+  assert(a.count == b.count);
   carried *known = TD_NEW_ARRAY(graph->arena, carried, a.count);
   for (size_t i = 0; i < a.count && !graph->error; i++)
     if (check_alike(graph, "its condition", a.items[i], b.items[i]))
@@ -189,8 +191,10 @@ static bool check_round(td_graph *graph, td_loop *loop, td_values seen, td_value
     carried *known = &loop->carried[i];
     td_value before = seen.items[i], after = results.items[i];
     if (!check_alike(graph, "how often it repeats", before, after)) break;
-    if (note_changed_extents(known, &before->shape, &after->shape, LIKELY_ROUNDS))
-      holds = !(loop->changes_shapes = true);
+    if (note_changed_extents(known, &before->shape, &after->shape, LIKELY_ROUNDS)) {
+      loop->changes_shapes = true;
+      holds = false;
+    }
     if (known->counts && !has_counted(graph, before, after)) holds = known->counts = false;
   }
   return holds;
@@ -219,7 +223,8 @@ static td_values carry_lists(td_graph *graph, td_loop *loop, td_scope scope, td_
   return firsts;
 }
 
-td_loop td_trace_loop(td_graph *graph, td_values initial, td_tracer tracer, td_size most_rounds) {
+td_loop td_trace_loop(td_graph *graph, td_values initial, td_tracer tracer,
+                      const td_size *most_rounds) {
   td_loop loop = {.carried = TD_NEW_ARRAY(graph->arena, carried, initial.count)};
   for (size_t i = 0; i < initial.count; i++) {
     TD_PUSH(graph->arena, &loop.initial, initial.items[i]);
@@ -238,7 +243,7 @@ td_loop td_trace_loop(td_graph *graph, td_values initial, td_tracer tracer, td_s
     }
     td_values firsts = carry_lists(graph, &loop, scope, &parameters, results);
     for (size_t i = initial.count; i < results.count && !graph->error; i++)
-      td_require_at_most(results.items[i]->shape.dims[0], most_rounds);
+      td_require_at_most(results.items[i]->shape.dims[0], *most_rounds);
     loop.body = close_scope(graph, scope, parameters, results);
     for (size_t i = 0; i < firsts.count; i++)
       TD_PUSH(graph->arena, &loop.initial,

@@ -22,7 +22,7 @@ void td_discard_scope(td_graph *graph, td_scope scope);
 
 td_body td_trace_body(td_graph *graph, td_tracer tracer);
 td_values td_results_of_body(const td_body *body);
-// The two bodies' results must agree in type and rank.
+// The two bodies' results must agree in number, type and rank.
 td_values td_branch(td_graph *graph, td_value condition, const td_body *then,
                     const td_body *otherwise);
 
@@ -36,6 +36,7 @@ typedef struct {
 
 // The first value is the condition, a bool. The tracer gives the next of each value, and after them
 // any rows. Those are stacked along a new first axis, and follow the loop's other results. The
-// condition must end it within `most_rounds`.
-td_loop td_trace_loop(td_graph *graph, td_values initial, td_tracer tracer, td_size most_rounds);
+// condition must end it within `most_rounds`, which the tracer may lower.
+td_loop td_trace_loop(td_graph *graph, td_values initial, td_tracer tracer,
+                      const td_size *most_rounds);
 td_values td_add_loop(td_graph *graph, const td_loop *loop);

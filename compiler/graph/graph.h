@@ -54,6 +54,8 @@ typedef struct {
   const char *origin; // names the nodes that are built from now on
   td_status error;
   td_symbols *symbols; // NULL until td_symbols_in is called
+  bool has_no_steps;   // it is for a format that has no branches or loops
+  bool needs_bounds;   // its memory is laid out for the largest that each size can be
 } td_graph;
 
 #define TD_VALUES(...)                                                                             \

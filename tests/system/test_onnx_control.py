@@ -218,6 +218,46 @@ GRAPHS = {
         }""",
         [{"x": ROW}],
     ),
+    "the data ends a loop whose rounds each need their number": (
+        """g (float[4] x, int64 at) => (float[4] y, float[k] tops)
+          <int64 n = {3}, bool yes = {1}, float limit = {40}> {
+            s = SequenceConstruct(x, limit, x)
+            y, tops = Loop(n, yes, x) <body = b (int64 i, bool go, float[4] v)
+                                          => (bool on, float[4] w, float top) {
+                item = SequenceAt(s, i)
+                place = Mul(i, at)
+                picked = Gather(x, place)
+                w = Sum(v, item, picked)
+                top = ReduceMax<keepdims = 0>(w)
+                on = Less(top, limit)
+            }>
+        }""",
+        [
+            {"x": ROW * f, "at": np.array(at)}
+            for f, at in [(1, 3), (100, 99), (-abs(ROW) * ROW**3, 1)]
+        ],
+    ),
+    "a long loop of constants gives an axis": (
+        """g (float[4] x) => (float[] y) <int64 n = {101}, int64[1] one = {1}> {
+            axis = Loop(n, , one) <body = b (int64 i, bool go, int64[] v) => (bool on, int64[] w) {
+                on = Identity(go)
+                w = Neg(v)
+            }>
+            y = Unsqueeze(x, axis)
+        }""",
+        [{"x": ROW}],
+    ),
+    "a long loop reads the items of a fixed sequence": (
+        """g (float[100, 4] x, float[1, 4] s) => (float[1, 4] y) <int64 n = {100}> {
+            rows = SplitToSequence(x)
+            y = Loop(n, , s) <body = b (int64 i, bool go, float[] v) => (bool on, float[] w) {
+                on = Identity(go)
+                row = SequenceAt(rows, i)
+                w = Sub(row, v)
+            }>
+        }""",
+        [{"x": random_tensor(100, 4), "s": ROW[None]}],
+    ),
     "equal items are stacked and joined": (
         collecting(
             "item = Slice(x, at, end, one)",
@@ -418,3 +458,62 @@ def test_a_scan_of_a_fixed_length_declares_its_shape(tmp_path):
     run("tensorc", save_model(tmp_path / "m.onnx", text), "-o", tmp_path / "m.bundle")
     outputs = json.loads(run("tensorc", tmp_path / "m.bundle", "--describe", "--json").stdout)
     assert [port["shape"] for port in outputs["outputs"]] == [[2], [2, 5]]
+
+
+def test_a_loop_does_not_pack_a_fixed_sequence_in_each_round(tmp_path):
+    text, _ = GRAPHS["a long loop reads the items of a fixed sequence"]
+    graph = run("tensorc", save_model(tmp_path / "m.onnx", text), "--emit", "imported").stdout
+    outside, body = graph.split("= loop(")
+    assert "concatenate" in outside and "concatenate" not in body
+
+
+ENDS_EARLY = GRAPHS["the data ends a loop early"]
+WITHOUT_ROWS = ENDS_EARLY[0].replace(", float[k, 4] seen", "").replace("y, seen", "y")
+WITHOUT_STEPS = {
+    "an early end": (
+        WITHOUT_ROWS.replace(", float[4] row", "").replace("row = Identity(v)", ""),
+        ENDS_EARLY[1],
+    ),
+    **{
+        name: GRAPHS[name]
+        for name in [
+            "the data picks a branch",
+            "an index in a branch that is not taken is not checked",
+            "a scan runs backwards along the second axis",
+            "a long loop reads the items of a fixed sequence",
+        ]
+    },
+}
+
+
+def as_graph_json(path, *options, check=True):
+    output = path.with_suffix(".json")
+    return run("tensorc", path, "--emit", "graph-json", "-o", output, *options, check=check)
+
+
+@pytest.mark.parametrize("name", WITHOUT_STEPS)
+def test_graph_json_computes_both_branches_and_every_round(tmp_path, name):
+    text, requests = WITHOUT_STEPS[name]
+    as_graph_json(path := save_model(tmp_path / "m.onnx", text))
+    with Daemon(tmp_path / "m.json") as daemon:
+        for inputs in requests:
+            assert difference(daemon.infer("m", inputs), onnxruntime_outputs(path, inputs)) is None
+
+
+def test_graph_json_and_c_take_a_trip_count_as_a_value(tmp_path):
+    path = save_model(tmp_path / "m.onnx", counting("w = Concat<axis = 0>(v, x)"))
+    assert "is not known to end within 4096 rounds" in as_graph_json(path, check=False).stderr
+    assert "output_y: float32[284]" in run("tensorc", path, "--emit=c", "--value=n=70").stdout
+    as_graph_json(path, "--value", "n=3")
+    inputs = {"n": np.array(3), "x": ROW}
+    with Daemon(tmp_path / "m.json") as daemon:
+        assert difference(daemon.infer("m", inputs), onnxruntime_outputs(path, inputs)) is None
+
+
+def test_check_lists_the_operators_of_every_branch(tmp_path):
+    text = """g (float[4] x) => (float[4] y) <bool c = {1}> {
+        y = If(c) <then_branch = a () => (float[4] t) { t = Foo(x) },
+                   else_branch = b () => (float[4] e) { f = Bar(x) e = Baz(f) }>
+    }"""
+    listed = run("tensorc", save_model(tmp_path / "m.onnx", text), "--check", check=False).stdout
+    assert all(f"the operator {op} is not supported" in listed for op in ("Foo", "Bar", "Baz"))

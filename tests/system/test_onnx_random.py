@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, run
 from tests.support.models import save_model
 
 COUNT = 40000
@@ -47,3 +47,39 @@ def test_distributions_with_new_numbers_for_each_request(tmp_path, length):
     assert correlation(y["uniform"], y["seeded"]) < ERROR
     for name in y:
         assert correlation(y[name], other[name]) < ERROR, name
+
+
+# The first draw has no input that changes, and the second is within a branch.
+LOOP = """g (float[1000] x) => (float[20, 1000] y, float[20, 1000] z) <int64 n = {20}> {
+    sum = ReduceSum<keepdims = 0>(x)
+    c = Cast<to = 9>(sum)
+    y, z = Loop(n, "") <body = b (int64 i, bool go) => (bool on, float[] p, float[] q) {
+        on = Identity(go)
+        p = RandomUniform<shape = [1000]>()
+        q = If(c) <then_branch = t () => (float[] a) { a = RandomUniformLike(x) },
+                   else_branch = e () => (float[] d) { d = Identity(x) }>
+    }>
+}"""
+
+
+def assert_rows_are_independent(*results):
+    rows = np.concatenate([rows for outputs in results for rows in outputs.values()])
+    assert abs(np.corrcoef(rows) - np.eye(len(rows))).max() < 7 / 1000**0.5
+
+
+def test_each_round_of_a_loop_draws_new_numbers(tmp_path):
+    inputs = {"x": np.ones(1000, np.float32)}
+    with Daemon(save_model(tmp_path / "m.onnx", LOOP)) as daemon:
+        assert_rows_are_independent(daemon.infer("m", inputs), daemon.infer("m", inputs))
+
+
+def test_graph_json_draws_its_numbers_from_the_request(tmp_path):
+    path = save_model(tmp_path / "m.onnx", LOOP.replace("20", "3"))
+    written = run("tensorc", path, "--emit", "graph-json", "-o", tmp_path / "m.json")
+    assert written.stderr.count("equal requests get equal answers") == 1
+    with Daemon(tmp_path / "m.json") as daemon:
+        first, same, other = (
+            daemon.infer("m", {"x": np.full(1000, x, np.float32)}) for x in (1, 1, 2)
+        )
+    assert (first["y"] == same["y"]).all()
+    assert_rows_are_independent(first, other)

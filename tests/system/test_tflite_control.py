@@ -29,12 +29,16 @@ def composites(net):
     )
 
 
-def recurrent_loop(net, steps=5, units=4, first_step=0, stride=1):
+def recurrent_loop(net, steps=5, units=4, first_step=0, stride=1, rounds=None, peeks=False):
     """As Keras writes one: each step cuts the results so far apart, and puts its own between."""
 
     def carried():
         shapes = [(1, units), (steps, 1, units), (steps, 1, units)]
-        return [net.input("int32"), *(net.input("float32", shape) for shape in shapes)]
+        return [
+            net.input("int32"),
+            *(net.input("float32", shape) for shape in shapes),
+            net.input("int32"),
+        ]
 
     def joined(parts, dtype):
         return net.inner("CONCATENATION", parts, dtype, "Concatenation")
@@ -43,21 +47,26 @@ def recurrent_loop(net, steps=5, units=4, first_step=0, stride=1):
         return joined([net.inner("RESHAPE", [number, [1]], "int32"), rest], "int32")
 
     with net.subgraph() as condition:
-        net.output(net.inner("LESS", [carried()[0], steps], "bool"))
+        step, *_, end = carried()
+        net.output(net.inner("LESS", [step, end], "bool"))
     with net.subgraph() as body:
-        step, state, results, x = carried()
+        step, state, results, x, end = carried()
         weights = net.weights(state, (units, units))
         state = net.inner("FULLY_CONNECTED", [state, *weights], "float32", "FullyConnected")
         state = net.inner("ADD", [state, net.inner("GATHER", [x, step], "float32")], "float32")
+        if peeks:
+            state = net.inner(
+                "ADD", [state, net.inner("GATHER", [results, 0], "float32")], "float32"
+            )
         state = net.inner("TANH", [state], "float32")
         later = net.inner("ADD", [step, stride], "int32", "Add")
         before = net.inner("SLICE", [results, [0] * 3, followed_by(step, [-1, -1])], "float32")
         after = net.inner("SLICE", [results, followed_by(later, [0, 0]), [-1] * 3], "float32")
         own = net.inner("RESHAPE", [state, [1, 1, units]], "float32")
-        net.output(later, state, joined([before, own, after], "float32"), x)
-    zeros = np.zeros((steps, 1, units), np.float32)
-    inputs = [first_step, zeros[0], zeros, net.image(steps, 1, units)]
-    outputs = [net.tensor(dtype) for dtype in ["int32", *["float32"] * 3]]
+        net.output(later, state, joined([before, own, after], "float32"), x, end)
+    start = net.random.standard_normal((steps, 1, units), np.float32)
+    inputs = [first_step, start[0], start, net.image(steps, 1, units), rounds or steps]
+    outputs = [net.tensor(dtype) for dtype in ["int32", *["float32"] * 3, "int32"]]
     net.check(
         "WHILE", inputs, outputs, "While", condSubgraphIndex=condition, bodySubgraphIndex=body
     )
@@ -69,9 +78,18 @@ def loops(net):
 
 
 def long_loops(net):
-    """Neither is unrolled: the data decides where one begins, and the other has many steps."""
+    """Neither is unrolled: the data decides where one begins, and where the other ends."""
     recurrent_loop(net, first_step=net.fed(2))
-    recurrent_loop(net, steps=300)
+    recurrent_loop(net, steps=300, rounds=net.fed(300))
+
+
+def partial_loops(net):
+    """They stop short, skip rows, or read a row that an earlier round wrote."""
+    recurrent_loop(net, rounds=net.fed(3))
+    recurrent_loop(net, rounds=net.fed(0))
+    recurrent_loop(net, stride=2, steps=6, rounds=net.fed(3))
+    recurrent_loop(net, first_step=1, rounds=net.fed(5))
+    recurrent_loop(net, peeks=True, rounds=net.fed(5))
 
 
 def branches(net):
@@ -94,6 +112,7 @@ CASES = [
     (composites, "float32"),
     (loops, "float32"),
     (long_loops, "float32"),
+    (partial_loops, "float32"),
     (branches, "float32"),
 ]
 
@@ -112,10 +131,42 @@ def test_the_steps_of_a_loop_share_its_weights(tmp_path):
     assert (tmp_path / "net.bundle").stat().st_size < 2 * (tmp_path / "net.tflite").stat().st_size
 
 
+def test_a_loop_collects_its_rows_and_builds_its_result_once(tmp_path):
+    net = Network("float32")
+    recurrent_loop(net, steps=300, rounds=net.fed(300))
+    path = net.save(tmp_path / "net.tflite")
+    graph = run("tensorc", path, "--emit", "graph").stdout
+    body = graph[graph.index("= loop(") : graph.index("\n}")]
+    assert "append(" in body and "concatenate(" not in body
+    assert "float32[300, 1, 4]" in run("tensorc", path, "--emit", "c").stdout
+    run("tensorc", path, "-o", tmp_path / "net.bundle")
+    with Daemon(tmp_path / "net.bundle") as daemon:
+        assert daemon.get("/v2/models/net")["outputs"][2]["shape"] == [300, 1, 4]
+
+
+@pytest.mark.parametrize(("steps", "is_unrolled"), [(100, True), (5000, False)])
+def test_a_loop_of_a_fixed_length_is_unrolled_unless_it_is_long(tmp_path, steps, is_unrolled):
+    net = Network("float32")
+    recurrent_loop(net, steps=steps)
+    graph = run("tensorc", net.save(tmp_path / "net.tflite"), "--emit", "imported").stdout
+    assert ("= loop(" not in graph) == is_unrolled
+
+
 def problems_of(model, folder):
     checked = run("tensorc", "--check", model.save(folder / "net.tflite"), check=False)
     assert checked.returncode == 1
     return checked.stdout
+
+
+def test_check_lists_the_operators_of_every_branch(tmp_path):
+    net = Network("float32")
+    sides = {}
+    for side, operator in [("then", "LSH_PROJECTION"), ("else", "SKIP_GRAM")]:
+        with net.subgraph() as sides[f"{side}SubgraphIndex"]:
+            net.output(net.inner(operator, [net.image(3)], "float32"))
+    net.check("IF", [np.array(True), net.image(3)], [net.tensor("float32")], "If", **sides)
+    listed = problems_of(net, tmp_path)
+    assert "operator LSH_PROJECTION is not" in listed and "operator SKIP_GRAM is not" in listed
 
 
 def test_a_loop_with_no_end_fails_its_request(tmp_path):

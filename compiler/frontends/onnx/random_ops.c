@@ -63,7 +63,6 @@ static td_value dropout(const td_onnx_call *call) {
   TD_ONNX_IGNORE(call, "ratio", "is_test", "seed");
   if (!(ratio >= 0 && ratio < 1))
     return td_graph_fail(graph, TD_INVALID, "the ratio cannot be %g", ratio);
-
   call->outputs[1] = td_full(graph, call->opset < 10 ? x->type : TD_BOOL, x->shape, 1);
   if (ratio == 0) return x;
   call->outputs[1] = td_number_op(graph, "greater_equal", uniform(call, &x->shape), ratio);

@@ -215,7 +215,6 @@ td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_
 
 void td_onnx_require(const td_onnx_call *call, td_value holds, const char *format, ...) {
   td_graph *graph = call->graph;
-
   holds = td_unary_op(graph, "all", holds);
   if (graph->error || (holds->is_constant && td_constant_real(graph, holds) != 0)) return;
   va_list args;

@@ -1,5 +1,6 @@
 #include "compiler/frontends/tflite/check.h"
 
+#include "base/memory.h"
 #include "compiler/frontends/tflite/statements.h"
 
 const char *td_tflite_label_of(const td_tflite_node *node) {
@@ -66,9 +67,31 @@ td_status td_tflite_check_node(const td_tflite_node *node) {
                  td_tflite_label_of(node), node->op);
 }
 
-void td_tflite_check_graph(td_import *import, const td_tflite_graph *graph) {
-  for (size_t i = 0; i < graph->nodes.count; i++)
-    td_import_note(import, td_tflite_check_node(&graph->nodes.items[i]));
+// A file may have other subgraphs, which the model never calls.
+static void check_nodes(td_import *import, const td_tflite_model *model) {
+  static const char *const calls[] = {"then_subgraph_index", "else_subgraph_index",
+                                      "cond_subgraph_index", "body_subgraph_index",
+                                      "decomposition_subgraph_index"};
+  size_t count = model->graphs.count, *called = TD_NEW_ARRAY(import->arena, size_t, count);
+  bool *is_called = TD_NEW_ARRAY(import->arena, bool, count);
+  for (size_t next = 0, end = 1; next < end; next++) {
+    const td_tflite_graph *graph = &model->graphs.items[called[next]];
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+      td_import_note(import, td_tflite_check_node(&graph->nodes.items[i]));
+      for (size_t j = 0; j < TD_COUNT(calls); j++) {
+        const td_attr *call = td_find_attr(&graph->nodes.items[i].options, calls[j]);
+        int64_t index = call ? call->ints[0] : 0;
+        if (index <= 0 || index >= (int64_t)count || is_called[index]) continue;
+        is_called[index] = true;
+        called[end++] = (size_t)index;
+      }
+    }
+  }
+}
+
+void td_tflite_check_model(td_import *import, const td_tflite_model *model) {
+  const td_tflite_graph *graph = &model->graphs.items[0];
+  check_nodes(import, model);
   td_import_note(import, check_tensors(&graph->inputs, false));
   td_import_note(import, check_tensors(&graph->outputs, false));
   td_import_note(import, refuse_complex(&graph->inputs));

@@ -5,7 +5,7 @@
 
 td_status td_tflite_check_node(const td_tflite_node *node);
 // Notes each problem in `import`.
-void td_tflite_check_graph(td_import *import, const td_tflite_graph *graph);
+void td_tflite_check_model(td_import *import, const td_tflite_model *model);
 
 // The row that takes the node's tensors, real or complex.
 const td_tflite_op *td_tflite_op_of(const td_tflite_node *node);

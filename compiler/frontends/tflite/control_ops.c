@@ -71,6 +71,7 @@ static td_value loop(const td_tflite_call *call) {
     return call->inputs.items[0];
   for (size_t i = 0; i < count && i < self.body->inputs.count && i < self.body->outputs.count; i++)
     is_kept[i] = self.body->inputs.items[i] == self.body->outputs.items[i];
+  described.spare_rounds = td_tflite_spare_rounds(call->tracer, self.body, self.condition);
   return deliver(call, td_import_loop(call->graph, &described));
 }
 

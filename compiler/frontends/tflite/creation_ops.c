@@ -82,7 +82,6 @@ static td_value diagonal_matrix(const td_tflite_call *call) {
 }
 
 static uint64_t next_key(const td_tflite_call *call) {
-
   uint64_t key = td_hash_mix(1, call->tracer->random_streams++);
   for (int i = 0; i < 2; i++) {
     const td_attr *seed = td_tflite_option(call, i ? "seed2" : "seed");

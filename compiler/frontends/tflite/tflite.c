@@ -149,7 +149,7 @@ static td_status describe(td_import *import) {
   model *self = import->model = TD_NEW(import->arena, model);
   TD_TRY(td_tflite_parse(import->arena, import->file, &self->file));
   const td_tflite_graph *main = &self->file.graphs.items[0];
-  td_tflite_check_graph(import, main);
+  td_tflite_check_model(import, &self->file);
   describe_ports(import->arena, &main->inputs, &import->description.inputs);
   describe_ports(import->arena, &main->outputs, &import->description.outputs);
   td_status status = find_variables(import, self);

@@ -3,7 +3,7 @@
 #include "compiler/frontends/tflite/check.h"
 #include "compiler/frontends/tflite/statements.h"
 
-enum { MAX_INLINING_DEPTH = 8, MAX_INLINED_NODES = 1 << 17 };
+enum { MAX_INLINING_DEPTH = 8, MAX_INLINED_NODES = 1 << 19 };
 
 static td_value scaled_by_blocks(td_graph *graph, td_value x, const td_tensor *scales) {
   int64_t count = td_shape_elements(&scales->shape);
@@ -109,9 +109,20 @@ static bool trace_subgraph(td_tflite_tracer *self, const td_tflite_graph *graph,
   return !self->lost.count;
 }
 
+static size_t cost_of(const td_tflite_graph *graph) {
+  return graph->nodes.count + graph->tensors.count + graph->inputs.count;
+}
+
+// Half of the limit is kept for what must be inlined, and each round is tried before it is traced.
+int64_t td_tflite_spare_rounds(const td_tflite_tracer *tracer, const td_tflite_graph *body,
+                               const td_tflite_graph *condition) {
+  int64_t spare = td_max64(MAX_INLINED_NODES / 2 - (int64_t)tracer->inlined_nodes, 0);
+  return spare / (int64_t)(2 * (cost_of(body) + cost_of(condition)));
+}
+
 bool td_tflite_inline(td_tflite_tracer *tracer, const td_tflite_graph *graph, td_values inputs,
                       size_t count, td_value *outputs) {
-  tracer->inlined_nodes += graph->nodes.count + graph->tensors.count + inputs.count;
+  tracer->inlined_nodes += cost_of(graph);
   if (graph->inputs.count != inputs.count || graph->outputs.count != count)
     td_graph_fail(tracer->graph, TD_INVALID, "its subgraph has %zu inputs and %zu outputs",
                   graph->inputs.count, graph->outputs.count);

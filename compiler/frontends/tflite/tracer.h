@@ -30,3 +30,6 @@ void td_tflite_add_requirement(td_tflite_tracer *tracer, const td_tflite_node *n
 td_value td_tflite_value_of(td_tflite_tracer *tracer, const td_tflite_tensor *tensor);
 // The same, with a failure if nothing has. False if it is lost.
 bool td_tflite_read_input(td_tflite_tracer *self, const td_tflite_tensor *tensor, td_value *out);
+// How many rounds of a loop can be inlined with no danger to the limit.
+int64_t td_tflite_spare_rounds(const td_tflite_tracer *tracer, const td_tflite_graph *body,
+                               const td_tflite_graph *condition);
