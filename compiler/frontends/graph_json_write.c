@@ -91,8 +91,7 @@ static td_status check_is_fixed(const td_graph *graph) {
     for (size_t j = 0; j < node->attrs.count; j++) is_fixed &= !node->attrs.items[j].sizes;
     if (!is_fixed)
       return td_fail(TD_UNSUPPORTED,
-                     "node \"%s\" depends on a size that only the run knows, which "
-                     "graph JSON cannot express",
+                     "node \"%s\": a size depends on the data, which graph JSON cannot express",
                      node->name ? node->name : node->op->name);
   }
   for (size_t i = 0; i < graph->outputs.count; i++)
