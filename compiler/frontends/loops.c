@@ -81,11 +81,15 @@ static bool unroll(const importer *self, int64_t limit, bool masks, td_values *o
   return !graph->error;
 }
 
-// `failure` is why the loop cannot be left to the run.
+// `failure` is why the loop cannot be left to the run, if that was tried.
 static td_values unroll_or_fail(const importer *self, td_status failure) {
   td_size most = self->loop->most_rounds;
   bool masks = td_size_is_fixed(most) && td_size_at_most(most, TD_MAX_UNROLLED_ROUNDS);
   td_values results;
+  if (!failure)
+    failure =
+        td_fail(TD_UNSUPPORTED, "it must be unrolled, and is not known to end within %d rounds",
+                TD_MAX_UNROLLED_ROUNDS);
   if (unroll(self, TD_MAX_UNROLLED_ROUNDS, masks, &results)) td_status_free(failure);
   else td_graph_check(self->graph, failure);
   return results;
@@ -227,12 +231,7 @@ td_values td_import_loop(td_graph *graph, const td_model_loop *loop) {
   td_values results = {0};
   td_value condition = within_limit(&self, loop->condition, TD_SIZE(0));
   if (graph->error || unroll(&self, 0, false, &results)) return results;
-  if (graph->has_no_steps)
-    return unroll_or_fail(
-        &self,
-        td_fail(TD_UNSUPPORTED,
-                "it is not known to end within %d rounds, and so cannot be written without a loop",
-                TD_MAX_UNROLLED_ROUNDS));
+  if (graph->has_no_steps) return unroll_or_fail(&self, TD_OK);
   td_loop traced = trace_for_the_run(&self, condition);
   td_status failure = td_graph_take_error(graph);
   if (!failure && !can_unroll(&self, worthwhile_rounds(&self, &traced)))
