@@ -30,15 +30,25 @@ static int64_t rows_of(const td_batch_member *member) {
   return member->binding->inputs->shape.dims[0];
 }
 
-static bool can_join(const td_interface *interface, const td_batch_member *member, int64_t most) {
+// Where the data decides a size, nothing says which part of a batch's output would be whose.
+static bool has_row_for_row(const td_batch_member *member, const td_shape *output) {
+  return td_shape_is_static(output) && output->rank && output->dims[0] == rows_of(member);
+}
+
+bool td_batch_admits(const td_model *model, const td_version *version,
+                     const td_batch_member *member) {
+  const td_interface *interface = &version->interface;
   const td_binding *binding = member->binding;
+  if (!interface->can_join) return false;
   for (size_t i = 0; i < interface->inputs.count; i++)
     if (!binding->inputs[i].shape.rank || binding->inputs[i].shape.dims[0] != rows_of(member) ||
         binding->input_spans[i])
       return false;
   for (size_t i = 0; i < binding->outputs.count; i++)
     if (binding->outputs.items[i].shared.region) return false;
-  return rows_of(member) > 0 && rows_of(member) < most;
+  for (size_t i = 0; i < interface->outputs.count; i++)
+    if (!has_row_for_row(member, &member->foreseen[i].shape)) return false;
+  return rows_of(member) > 0 && rows_of(member) < model->config->batch.size;
 }
 
 static bool suits(const batch *self, const td_version *version, const td_batch_member *member) {
@@ -84,15 +94,15 @@ static td_status gather(void *context, td_turn *turn, td_inference_request *out)
 }
 
 static td_status deal_output(const batch *self, size_t index, const td_tensor *whole) {
-  if (!whole->shape.rank || whole->shape.dims[0] != self->rows)
-    return td_fail(TD_INVALID, "output \"%s\" does not have a row for each of the inputs' rows",
-                   whole->name);
   const char *next = whole->data;
   for (const td_batch_member *at = self->members; at; at = at->next) {
     td_tensor *part = &at->outputs[index];
     *part = (td_tensor){self->version->interface.outputs.items[index].tensor.name, whole->type,
-                        whole->shape};
-    part->shape.dims[0] = rows_of(at);
+                        at->foreseen[index].shape};
+    td_shape joined = part->shape;
+    joined.dims[0] = self->rows;
+    if (!td_shape_equal(&whole->shape, &joined))
+      return td_fail(TD_INVALID, "output \"%s\" is not its members' rows, joined", whole->name);
     TD_TRY(td_arena_alloc_data(at->arena, td_tensor_bytes(part), &part->data));
     memcpy(part->data, next, td_tensor_bytes(part));
     next += td_tensor_bytes(part);
@@ -144,7 +154,7 @@ static void finish(void *context, td_status failure, cJSON *profile) {
   batch *self = context;
   td_model *model = self->model;
   td_batch_member *members = self->members;
-  // Alone it would fail the same way, unless its version was swapped out or an output has no rows.
+  // Alone it would fail the same way, unless its version was swapped out or dealing failed.
   bool is_final = !members->next && model->serving == self->version && !members->outputs;
   dissolve(self);
   set_out_next(model);
@@ -204,15 +214,12 @@ static batch *find_or_open(td_model *model, td_version *version, const td_batch_
   return self;
 }
 
-bool td_batch_join(td_model *model, td_version *version, td_batch_member *member) {
-  int64_t most = model->config->batch.size;
-  if (!version->interface.can_join || !can_join(&version->interface, member, most)) return false;
+void td_batch_join(td_model *model, td_version *version, td_batch_member *member) {
   batch *self = member->batch = find_or_open(model, version, member);
   td_batch_member **link = &self->members;
   while (*link) link = &(*link)->next;
   *link = member;
-  if ((self->rows += rows_of(member)) == most) set_out(self);
-  return true;
+  if ((self->rows += rows_of(member)) == model->config->batch.size) set_out(self);
 }
 
 bool td_batch_leave(td_batch_member *member) {

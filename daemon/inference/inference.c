@@ -1,6 +1,6 @@
 // The life of an inference request, a function for each step, in order: decode, choose a version,
-// join a batch or else claim a program and run, encode, reply. A step that could keep the event
-// loop waiting goes to a worker. A quick one does not: the two wake-ups would cost more.
+// claim a program, run alone or in a batch, encode, reply. A step that could keep the event loop
+// waiting goes to a worker. A quick one does not: the two wake-ups would cost more.
 #include "daemon/inference/inference.h"
 
 #include <math.h>
@@ -130,12 +130,43 @@ static void run(void *context) {
   self->status = td_execute(&self->execution);
 }
 
+static void after_batch(void *context, td_status failure) {
+  td_inference *self = context;
+  if (td_inference_fails(self, failure) || td_inference_fails_if_abandoned(self)) return;
+  if (self->member.outputs) answer_with(self, self->member.outputs);
+  else claim_program(self);
+}
+
+// A request gets one chance to.
+static bool joins_batch(td_inference *self, const td_tensor *foreseen) {
+  if (self->call.is_batch || self->call.is_profile || self->member.done) return false;
+  int64_t timeout_ns = td_min64(self->decoded.timeout_microseconds, INT64_MAX / 2000) * 1000;
+  td_batch_member member = {self->call.arena,
+                            &self->binding,
+                            foreseen,
+                            rank_of(self),
+                            .deadline_ns = timeout_ns ? self->call.received_ns + timeout_ns : 0,
+                            .done = after_batch,
+                            .context = self};
+  if (!td_batch_admits(self->call.model, self->version, &member)) return false;
+  self->member = member;
+  // The batch finds its own program and memory, and waits in the queue for its members.
+  td_variant_unclaim(self->variant);
+  self->variant = NULL;
+  td_inference_limit_wait(self, INFINITY);
+  td_attempt attempt = self->attempt;
+  self->attempt = (td_attempt){0};
+  td_batch_join(self->call.model, self->version, &self->member);
+  td_attempt_end(&attempt);
+  return true;
+}
+
 static void enqueue(td_inference *self) {
   const td_program *program = self->variant->program;
   td_tensor *outputs = TD_NEW_ARRAY(self->call.arena, td_tensor, program->outputs.count);
   if (td_inference_fails_if_late(self) ||
       td_inference_fails(self, td_program_check_shapes(program, self->binding.inputs, outputs)) ||
-      td_inference_fails(self, make_room_for_reply(self, outputs)))
+      td_inference_fails(self, make_room_for_reply(self, outputs)) || joins_batch(self, outputs))
     return;
   self->execution =
       (td_execution){{program, self->engine->pool, self->call.arena, self->binding.inputs, outputs,
@@ -244,34 +275,11 @@ static void claim_program(td_inference *self) {
   td_wait(&self->variant->waiters, &self->waiter, after_compiling, self);
 }
 
-static void after_batch(void *context, td_status failure) {
-  td_inference *self = context;
-  const td_tensor *outputs = self->member.outputs;
-  if (td_inference_fails(self, failure) || td_inference_fails_if_abandoned(self)) return;
-  if (!outputs) claim_program(self);
-  else if (!td_inference_fails(self, make_room_for_reply(self, outputs)))
-    answer_with(self, outputs);
-}
-
-static bool joins_batch(td_inference *self) {
-  // One that has an attempt has been here before, and others may be waiting for it to end.
-  if (!self->call.model->config->batch.size || self->call.is_batch || self->call.is_profile ||
-      self->attempt.rivals)
-    return false;
-  int64_t timeout_ns = td_min64(self->decoded.timeout_microseconds, INT64_MAX / 2000) * 1000;
-  self->member =
-      (td_batch_member){self->call.arena, &self->binding,
-                        rank_of(self),    timeout_ns ? self->call.received_ns + timeout_ns : 0,
-                        after_batch,      self};
-  td_inference_limit_wait(self, INFINITY); // the batch will wait in the queue for it
-  return td_batch_join(self->call.model, self->version, &self->member);
-}
-
 static void use_version(td_inference *self, td_version *version, const td_tensor *state) {
   if (td_inference_fails(self, td_check_version(version, self->call.version))) return;
   self->version = td_version_retain(version);
   self->state = state;
-  if (!td_inference_fails(self, bind_tensors(self)) && !joins_batch(self)) claim_program(self);
+  if (!td_inference_fails(self, bind_tensors(self))) claim_program(self);
 }
 
 static td_status start_sequence(td_inference *self, td_live_sequence **out) {

@@ -94,10 +94,21 @@ def test_requests_leave_a_batch_that_has_not_set_out(model):
         assert runs(daemon) == 1
 
 
-def test_requests_run_alone_if_the_output_has_other_rows(tmp_path):
-    text = "g (float[N, 2] x) => (float[M, 2] y) { y = Concat<axis = 0>(x, x) }"
+NOT_ROW_FOR_ROW = {
+    "more rows": "y = Concat<axis = 0>(x, x)",
+    "a column for each row": "t = Transpose(x) y = MatMul(x, t)",
+    "rows that the data picks": "n = NonZero(x) t = Transpose(n) y = Cast<to = 1>(t)",
+    "a width that the data picks": """top = ReduceMax<keepdims = 0>(x)
+        zero = Sub(top, top) one = Exp(zero) steps = Range(zero, top, one)
+        sums = ReduceL1<axes = [1]>(x) y = Add(sums, steps)""",
+}
+
+
+@pytest.mark.parametrize("kind", NOT_ROW_FOR_ROW)
+def test_requests_run_alone_if_the_output_is_not_row_for_row(tmp_path, kind):
+    text = f"g (float[N, 2] x) => (float[A, B] y) {{ {NOT_ROW_FOR_ROW[kind]} }}"
     path = save_model(tmp_path / "m.onnx", text)
-    questions = [{"x": random_tensor(1, 2, seed=seed)} for seed in range(2)]
+    questions = [{"x": np.array([row], np.float32)} for row in ([3, 4], [0, 0])]
     with serving(path, max_size=2, max_wait="1m") as daemon:
         assert_right(path, questions, ask_together(daemon, questions))
 
