@@ -36,7 +36,8 @@ static bool evict_one(td_keeper *self) {
 static bool free_something(td_keeper *self) {
   if (td_janitor_is_caller()) return false; // it would wait for itself
   if (td_janitor_await(self->janitor) || td_drop_idle_workspaces(self->workspaces)) return true;
-  return evict_one(self);
+  // What another thread's plea has just evicted may not be free yet.
+  return evict_one(self) || td_janitor_await(self->janitor);
 }
 
 static td_status refusal(size_t bytes, size_t limit) {

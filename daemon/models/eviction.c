@@ -1,5 +1,7 @@
 #include "daemon/models/eviction.h"
 
+#include "daemon/models/making.h"
+
 // Neither the one that its model used last, nor one that the config lists.
 static td_variant *oldest_spare(const td_version *version) {
   const td_variant *latest = td_version_latest(version);
@@ -54,5 +56,9 @@ static bool evict_model(const td_registry *registry) {
 }
 
 bool td_evict(const td_registry *registry) {
-  return !registry->is_changing && (evict_specialisation(registry) || evict_model(registry));
+  if (registry->is_changing) return false;
+  if (evict_specialisation(registry) || evict_model(registry)) return true;
+  for (size_t i = 0; i < registry->count; i++)
+    if (registry->models[i]->serving) td_version_call_off_compiles(registry->models[i]->serving);
+  return false;
 }

@@ -4,5 +4,5 @@
 #include "daemon/models/registry.h"
 
 // Drops the spare specialisation that was used longest ago, or failing that, such an idle model.
-// Returns false if there is neither.
+// If there is neither, it calls off the compiles that nobody waits for, and returns false.
 bool td_evict(const td_registry *registry);

@@ -37,7 +37,8 @@ static void make_program(void *context) {
   self->compiled = NULL;
   td_job_cancel_on(&self->work.is_interrupted);
   td_blame_loading(version->crash_record);
-  self->result = obtain_program(self, self->worker == version->engine->compiler, &self->compiled);
+  self->is_compiling = self->worker == version->engine->compiler;
+  self->result = obtain_program(self, self->is_compiling, &self->compiled);
   td_blame_loading(NULL);
   td_job_cancel_on(NULL);
 }
@@ -75,8 +76,7 @@ static bool needs_contest(const td_variant *self) {
   return !(general && general->stands_in && !self->program->device_error);
 }
 
-static void after_making(void *context) {
-  td_variant *self = context;
+static void take_result(td_variant *self) {
   td_version *version = self->version;
   td_engine *engine = version->engine;
   bool is_unfinished = !self->compiled && (!self->result || self->work.is_interrupted);
@@ -106,6 +106,16 @@ static void after_making(void *context) {
   if (was_unloaded) td_variant_unload(self); // with the rest of its model; the cache has it
   td_variant_review(self);
   td_version_release(version);
+}
+
+static void after_making(void *context) {
+  td_variant *self = context;
+  td_attempt for_requests = self->for_requests, for_loads = self->for_loads;
+  self->for_requests = self->for_loads = (td_attempt){0};
+  self->is_compiling = false;
+  take_result(self);
+  td_attempt_end(&for_requests);
+  td_attempt_end(&for_loads);
 }
 
 // The making has a claim and a reference of its own, since its waiters may give up.
@@ -150,6 +160,15 @@ void td_variant_unclaim(td_variant *self) {
   self->claims--;
   if (is_unawaited(self)) stop_awaiting(self);
   td_variant_review(self);
+}
+
+void td_version_call_off_compiles(td_version *version) {
+  for (td_variant *self = version->variants; self; self = self->next) {
+    if (!is_unawaited(self) || !self->is_compiling) continue;
+    self->work.is_interrupted = true;
+    td_attempt_begin(&self->for_requests, &version->engine->requests);
+    td_attempt_begin(&self->for_loads, &version->engine->loads);
+  }
 }
 
 void td_version_retire(td_version *version) {

@@ -14,5 +14,8 @@ void td_variant_claim(td_variant *variant);
 void td_variant_unclaim(td_variant *variant);
 // The work gives way to any other that needs the compiler.
 void td_version_make_in_background(td_version *version, const td_tensor *signature);
+// Ends the compiles that nobody waits for, since they hold its weights. Whoever lacks memory now
+// tries again when they have ended.
+void td_version_call_off_compiles(td_version *version);
 // Releases a version that will take no new requests, and ends the compiles that nobody waits for.
 void td_version_retire(td_version *version);

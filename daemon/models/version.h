@@ -30,7 +30,9 @@ typedef struct td_variant {
   bool has_compiled;
   td_worker *worker; // that is making its program: first the loader, and then the compiler
   td_work work;
-  td_program *compiled; // these two belong to that worker
+  atomic_bool is_compiling; // and so it holds the model's weights, even once that is unloaded
+  td_attempt for_requests, for_loads; // to wait on, once that compile is called off
+  td_program *compiled;               // these two belong to that worker
   td_status result;
 } td_variant;
 

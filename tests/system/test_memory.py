@@ -10,6 +10,7 @@ from tests.support.models import save_model
 from tests.support.service import (
     ANY_RANK,
     ONES,
+    MeddledCompiler,
     mark_of,
     raw_inference,
     receive,
@@ -89,6 +90,21 @@ def test_workspaces_go_first_then_specialisations_then_models(start, folder, wei
         assert take_all_and(MB) == (3, set(models))
         assert take_all_and(10_000) == (2, set(models))
         assert take_all_and(2 * MB) == (1, {"free", "heavy"})
+
+
+def test_a_compile_that_nobody_waits_for_gives_up_its_models_weights(weighty, tmp_path):
+    compiler = MeddledCompiler(tmp_path / "bin")
+    free = save_weighty(tmp_path / "free.onnx", 7, 8, rows=ANY_RANK)
+    models = {"2": {"path": weighty["2"]}, "free": {"path": free}}
+    config = {"models": models, "limits": {"max_memory": 12 * MB}}
+    with Daemon(config=config, programs=compiler.folder) as daemon:
+        assert weighty_mark(daemon, "free") == 7
+        with compiler.misbehaving("hang", "x=3x512"):
+            with refusal(503, "timeout expired"):
+                weighty_mark(daemon, "free", 3, timeout=300_000)
+            daemon.wait_for(lambda: compiler.calls("x=3x512"))
+            assert weighty_mark(daemon, "2") == 2
+        assert weighty_mark(daemon, "free", 3) == 7
 
 
 def test_a_lowered_limit_takes_effect_at_once(start, weighty):
