@@ -49,7 +49,8 @@ static bool apply_guard(const bounder *self, const td_plan_guard *guard) {
     left.high = INT64_MAX;
     right.low = INT64_MIN;
   }
-  return apply_side(self, guard, guard->left, right) | apply_side(self, guard, guard->right, left);
+  bool has_changed = apply_side(self, guard, guard->left, right);
+  return apply_side(self, guard, guard->right, left) || has_changed;
 }
 
 static void bound_entries(const bounder *self, td_shape *assigned) {

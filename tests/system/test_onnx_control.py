@@ -462,6 +462,7 @@ def test_a_scan_of_a_fixed_length_declares_its_shape(tmp_path):
 
 def test_a_loop_does_not_pack_a_fixed_sequence_in_each_round(tmp_path):
     text, _ = GRAPHS["a long loop reads the items of a fixed sequence"]
+    text = text.replace("<int64 n = {100}>", "").replace("4] s)", "4] s, int64 n)")
     graph = run("tensorc", save_model(tmp_path / "m.onnx", text), "--emit", "imported").stdout
     outside, body = graph.split("= loop(")
     assert "concatenate" in outside and "concatenate" not in body

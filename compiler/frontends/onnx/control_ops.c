@@ -94,6 +94,7 @@ static td_value no_rows(const iteration *self, size_t result) {
 
 static td_values iterate(iteration *self, td_values (*trace_round)(void *, td_values)) {
   self->loop.body = (td_tracer){trace_round, self};
+  self->loop.spare_rounds = td_onnx_spare_rounds(self->call, self->body);
   td_values results = td_import_loop(self->call->graph, &self->loop);
   for (size_t i = 0; i < results.count; i++)
     if (!results.items[i]) results.items[i] = no_rows(self, i);

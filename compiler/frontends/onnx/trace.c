@@ -213,6 +213,12 @@ td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_
   return complete ? outputs : (td_values){0};
 }
 
+// Most of the limit is kept for what must be traced, and each round is tried before it is traced.
+int64_t td_onnx_spare_rounds(const td_onnx_call *call, const td_onnx_graph *body) {
+  int64_t spare = td_max64(TD_ONNX_MAX_NODES / 4 - (int64_t)call->frame->tracer->nodes, 0);
+  return spare / (int64_t)(2 * (body->nodes.count + 1));
+}
+
 void td_onnx_require(const td_onnx_call *call, td_value holds, const char *format, ...) {
   td_graph *graph = call->graph;
   holds = td_unary_op(graph, "all", holds);

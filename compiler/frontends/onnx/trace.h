@@ -15,6 +15,8 @@ bool td_onnx_trace_guess(td_import *import, const td_value *inputs, td_graph *gr
 // The outputs of the subgraph in an attribute. The first failure in it becomes the caller's, who
 // may try another way.
 td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_values inputs);
+// For td_model_loop.
+int64_t td_onnx_spare_rounds(const td_onnx_call *call, const td_onnx_graph *body);
 // Unless all of `holds` is true, the request fails with this message, or the model if it is
 // constant.
 void td_onnx_require(const td_onnx_call *call, td_value holds, const char *format, ...)

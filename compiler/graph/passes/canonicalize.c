@@ -49,7 +49,7 @@ static bool is_zero_padding(td_rewriter *rewriter, td_value node) {
 }
 
 static td_size width_of(const td_attr *widths, int axis, int side) {
-  return td_attr_item(widths, (size_t)(2 * axis + side));
+  return td_attr_item(widths, 2 * (size_t)axis + (size_t)side);
 }
 
 static td_value absorb_padding(td_rewriter *rewriter, td_value node) {

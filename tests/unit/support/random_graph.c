@@ -1,5 +1,6 @@
 #include "tests/unit/support/random_graph.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "tests/unit/support/sizes.h"
@@ -12,6 +13,7 @@ static td_value any_value(td_generator *self) {
 }
 
 static td_value last_value(const td_generator *self) {
+  assert(self->values.items);
   return self->values.items[self->values.count - 1];
 }
 
