@@ -129,3 +129,4 @@ static bool has_approximation(td_expr e, void *unused) {
 }
 
 bool td_can_approximate(td_expr e) { return td_any_expr(e, has_approximation, NULL); }
+bool td_can_approximate_in(td_stmt s) { return td_any_expr_in(s, has_approximation, NULL); }

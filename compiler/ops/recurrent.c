@@ -16,7 +16,7 @@
 #include "compiler/ops/procedure.h"
 
 enum { PLAIN = 1, GRU = 3, LSTM = 4 }; // the number of gates
-enum { MAX_PRODUCT_LANES = 64, MAX_GATE_LANES = 8 };
+enum { MAX_PRODUCT_LANES = 64, MAX_GATE_LANES = 16 };
 
 typedef struct {
   const td_op_call *call;

@@ -61,8 +61,11 @@ static td_value mark(td_rewriter *rewriter, td_value node) {
   if (td_graph_check(rewriter->graph, td_define_op(&call, &result)))
     stages = td_te_order(&ir, &(td_tes){call.inputs, call.count}, &(td_tes){&result, 1});
   bool found = false;
-  for (size_t i = 0; i < stages.count && !found; i++)
-    found = stages.items[i]->body && td_can_approximate(stages.items[i]->body);
+  for (size_t i = 0; i < stages.count && !found; i++) {
+    const td_te *te = stages.items[i];
+    found = te->procedure ? td_can_approximate_in(te->procedure)
+                          : te->body && td_can_approximate(te->body);
+  }
   td_ir_release(&ir);
   return found ? td_annotate(rewriter->graph, node, TD_ATTRS(TD_INT("fast_math", 1))) : node;
 }
