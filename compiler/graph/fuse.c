@@ -17,6 +17,7 @@ typedef struct {
   td_group *group;
   bool follows_anchor; // it could be part of an anchor's kernel
   bool in_step;        // its elements correspond one to one with the group's result
+  bool is_merged;      // it is read through a reshape that merges its free last axis with others
   views views;
   size_t group_reads; // of a group's result: the operands in the group's whole formula
 } placement;
@@ -42,8 +43,33 @@ static bool follows_anchor(const td_map *places, const td_map *users, td_value n
   return false;
 }
 
+static td_size row_length(td_value node) {
+  for (int i = node->shape.rank; i-- > 0;)
+    if (!td_size_is(node->shape.dims[i], 1)) return node->shape.dims[i];
+  return TD_SIZE(1);
+}
+
+static bool reads_merged(td_value user, const placement *user_place, td_value node) {
+  if (user_place->is_merged) return true;
+  td_size row = row_length(node);
+  return td_is_op(user, "reshape") && !td_size_is_fixed(row) &&
+         !td_size_is(td_size_mod(row, row_length(user)), 0);
+}
+
+// Whether an element's position in memory is all that is needed to find its operands.
+static bool ignores_axes(td_value node) {
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    td_value x = node->inputs.items[i];
+    if (!passes_through(node, x) && !td_dims_are_single(&x->shape))
+      return td_is_op(node, "reshape");
+  }
+  return true;
+}
+
 static bool can_compute_within(td_value node, const placement *place, td_value user,
                                const placement *user_place) {
+  // Each lane would divide by a free extent, which costs far more than a pass over memory.
+  if (reads_merged(user, user_place, node) && !ignores_axes(node)) return false;
   bool in_step = user_place->in_step && passes_through(user, node);
   if (node->op->fusion == TD_ANCHOR) return in_step && !user_place->group->anchor;
   if (node->op->fusion > TD_INJECTIVE || user->op->fusion > TD_REDUCTION) return false;
@@ -78,7 +104,9 @@ static void choose_group(td_arena *arena, const td_map *places, td_value node,
         !can_compute_within(node, place, user, user_place) ||
         !add_views(&place->views, &user_place->views, passes_through(user, node), last_view))
       group = NULL;
-    else place->in_step &= user_place->in_step && passes_through(user, node);
+    if (!group) break;
+    place->in_step &= user_place->in_step && passes_through(user, node);
+    place->is_merged |= reads_merged(user, user_place, node);
   }
   placement *result = group ? place_of(places, group->nodes.items[0]) : place;
   // A wide join has room for its parts, which would otherwise each be a kernel.
@@ -86,6 +114,7 @@ static void choose_group(td_arena *arena, const td_map *places, td_value node,
       result->group_reads + place->views.count * node->inputs.count > MAX_GROUP_READS) {
     group = TD_NEW(arena, td_group);
     place->in_step = true;
+    place->is_merged = false;
     place->views = (views){1};
     result = place;
   }

@@ -181,12 +181,29 @@ td_expr td_flatten_index(td_ir *ir, int rank, const td_size *dims, const td_expr
   return position;
 }
 
+// A free axis that lies whole within the last of `to` is kept out of the divisions, as when
+// [16, n] becomes [4, 4 * n]. The simplifier can do that only for numbers.
+static void reshape_run(td_ir *ir, const td_dims *from, const td_expr *indices, td_dims to,
+                        td_run_of_axes run, td_expr *out) {
+  int from_rank = run.from_end - run.from_first, to_rank = run.to_end - run.to_first;
+  if (from_rank > 1 && to_rank > 1 && !td_size_is_fixed(to.dims[run.to_end - 1])) {
+    int last = run.to_end - 1;
+    td_size inner = from->dims[run.from_end - 1], times = td_size_div(to.dims[last], inner);
+    if (td_size_is(td_size_mul(times, inner), to.dims[last])) {
+      to.dims[last] = times;
+      run.from_end--;
+      reshape_run(ir, from, indices, to, run, out);
+      out[last] = td_add(ir, td_mul_size(ir, out[last], inner), indices[run.from_end]);
+      return;
+    }
+  }
+  td_expr position =
+      td_flatten_index(ir, from_rank, from->dims + run.from_first, indices + run.from_first);
+  td_unflatten_index(ir, position, to_rank, to.dims + run.to_first, out + run.to_first);
+}
+
 void td_reshape_indices(td_ir *ir, const td_dims *from, const td_expr *indices, const td_dims *to,
                         td_expr *out) {
-  for (td_run_of_axes run = {0}; td_next_run_of_axes(from, to, &run);) {
-    td_expr position = td_flatten_index(ir, run.from_end - run.from_first,
-                                        from->dims + run.from_first, indices + run.from_first);
-    td_unflatten_index(ir, position, run.to_end - run.to_first, to->dims + run.to_first,
-                       out + run.to_first);
-  }
+  for (td_run_of_axes run = {0}; td_next_run_of_axes(from, to, &run);)
+    reshape_run(ir, from, indices, *to, run, out);
 }

@@ -35,6 +35,37 @@ def test_the_passes_apply(tmp_path, name, counts):
         assert_agrees(daemon, path, requests)
 
 
+def test_no_lane_divides_by_a_free_extent(tmp_path):
+    """A group norm as PyTorch exports it merges the free axes, and parts them again."""
+    text = """net (float[n, h, w, 8] x) => (float[n, 8, h, w] y) {
+        planes = Transpose<perm = [0, 3, 1, 2]>(x)
+        groups = Reshape(planes, grouped)
+        normal = InstanceNormalization(groups, scale, bias)
+        shape = Shape(planes)
+        parted = Reshape(normal, shape)
+        y = Mul(parted, gain)
+    }"""
+    shapes = {"scale": (2,), "bias": (2,), "gain": (8, 1, 1)}
+    weights = {name: random_tensor(*shape) for name, shape in shapes.items()}
+    path = save_model(tmp_path / "net.onnx", text, grouped=np.array([0, 2, -1]), **weights)
+    loops = run("tensorc", path, "--emit", "loops").stdout
+    assert "broadcast(" in loops and not re.search(r"[/%] broadcast\(\{", loops)
+    with Daemon(general_bundle(path)) as daemon:
+        assert_agrees(daemon, path, pictures((1, 1, 1, 8), (2, 5, 3, 8), (1, 7, 37, 8)))
+
+
+def test_recurrent_gates_get_fast_math(tmp_path):
+    text = """net (float[t, n, 4] x) => (float[t, 1, n, 16] y) {
+        y = LSTM<hidden_size = 16>(x, w, r)
+    }"""
+    weights = {"w": random_tensor(1, 64, 4), "r": random_tensor(1, 64, 16) / 4}
+    path = save_model(tmp_path / "net.onnx", text, **weights)
+    assert "tanh(" not in run("tensorc", path, "--emit", "loops").stdout
+    assert "tanh(" in run("tensorc", path, "--disable-pass", "fast-math", "--emit", "loops").stdout
+    with Daemon(general_bundle(path)) as daemon:
+        assert_agrees(daemon, path, pictures((1, 1, 4), (50, 3, 4)))
+
+
 @pytest.fixture
 def quantized(tmp_path):
     text = """net (float[n, 4, h, w] x) => (float[n, 16, h, w] y) {
