@@ -138,11 +138,20 @@ static td_status check_alive(const td_run *run, const size_t *entries, size_t co
   return TD_OK;
 }
 
+// Terms that are computed as they are needed take no memory, but they do take time.
+static td_status check_terms(const td_run *run, const td_plan_node *node) {
+  int64_t bytes;
+  if (!node->terms_formula) return TD_OK;
+  TD_TRY(td_value_of_formula(run->layout->values, node->terms_formula, &bytes));
+  return check_limit(run, "what it reduces", bytes, false);
+}
+
 static td_status lay_out_step(td_run *run, const td_step *step) {
   const td_plan_node *node = step->node;
   TD_TRY(check_alive(run, node->inputs.items, node->inputs.count));
   for (size_t i = 0; i < node->output_count; i++)
     TD_TRY(place_result(run, step, node->first_output + i));
+  TD_TRY(check_terms(run, node));
   TD_TRY(place_scratch(run, step));
   release_dying(run, step);
   return TD_OK;

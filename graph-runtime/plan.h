@@ -29,8 +29,9 @@ typedef struct {
   bool flattens;        // the kernel takes every tensor as a vector
   td_formula_ids sizes; // the kernel's second argument
   size_t scratch_formula, thread_scratch_formula, flops_formula; // unless 0, these count instead
-  size_t target;                                                 // of a jump
-  bool binds_extent; // of a bind: its symbol is the input's extent along `axis`, not its value
+  size_t terms_formula; // the bytes that a reduction goes through, if the data decides them
+  size_t target;        // of a jump
+  bool binds_extent;    // of a bind: its symbol is the input's extent along `axis`, not its value
   size_t axis;
 } td_plan_node;
 

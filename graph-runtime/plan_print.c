@@ -18,6 +18,7 @@ static void print_call(td_arena *arena, const td_plan_node *node, cJSON *attrs) 
   if (node->scratch_formula) add_count(arena, attrs, "scratch_formula", node->scratch_formula);
   if (node->thread_scratch_formula)
     add_count(arena, attrs, "thread_scratch_formula", node->thread_scratch_formula);
+  if (node->terms_formula) add_count(arena, attrs, "terms_formula", node->terms_formula);
   if (node->flops_formula) add_count(arena, attrs, "flops_formula", node->flops_formula);
   if (td_node_is(node, TD_JUMP)) add_count(arena, attrs, "target", node->target);
   if (node->binds_extent) add_count(arena, attrs, "axis", node->axis);

@@ -40,6 +40,7 @@ static td_status read_sizes(td_arena *arena, const td_plan *plan, const cJSON *j
                             const cJSON *attrs, td_plan_node *node) {
   TD_TRY(read_formula_id(plan, attrs, "scratch_formula", &node->scratch_formula));
   TD_TRY(read_formula_id(plan, attrs, "thread_scratch_formula", &node->thread_scratch_formula));
+  TD_TRY(read_formula_id(plan, attrs, "terms_formula", &node->terms_formula));
   TD_TRY(read_formula_id(plan, attrs, "flops_formula", &node->flops_formula));
   TD_TRY(read_count(attrs, "target", &node->target));
   TD_TRY(read_count(attrs, "axis", &node->axis));

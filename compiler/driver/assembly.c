@@ -122,6 +122,16 @@ static const char *built_in_function(const td_group *group) {
   return td_is_view(group) ? TD_NOP : NULL;
 }
 
+// 0 unless the group ends in a reduction of a tensor whose size the data decides.
+static size_t terms_formula(td_assembly *self, const td_group *group) {
+  td_value result = td_group_result(group);
+  if (result->op->fusion != TD_REDUCTION) return 0;
+  td_value terms = result->inputs.items[0];
+  td_size bytes =
+      td_size_mul(td_dims_elements(&terms->shape), (int64_t)td_dtype_bytes(terms->type));
+  return td_size_depends_on_data(bytes) ? td_formula_of(&self->sizes, bytes) : 0;
+}
+
 td_status td_assemble_group(td_assembly *self, const td_group *group) {
   td_value result = td_group_result(group);
   td_assignment where = td_assignment_of(group);
@@ -131,6 +141,7 @@ td_status td_assemble_group(td_assembly *self, const td_group *group) {
   td_size flops = td_count_flops(where.group);
   if (td_size_is_fixed(flops)) node.flops = td_size_value(flops);
   else node.flops_formula = td_formula_of(&self->sizes, flops);
+  node.terms_formula = terms_formula(self, where.group);
   for (size_t i = 0; node.function && i < result->inputs.count; i++)
     TD_TRY(td_assemble_input(self, result->inputs.items[i], &node));
   if (!node.function)
