@@ -85,6 +85,17 @@ bool td_epoch_has_guards(const td_plan_sizes *self, size_t epoch) {
   return false;
 }
 
+// A refusal reads better as 16 <= n than as 0 <= n - 16.
+static td_size_guard in_plain_terms(td_size_guard guard) {
+  int64_t offset = guard.right.offset;
+  if (guard.left.terms || guard.left.offset || !guard.right.terms || offset >= 0 ||
+      offset < -TD_MAX_SIZE || guard.kind != TD_GUARD_AT_MOST)
+    return guard;
+  guard.left.offset = -offset;
+  guard.right.offset = 0;
+  return guard;
+}
+
 void td_export_epoch(td_plan_sizes *self, size_t epoch) {
   static const td_demand relations[] = {[TD_GUARD_EQUAL] = TD_MUST_EQUAL,
                                         [TD_GUARD_AT_MOST] = TD_MUST_NOT_EXCEED,
@@ -94,12 +105,12 @@ void td_export_epoch(td_plan_sizes *self, size_t epoch) {
     td_map_put(self->arena, &self->epochs, as_pointer(epoch), as_pointer(++self->last_epoch));
   }
   for (size_t i = 0; self->symbols && i < self->symbols->guards.count; i++) {
-    const td_size_guard *guard = &self->symbols->guards.items[i];
-    if (guard->epoch != epoch) continue;
-    size_t left = as_it_stands(self, guard->left), right = as_it_stands(self, guard->right);
+    td_size_guard guard = in_plain_terms(self->symbols->guards.items[i]);
+    if (guard.epoch != epoch) continue;
+    size_t left = as_it_stands(self, guard.left), right = as_it_stands(self, guard.right);
     TD_PUSH(self->arena, &self->plan->guards,
-            (td_plan_guard){relations[guard->kind], left, right, self->last_epoch,
-                            guard->is_assumption, guard->origin});
+            (td_plan_guard){relations[guard.kind], left, right, self->last_epoch,
+                            guard.is_assumption, guard.origin});
   }
 }
 

@@ -123,6 +123,28 @@ def test_a_size_beyond_the_limit_fails_only_its_request(daemon, no_compile):
     np.testing.assert_array_equal(y, np.ones((2, 3), np.float32), strict=True)
 
 
+@pytest.mark.parametrize("reduction", ["ReduceSum", "ReduceMax"])
+def test_a_size_that_is_only_reduced_meets_the_limit_too(tmp_path, reduction):
+    text = f"""net (int64 n) => (int64 y) {{
+        all = Range(zero, n, one)
+        y = {reduction}<keepdims = 0>(all)
+    }}"""
+    path = save_model(tmp_path / "m.onnx", text, zero=np.array(0), one=np.array(1))
+    with Daemon(path) as daemon:
+        with refusal(400, "limits.max_tensor"):
+            daemon.infer("m", {"n": np.array(1 << 32)})
+        assert daemon.infer("m", {"n": np.array(2)})["y"] == 1
+
+
+def test_a_refusal_gives_the_least_extent(tmp_path):
+    text = "net (float[1, 1, n] x) => (float[1, 1, m] y) { y = Conv(x, w) }"
+    path = save_model(tmp_path / "m.onnx", text, w=ramp(1, 1, 10))
+    with Daemon(path) as daemon:
+        with refusal(400, "x[2] is 9, but must be at least 10"):
+            daemon.infer("m", {"x": ramp(1, 1, 9)})
+        assert daemon.infer("m", {"x": ramp(1, 1, 10)})["y"].shape == (1, 1, 1)
+
+
 def test_state_grows_along_a_sequence(daemon, no_compile):
     seen = np.zeros(1, np.float32)
     for step in range(40):
