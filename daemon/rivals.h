@@ -19,6 +19,11 @@ typedef struct {
   bool met_others;
 } td_attempt;
 
+// Of those that have ended. If `arrivals` is greater later on, one was under way in between.
+static inline int64_t td_rivals_ended(const td_rivals *rivals) {
+  return rivals->arrivals - rivals->active;
+}
+
 // Nothing happens if it is under way already.
 void td_attempt_begin(td_attempt *attempt, td_rivals *rivals);
 bool td_attempt_had_company(const td_attempt *attempt);

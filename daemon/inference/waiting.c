@@ -98,7 +98,10 @@ void td_inference_await_memory(td_inference *self, td_status failure, void (*ret
   size_t wanted = td_status_memory_wanted(failure);
   if (!self->shortage) self->short_since_ns = td_now_ns();
   double seconds = limits->request_seconds - td_seconds_since(self->short_since_ns);
-  if (!wanted || self->is_abandoned || seconds <= 0 || !td_attempt_had_company(&self->attempt) ||
+  // Even alone it gets a second try, since it may have borrowed a far larger workspace than it
+  // used.
+  bool is_final = self->shortage && !td_attempt_had_company(&self->attempt);
+  if (!wanted || self->is_abandoned || seconds <= 0 || is_final ||
       (uint64_t)wanted + td_model_bytes(self->call.model) > (uint64_t)limits->memory_bytes) {
     td_inference_fails(self, failure);
     return;

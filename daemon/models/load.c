@@ -193,6 +193,7 @@ static void finish(void *context) {
     td_attempt_again(&self->attempt, &self->waiter, begin, self);
     return;
   }
+  self->was_crowded_out = lacks_memory && self->engine->requests.arrivals > self->earlier_requests;
   if (lacks_memory && self->previous)
     self->error = td_context(self->error,
                              "the new version does not fit in memory beside version %" PRId64
@@ -220,6 +221,7 @@ static void begin(void *context) {
   td_loading *self = context;
   td_engine *engine = self->engine;
   td_attempt_begin(&self->attempt, &engine->loads);
+  self->earlier_requests = td_rivals_ended(&engine->requests);
   td_status_free(self->error);
   self->error = TD_OK;
   self->files = (td_words){0};

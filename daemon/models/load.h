@@ -9,7 +9,8 @@ typedef struct {
   // The outcome, for `done`. Without an error or a version, nothing had changed.
   td_status error;
   td_version *version;
-  td_words files; // those that the model turned out to read, if it could be opened
+  td_words files;       // those that the model turned out to read, if it could be opened
+  bool was_crowded_out; // it lacked memory while requests were using some
 
   void (*done)(void *context);
   void *context;
@@ -21,6 +22,7 @@ typedef struct {
   td_usage usage;
   td_attempt attempt;
   td_waiter waiter;
+  int64_t earlier_requests; // that had ended when it began
   td_engine *engine;
   td_settings *settings;
   const td_model_config *config;

@@ -1,6 +1,7 @@
 #include "daemon/models/model.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -11,6 +12,8 @@
 #include "daemon/models/making.h"
 #include "daemon/models/specialiser.h"
 #include "daemon/timer.h"
+
+enum { FIRST_RETRY_SECONDS = 1, LONGEST_RETRY_SECONDS = 64 };
 
 static td_words files_to_watch(td_arena *arena, const td_model *self) {
   const char *path = self->config->path;
@@ -72,7 +75,20 @@ static void report_failure(td_model *self, td_status error) {
   else if (is_news) td_log(TD_LOG_ERROR, "model \"%s\": %s", name, message);
 }
 
+static void on_retry_timer(evutil_socket_t fd, short events, void *self) {
+  (void)fd, (void)events;
+  td_model_reload(self);
+}
+
+// Ever more seldom, since each try evicts other models.
+static void plan_retry(td_model *self, const td_loading *load) {
+  double seconds = fmin(fmax(2 * self->retry_seconds, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS);
+  self->retry_seconds = load->was_crowded_out ? seconds : 0;
+  if (load->was_crowded_out) td_timer_start(self->retry_timer, seconds);
+}
+
 static void publish(td_model *self, td_loading *load) {
+  plan_retry(self, load);
   if (load->error) report_failure(self, load->error);
   td_status_free(self->error);
   self->error = td_status_copy(load->error);
@@ -110,6 +126,7 @@ static void after_loading(void *context) {
 }
 
 void td_model_reload(td_model *self) {
+  event_del(self->retry_timer);
   if ((self->loads_again = self->load)) return;
   if (self->is_withdrawn || self->engine->jit.cancelled) {
     settle(self);
@@ -137,6 +154,7 @@ td_model *td_model_create(td_engine *engine, td_watcher *watcher, void (*settled
                      engine,
                      .settled = settled,
                      .context = context,
+                     .retry_timer = evtimer_new(engine->base, on_retry_timer, self),
                      .watch = td_watch_create(watcher, load_anew, self),
                      .idle_timer = evtimer_new(engine->base, on_idle_timer, self)};
   td_sequences_init(&self->sequences, engine);
@@ -154,6 +172,7 @@ void td_model_release(td_model *self) {
   td_version_release(self->serving);
   td_status_free(self->error);
   td_watch_destroy(self->watch);
+  event_free(self->retry_timer);
   event_free(self->idle_timer);
   td_arena_release(&self->found_arena);
   td_settings_release(self->settings);

@@ -21,6 +21,8 @@ typedef struct td_model {
 
   td_loading *load; // in progress
   bool loads_again;
+  struct event *retry_timer; // after a load that requests left no memory for
+  double retry_seconds;
   td_waiters waiters; // woken when no load is in progress any more
   void (*settled)(void *context);
   void *context;

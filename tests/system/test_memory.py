@@ -3,9 +3,10 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from tests.support.daemon import IS_SANITIZED, Daemon, refusal, run
+from tests.support.daemon import IS_SANITIZED, Daemon, refusal, run, write_atomically
 from tests.support.models import save_model
 from tests.support.service import (
     ANY_RANK,
@@ -157,6 +158,37 @@ def test_a_swap_that_does_not_fit_says_so(start, weighty, tmp_path):
         daemon.post("/v2/repository/models/m/unload")
         daemon.post("/v2/repository/models/m/load")
         assert weighty_mark(daemon, "m") == 3
+
+
+def test_a_swap_that_a_run_left_no_room_for_follows_later(start, folder, weighty, tmp_path):
+    path = tmp_path / "m.onnx"
+    path.write_bytes(weighty["2"].read_bytes())
+    endless = save_heavy(folder / "endless.onnx", products=300, side=2048)
+    with start(78, {"m": path, "endless": endless}) as daemon:
+        with send(daemon, raw_inference("endless", ONES)):
+            daemon.wait_for(lambda: daemon.models["endless"]["in_progress"], seconds=20)
+            assert weighty_mark(daemon, "m") == 2
+            write_atomically(path, weighty["3"].read_bytes())
+            assert "does not fit" in daemon.wait_for(lambda: daemon.models["m"]["error"], 20)
+        daemon.wait_for(lambda: weighty_mark(daemon, "m") == 3, seconds=30)
+        assert daemon.models["m"]["error"] is None
+
+
+def test_a_run_is_not_refused_for_the_workspace_that_another_left(start, folder):
+    text = """g (int64[1] x) => (float[1, N] y) {
+        n = ReduceMax<keepdims = 0>(x) steps = Range(zero, n, one)
+        row = Unsqueeze(steps, axes) y = Cast<to = 1>(row)
+    }"""
+    constants = {"zero": np.array(0), "one": np.array(1), "axes": np.array([0])}
+    models = {"range": save_model(folder / "range.onnx", text, **constants)}
+    text = """g (float[N, 1] x) => (float[1, 1] y) {
+        t = Transpose(x) square = MatMul(x, t) y = ReduceMax(square)
+    }"""
+    models["square"] = save_model(folder / "square.onnx", text)
+    with start(40, models) as daemon:
+        daemon.infer("square", {"x": np.ones((2800, 1), np.float32)})
+        assert daemon.metric("tensord_memory_bytes") > 28 * MB
+        assert daemon.infer("range", {"x": np.array([3_000_000])})["y"][0, -1] == 2_999_999
 
 
 def test_a_bundle_that_fits_once_survives_a_reload(start, weighty, tmp_path):
