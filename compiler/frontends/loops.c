@@ -219,11 +219,12 @@ static int64_t worthwhile_rounds(const importer *self, const td_loop *traced) {
   for (size_t i = 0; i < body.count; i++) is_constant &= body.items[i]->op != &td_seed_op;
   for (size_t i = 0; i < self->loop->initial.count; i++)
     is_fixed &= td_dims_are_fixed(&self->loop->initial.items[i]->shape);
-  if (is_constant) return td_min64(TD_MAX_UNROLLED_ROUNDS, MOST_FOLDED_NODES / (int64_t)body.count);
+  int64_t nodes = td_max64((int64_t)body.count, 1);
+  if (is_constant) return td_min64(TD_MAX_UNROLLED_ROUNDS, MOST_FOLDED_NODES / nodes);
   int64_t spare = is_fixed ? td_min64(self->loop->spare_rounds, TD_MAX_UNROLLED_ROUNDS) : 0;
   if (!traced->changes_shapes) return spare;
   if (self->graph->needs_bounds) return TD_MAX_UNROLLED_ROUNDS;
-  return td_max64(spare, td_min64(FEW_ROUNDS, FEW_NODES / (int64_t)body.count));
+  return td_max64(spare, td_min64(FEW_ROUNDS, FEW_NODES / nodes));
 }
 
 td_values td_import_loop(td_graph *graph, const td_model_loop *loop) {
