@@ -6,10 +6,6 @@
 // Finding distinct slices sorts once for each element of a slice.
 enum { MAX_UNIQUE_SLICE = 64 };
 
-static td_value flattened(td_graph *graph, td_value x) {
-  return td_merge_axes(graph, x, 0, x->shape.rank);
-}
-
 static td_value count_true(td_graph *graph, td_value mask) {
   return td_unary_op(graph, "sum", td_cast_to(graph, mask, TD_I64));
 }
@@ -35,7 +31,7 @@ static td_value order_of_rows(td_graph *graph, td_value rows, int64_t columns) {
   td_value order = td_iota(graph, count);
   for (int64_t i = columns; i-- > 0;) {
     td_value column = td_take_from(
-        graph, flattened(graph, td_slice(graph, rows, 1, TD_SIZE(i), TD_SIZE(i + 1))), order, 0);
+        graph, td_flatten(graph, td_slice(graph, rows, 1, TD_SIZE(i), TD_SIZE(i + 1))), order, 0);
     order = td_take_from(graph, order, td_sorted_positions(graph, column, 0, count, true), 0);
   }
   return order;
@@ -64,7 +60,7 @@ td_distinct td_find_distinct(td_graph *graph, td_value x, int axis, bool is_sort
   td_value previous = td_take_from(graph, sorted, td_number_op(graph, "subtract", all, 1), 0);
   td_value differs =
       td_reduce_range(graph, "any", td_binary_op(graph, "not_equal", sorted, previous), 1, 2);
-  td_value opens = td_binary_op(graph, "logical_or", flattened(graph, differs),
+  td_value opens = td_binary_op(graph, "logical_or", td_flatten(graph, differs),
                                 td_number_op(graph, "equal", all, 0));
 
   td_value firsts = td_take_from(graph, order, td_unary_op(graph, "true_positions", opens), 0);

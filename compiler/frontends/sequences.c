@@ -60,10 +60,6 @@ td_value td_widen_form(td_graph *graph, td_value form, td_value sequence, size_t
   return form;
 }
 
-static td_value flattened(td_graph *graph, td_value x) {
-  return td_merge_axes(graph, x, 0, x->shape.rank);
-}
-
 static td_value table_row(td_graph *graph, td_size start, const td_dims *shape) {
   td_size row[1 + TD_MAX_RANK] = {start};
   for (int i = 0; i < shape->rank; i++) row[1 + i] = shape->dims[i];
@@ -76,7 +72,7 @@ void td_pack_sequence(td_graph *graph, td_value sequence, td_value form, td_valu
                         td_full(graph, TD_I64, TD_DIMS(0, 1 + form->shape.rank), 0)};
   td_size start = {0};
   for (size_t i = 0; i < items.count && !td_is_packed_sequence(sequence); i++) {
-    TD_PUSH(graph->arena, &parts[ELEMENTS], flattened(graph, items.items[i]));
+    TD_PUSH(graph->arena, &parts[ELEMENTS], td_flatten(graph, items.items[i]));
     TD_PUSH(graph->arena, &parts[TABLE], table_row(graph, start, &items.items[i]->shape));
     start = td_size_add(start, td_dims_elements(&items.items[i]->shape));
   }
@@ -97,7 +93,7 @@ td_value td_sequence_of_slices(td_graph *graph, td_value x, int axis, bool keeps
            table = td_plus(graph, td_times(graph, numbers, steps),
                            table_row(graph, TD_SIZE(0), &shape));
   return new_node(graph, &packed_op,
-                  TD_VALUES(flattened(graph, td_move_axis(graph, x, axis, 0)), table), x->type,
+                  TD_VALUES(td_flatten(graph, td_move_axis(graph, x, axis, 0)), table), x->type,
                   shape);
 }
 
@@ -137,7 +133,7 @@ td_value td_sequence_of_parts(td_graph *graph, td_value x, int axis, td_size len
                            table_row(graph, TD_SIZE(0), &shape));
   shape.dims[axis] = TD_SIZE(RAGGED);
   if (!td_size_is(td_dims_product(&x->shape, 0, axis), 1)) x = gather_parts(graph, x, axis, length);
-  return new_node(graph, &packed_op, TD_VALUES(flattened(graph, x), table), x->type, shape);
+  return new_node(graph, &packed_op, TD_VALUES(td_flatten(graph, x), table), x->type, shape);
 }
 
 static td_value table_entry(td_graph *graph, td_value sequence, td_size position, int column) {
@@ -200,7 +196,7 @@ td_value td_sequence_with_last(td_graph *graph, td_value sequence, td_value item
   td_value form = widen_for(graph, sequence, item, SIZE_MAX),
            elements = sequence->inputs.items[ELEMENTS],
            row = table_row(graph, elements->shape.dims[0], &item->shape),
-           tensors[] = {td_append(graph, elements, flattened(graph, item)),
+           tensors[] = {td_append(graph, elements, td_flatten(graph, item)),
                         td_append(graph, sequence->inputs.items[TABLE], row)};
   return td_unpack_sequence(graph, form, tensors);
 }

@@ -144,6 +144,10 @@ td_value td_merge_axes(td_graph *graph, td_value x, int first, int end) {
   return td_reshape(graph, x, shape);
 }
 
+td_value td_flatten(td_graph *graph, td_value x) {
+  return td_merge_axes(graph, x, 0, x->shape.rank);
+}
+
 td_value td_drop_axis(td_graph *graph, td_value x, int axis) {
   td_dims shape = {0};
   for (int i = 0; i < x->shape.rank; i++)
@@ -219,7 +223,9 @@ static td_value as_batch_of_matrices(td_graph *graph, td_value x, td_dims batch)
 
 td_value td_matrix_product(td_graph *graph, td_value a, td_value b) {
   td_dims shape, a_batch = leading_dims(a), b_batch = leading_dims(b);
-  if (a->shape.rank == 0 || b->shape.rank == 0 || !td_broadcast_dims(&a_batch, &b_batch, &shape))
+  bool is_traced = graph->symbols && graph->symbols->is_sealed;
+  if (a->shape.rank == 0 || b->shape.rank == 0 ||
+      !(is_traced ? td_broadcast_dims : td_stretch_dims)(&a_batch, &b_batch, &shape))
     return td_graph_fail(graph, TD_INVALID, "%s and %s cannot be multiplied",
                          td_dims_format(&a->shape).text, td_dims_format(&b->shape).text);
   td_dims batch = shape;

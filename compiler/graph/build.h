@@ -41,6 +41,7 @@ void td_transpose_order(td_value transpose, int64_t *order);
 td_value td_move_axis(td_graph *graph, td_value x, int from, int to);
 // Makes one axis of the axes [first, end), or if there are none, a new one of extent 1.
 td_value td_merge_axes(td_graph *graph, td_value x, int first, int end);
+td_value td_flatten(td_graph *graph, td_value x);
 // Removes an axis of extent 1.
 td_value td_drop_axis(td_graph *graph, td_value x, int axis);
 

@@ -55,12 +55,6 @@ int64_t td_fixed(td_graph *graph, const char *what, td_size size) {
   return 1;
 }
 
-td_shape td_fixed_shape(td_graph *graph, const char *what, const td_dims *dims) {
-  td_shape shape = {dims->rank};
-  for (int i = 0; i < shape.rank; i++) shape.dims[i] = td_fixed(graph, what, dims->dims[i]);
-  return shape;
-}
-
 td_symbols *td_symbols_in(td_graph *graph) {
   if (!graph->symbols)
     graph->symbols = td_arena_copy(graph->arena, &(td_symbols){graph->arena, &graph->origin},

@@ -78,10 +78,9 @@ void td_add_requirement(td_graph *graph, const char *message, td_value holds);
 
 // Returns the stand-in.
 td_value td_graph_fail(td_graph *graph, td_code code, const char *format, ...) TD_PRINTF(3, 4);
-// For what cannot be left to the run. Unless it is fixed the graph fails, and these give ones. A
+// For what cannot be left to the run. Unless it is fixed the graph fails, and it gives 1. A
 // model with free dimensions is then compiled for each shape that it meets.
 int64_t td_fixed(td_graph *graph, const char *what, td_size size);
-td_shape td_fixed_shape(td_graph *graph, const char *what, const td_dims *dims);
 // Keeps `status` if it is the first failure, and returns whether it was a success.
 bool td_graph_check(td_graph *graph, td_status status);
 td_status td_graph_take_error(td_graph *graph);

@@ -10,11 +10,11 @@ static td_expr wrapped(td_ir *ir, td_expr index, td_size extent) {
   return td_mod_size(ir, td_cast(ir, TD_INDEX, index), extent);
 }
 
-static bool check_indices(const td_op_call *call) {
+static bool check_indices(const td_op_call *call, const td_dims *selected) {
   const td_te *indices = call->inputs[1];
   if (td_is_float(td_type(indices)) || td_is_bool(td_type(indices)))
     return td_op_fail(call, "the indices must be integers");
-  if (!td_require_source(td_element_count(call->inputs[0]), td_element_count(indices)))
+  if (!td_require_source(td_element_count(call->inputs[0]), td_dims_elements(selected)))
     return td_op_fail(call, "there are indices into an empty tensor");
   return true;
 }
@@ -27,7 +27,8 @@ static td_te *iota(const td_op_call *call) {
 // For gather and scatter_elements, whose indices replace one coordinate.
 static bool read_element_axis(const td_op_call *call, int *axis) {
   td_dims data = td_extents(call->inputs[0]), indices = td_extents(call->inputs[1]);
-  if (!check_indices(call) || !td_resolve_axis(call, td_attr_int(call, "axis", 0), data.rank, axis))
+  if (!check_indices(call, &indices) ||
+      !td_resolve_axis(call, td_attr_int(call, "axis", 0), data.rank, axis))
     return false;
   bool fits = data.rank == indices.rank;
   for (int i = 0; fits && i < data.rank; i++)
@@ -60,7 +61,6 @@ static bool read_selection(const td_op_call *call, selection *out) {
   td_dims data = td_extents(call->inputs[0]), indices = td_extents(call->inputs[1]);
   int64_t batch_rank = td_attr_int(call, "batch_dims", 0),
           tuple_size = td_op_fixed(call, "the length of an index", indices.dims[0]);
-  if (!check_indices(call)) return false;
   bool fits = batch_rank >= 0 && batch_rank < indices.rank &&
               tuple_size <= data.rank - batch_rank &&
               indices.rank - 1 + data.rank - batch_rank - tuple_size <= TD_MAX_RANK;
@@ -73,7 +73,7 @@ static bool read_selection(const td_op_call *call, selection *out) {
   for (int i = 1; i < indices.rank; i++) out->shape.dims[out->shape.rank++] = indices.dims[i];
   for (int i = out->batch_rank + out->tuple_size; i < data.rank; i++)
     out->shape.dims[out->shape.rank++] = data.dims[i];
-  return true;
+  return check_indices(call, &out->shape);
 }
 
 static td_expr selected_at(const td_te *data, const td_te *indices, const selection *chosen,

@@ -77,21 +77,16 @@ static td_te *batch_flatten(const td_op_call *call) {
   return view_as(call, TD_DIMS(from.dims[0], td_dims_product(&from, 1, from.rank)));
 }
 
-// The rank cannot wait for the run, so an extent that is not fixed is assumed to be more.
-static bool is_one(const td_op_call *call, td_size extent) {
-  if (!td_size_is_fixed(extent) && td_assume_at_most(2, extent)) return false;
-  return td_op_fixed(call, "an extent that may be squeezed", extent) == 1;
-}
-
 static td_te *squeeze(const td_op_call *call) {
   td_dims from = td_extents(call->inputs[0]), to = {0};
   const td_attr *axes = td_attr_ints(call, "axis");
+  if (!axes) return view_as(call, td_squeeze_dims(&from));
   bool chosen[TD_MAX_RANK] = {0};
-  if (axes && !td_resolve_axes(call, axes, from.rank, chosen)) return NULL;
+  if (!td_resolve_axes(call, axes, from.rank, chosen)) return NULL;
   for (int i = 0; i < from.rank; i++) {
     if (chosen[i] && !td_require_equal(from.dims[i], 1))
       return td_op_fail(call, "axis %d of %s is not of extent 1", i, td_dims_format(&from).text);
-    if (axes ? !chosen[i] : !is_one(call, from.dims[i])) append_dim(call, &to, from.dims[i]);
+    if (!chosen[i]) append_dim(call, &to, from.dims[i]);
   }
   return view_as(call, to);
 }

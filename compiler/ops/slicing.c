@@ -10,8 +10,7 @@ enum { FAR_POSITION = 1 << 29 };
 static td_size if_negative(td_size x, td_size then, td_size otherwise) {
   if (td_size_at_most(0, x)) return otherwise;
   if (td_size_below(x, 0)) return then;
-  td_size is_negative = td_size_min(td_size_max(td_size_mul(x, -1), 0), 1);
-  return td_size_add(otherwise, td_size_mul(is_negative, td_size_sub(then, otherwise)));
+  return td_size_add(otherwise, td_size_mul(td_one_if_negative(x), td_size_sub(then, otherwise)));
 }
 
 static bool is_beyond(td_size position, td_size extent) {

@@ -105,6 +105,16 @@ bool td_stretch_dims(const td_dims *a, const td_dims *b, td_dims *out) {
   return broadcast(a, b, join_either_way, out);
 }
 
+td_dims td_squeeze_dims(const td_dims *dims) {
+  td_dims kept = {0};
+  for (int i = 0; i < dims->rank; i++) {
+    td_size extent = dims->dims[i];
+    if (td_assume_at_most(1, td_size_max(td_size_sub(extent, 1), td_size_sub(1, extent))))
+      kept.dims[kept.rank++] = extent;
+  }
+  return kept;
+}
+
 bool td_next_run_of_axes(const td_dims *from, const td_dims *to, td_run_of_axes *run) {
   int i = run->from_end, j = run->to_end;
   if (i == from->rank && j == to->rank) return false;

@@ -45,6 +45,9 @@ bool td_broadcast_dims(const td_dims *a, const td_dims *b, td_dims *out);
 // The same, but assumes nothing of a dimension that depends on the data, for which no other program
 // could step in. Only broadcast_to can then bring an operand to `out`.
 bool td_stretch_dims(const td_dims *a, const td_dims *b, td_dims *out);
+// Without the extents of 1. A rank cannot wait for the run, so a free extent is assumed not to
+// be 1.
+td_dims td_squeeze_dims(const td_dims *dims);
 
 // A reshape cuts its two shapes into runs of axes that hold the same elements, as short as can be.
 typedef struct {

@@ -123,6 +123,9 @@ td_size td_round_size_up(td_size a, td_size step) {
   return td_size_mul(td_size_ceil_div(a, step), step);
 }
 
+td_size td_one_if_positive(td_size size) { return td_size_min(td_size_max(size, 0), 1); }
+td_size td_one_if_negative(td_size size) { return td_one_if_positive(td_size_mul(size, -1)); }
+
 // Two atoms can come to stand for each other, as after n / 3 == m / 3 and then n == m.
 static td_size settle_atom(td_symbols *symbols, td_atom *atom) {
   td_size result = td_atom_size(symbols, atom);

@@ -45,6 +45,9 @@ td_size td_round_size_up(td_size a, td_size step);
 #define td_size_mod(a, b) td_remainder_of_sizes(TD_SIZE(a), TD_SIZE(b))
 #define td_size_ceil_div(a, b) td_divide_sizes_up(TD_SIZE(a), TD_SIZE(b))
 #define td_size_round_up(a, step) td_round_size_up(TD_SIZE(a), TD_SIZE(step))
+// Or else 0. A factor of these chooses between sizes in the run.
+td_size td_one_if_positive(td_size size);
+td_size td_one_if_negative(td_size size);
 
 // What holds in every run. False means "not known", so never conclude the opposite from it.
 bool td_sizes_are_equal(td_size a, td_size b);

@@ -223,6 +223,25 @@ CASES = {
     "rows_that_broadcast": Case(
         SELECTION + ", float[3, 3] z", SELECT + "y = Add(rows, z)", SELECTIONS
     ),
+    "matrices_that_broadcast": Case(
+        SELECTION + ", float[3, 3, 2] z", SELECT + "r = Unsqueeze(rows, @1,) y = MatMul(r, z)",
+        SELECTIONS,
+    ),
+    "matrices_of_a_given_shape": Case(
+        "float[12] x, int64[3] s, float[2, 3, 2] z",
+        "r = Reshape(x, s) y = MatMul(r, z)",
+        each(s=[[2, 2, 3], [1, 4, 3], [4, 1, 3]]),
+    ),
+    "window_beyond_its_rows": Case(
+        SELECTION,
+        SELECT + "t = Transpose(rows) u = Unsqueeze(t, @0,) "
+        "y, y2 = MaxPool<kernel_shape = [2], strides = [2]>(u) "
+        "y3 = AveragePool<kernel_shape = [3], strides = [3]>(u)",
+        [request for request in SELECTIONS if any(request["m"])],
+    ),
+    "gather_empty_slices": Case(
+        SELECTION, SELECT + "t = Transpose(rows) y = GatherND(t, @1,)", SELECTIONS
+    ),
     # A size that reaches what must be fixed decides after all.
     "length_of_a_transform": Case(
         "float[1, 8, 1] x, int64[1] k",

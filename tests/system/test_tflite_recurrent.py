@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, refusal
+from tests.support.free_shapes import compile_waits
 from tests.support.tflite import Reference, assert_close
 from tests.support.tflite_network import RELU, TANH, Network
 
@@ -73,6 +74,27 @@ def test_layers_match_litert_over_a_sequence(family, dtype, tmp_path):
     net = Network(dtype)
     family(net)
     net.assert_matches_litert(tmp_path, requests=4)
+
+
+@pytest.mark.parametrize(("family", "dtype"), CASES)
+def test_one_program_takes_any_number_of_steps(family, dtype, tmp_path):
+    net = Network(dtype)
+    family(net)
+    ports = [net.graph.tensors[index] for index in net.graph.inputs]
+    for port in ports:
+        port.shapeSignature = [-1 if n in (BATCH, STEPS) else n for n in port.shape]
+    path = net.save(tmp_path / "net.tflite")
+    with Daemon(path) as daemon:
+        for steps in (1, 3, 11):
+            shapes = {port.name: [steps if n == STEPS else n for n in port.shape] for port in ports}
+            reference = Reference(path, shapes=shapes)
+            inputs = reference.random_inputs(net.random)
+            outputs = daemon.infer("net", inputs)
+            for name, want in reference(inputs).items():
+                assert_close(outputs[name], want, what=f"{name} at {steps} steps")
+        with refusal(400, "t0[0]"):  # the state has a batch of its own
+            daemon.infer("net", inputs | {"t0": inputs["t0"][:1]})
+        assert compile_waits(daemon) == 0
 
 
 def test_a_request_of_no_sequence_starts_afresh(tmp_path):

@@ -294,3 +294,39 @@ def test_the_data_gives_shapes_and_slices(tmp_path):
     with Daemon(tmp_path / "net.tflite") as daemon, refusal(400, '"t5"'):
         inputs = [np.zeros((4, 6), np.float32), *np.int32([[3, 8], [3, 0], [2, 1]])]
         daemon.infer("net", {f"t{i}": values for i, values in enumerate(inputs)})
+
+
+def test_no_rows_keep_their_width(tmp_path):
+    net = Network("float32")
+    x, least = net.image(5, 4), net.fed(0, "float32")
+    scores = net.inner("REDUCE_MAX", [x, [1]], "float32", "Reducer")
+    places = net.inner("WHERE", [net.inner("GREATER", [scores, least], "bool")], "int64")
+    net.apply("SQUEEZE", [places], "Squeeze", dtype="int64")
+    net.apply("RESHAPE", [net.inner("SLICE", [x, [0, 0], [0, 4]], "float32"), [0, -1]])
+    assert_serves(net, [[(5, 4), np.array(least, np.float32)] for least in (9, -9)], tmp_path)
+
+
+def test_a_convolution_has_groups_after_a_shape_from_the_data(tmp_path):
+    net = Network("float32")
+    inputs = [net.image(48), net.fed([1, 3, 4, 4])]
+    x = net.inner("RESHAPE", inputs, "float32", shape=(1, 3, 4, 4))
+    net.apply("CONV_2D", [x, *net.weights(x, (6, 1, 1, 2))], "Conv2D", strideH=1, strideW=1)
+    assert_serves(net, [[(48,), np.int32(s)] for s in ([1, 3, 4, 4], [2, -1, 2, 4])], tmp_path)
+
+
+def test_a_row_that_is_all_masked_has_equal_weights_in_any_batch(tmp_path):
+    net = Network("float32")
+    mask = net.fed([[0, -np.inf, 0], [-np.inf] * 3], "float32")
+    scores = net.inner("ADD", [mask, free_input(net, -1, 2, 3)], "float32", "Add")
+    net.apply("SOFTMAX", [scores], "Softmax", beta=1)
+    assert_serves(net, [[net.given["t0"], (n, 2, 3)] for n in (3, 1)], tmp_path)
+
+
+def test_mediapipe_s_transposed_convolution_needs_its_result_s_size(tmp_path):
+    net = Network("float32")
+    x = free_input(net, 1, -1, -1, 5)
+    inputs = [x, *net.weights(x, (3, 2, 2, 5))]
+    y = net.apply("Convolution2DTransposeBias", inputs, struct=[1, 2, 2], shape=(1, 1, 1, 3))
+    net.graph.tensors[y.index].shapeSignature = [1, -1, -1, 3]
+    refused = run("tensorc", net.save(tmp_path / "net.tflite"), check=False)
+    assert refused.returncode == 1 and "the file does not tell its result's size" in refused.stderr

@@ -38,7 +38,6 @@ static td_value eye_like(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
   if (!td_onnx_has_rank(call, 0, 2, 2)) return x;
-
   td_value ones =
       td_number_op(graph, "equal", td_diagonals_of(graph, x), (double)td_onnx_int(call, "k", 0));
   return td_cast_to(graph, ones, td_onnx_type(call, "dtype", x->type));

@@ -1,6 +1,5 @@
 // Operators that move elements as a tensor of indices says. The core operators stay in bounds
 // whatever the indices are; the checks here turn one that is out of range into an error.
-
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"
 

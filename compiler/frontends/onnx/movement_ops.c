@@ -1,5 +1,4 @@
 // Operators that move elements by a rule that follows from shapes and sizes.
-
 #include "compiler/frontends/onnx/node.h"
 
 static td_value transpose(const td_onnx_call *call) {
@@ -77,7 +76,7 @@ static td_value split(const td_onnx_call *call) {
 static td_size backward_end(td_size end) {
   if (td_size_is(end, INT64_MAX) || td_size_is(end, INT32_MAX)) return TD_SIZE(INT64_MIN);
   if (!td_size_depends_on_data(end)) return end;
-  td_size is_largest = td_size_min(td_size_max(td_size_sub(end, INT32_MAX - 1), 0), 1);
+  td_size is_largest = td_one_if_positive(td_size_sub(end, INT32_MAX - 1));
   return td_size_sub(end, td_size_mul(is_largest, td_size_add(end, TD_MAX_SIZE)));
 }
 
@@ -151,7 +150,6 @@ static td_value center_crop_pad(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   td_dims sizes = td_onnx_shape_input(call, 1);
   td_ints axes = td_onnx_axes(call, "axes", SIZE_MAX, x->shape.rank);
-
   if (axes.count != (size_t)sizes.rank)
     return td_graph_fail(call->graph, TD_INVALID, "shape must have %zu items", axes.count);
   for (size_t i = 0; i < axes.count; i++) {

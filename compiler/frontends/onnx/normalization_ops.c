@@ -1,5 +1,4 @@
 // Normalisations. Variances are taken around the mean, never as a difference of two large means.
-
 #include "compiler/frontends/onnx/node.h"
 
 static double epsilon_of(const td_onnx_call *call) {
@@ -39,7 +38,7 @@ static td_value as_row(td_graph *graph, td_value parameter, td_value x, int axis
   if (!parameter || parameter->shape.rank != x->shape.rank - axis) return NULL;
   for (int i = 0; i < parameter->shape.rank; i++)
     if (!td_size_is(parameter->shape.dims[i], x->shape.dims[axis + i])) return NULL;
-  return td_merge_axes(graph, parameter, 0, parameter->shape.rank);
+  return td_flatten(graph, parameter);
 }
 
 static td_value layer_norm(const td_onnx_call *call) {

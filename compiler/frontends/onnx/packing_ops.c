@@ -1,6 +1,5 @@
 // Pack and Unpack. Codes are the digits of groups, and the groups' bits are those of words, always
 // with the least significant first.
-
 #include "base/checked.h"
 #include "compiler/frontends/onnx/node.h"
 

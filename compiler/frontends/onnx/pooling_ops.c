@@ -3,25 +3,34 @@
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/onnx/window.h"
 
+// Makes padding of what a first window overhangs. Where the inputs' shapes decide that, a program
+// of its own can see to it.
+static void pad_to_one_window(td_onnx_window *self, const td_dims *image) {
+  for (int i = 0; i < self->rank; i++) {
+    td_size slack = td_onnx_window_slack(self, i, image->dims[i + 2]),
+            *after = &self->pads[self->rank + i];
+    if (!td_require_at_most(1 - self->strides[i], slack)) continue; // the core operator says so
+    if (td_size_depends_on_data(slack) || !td_assume_at_most(0, slack))
+      *after = td_size_sub(*after, td_size_min(slack, 0));
+  }
+}
+
 static td_value apply_pool(const td_onnx_call *call, const char *op, const td_onnx_window *shape,
                            td_value x, bool counts_padding) {
   td_graph *graph = call->graph;
-  bool ceil_mode = td_onnx_int(call, "ceil_mode", 0), overhangs = ceil_mode;
-  for (int i = 0; i < shape->rank && !counts_padding && !ceil_mode; i++) {
-    td_size slack = td_onnx_window_slack(shape, i, x->shape.dims[i + 2]);
-    td_require_at_most(1 - shape->strides[i], slack);
-    overhangs |= !td_assume_at_most(0, slack);
-  }
+  bool ceil_mode = td_onnx_int(call, "ceil_mode", 0);
+  td_onnx_window padded = *shape;
+  if (!counts_padding && !ceil_mode) pad_to_one_window(&padded, &x->shape);
   td_attrs attrs =
-      TD_ATTRS(TD_INTS("pool_size", shape->rank, shape->sizes), TD_INT("ceil_mode", overhangs),
+      TD_ATTRS(TD_INTS("pool_size", shape->rank, shape->sizes), TD_INT("ceil_mode", ceil_mode),
                TD_INT("count_include_pad", counts_padding));
   if (td_streq(op, "nn.max_pool")) attrs.count--;
   td_value y = td_onnx_apply_windowed(
-      graph, td_arena_printf(graph->arena, "%s%dd", op, shape->rank), shape, TD_VALUES(x), attrs);
+      graph, td_arena_printf(graph->arena, "%s%dd", op, shape->rank), &padded, TD_VALUES(x), attrs);
   // Relay keeps a last window that starts beyond the input.
-  for (int i = 0; i < shape->rank && !graph->error; i++)
+  for (int i = 0; i < shape->rank && ceil_mode && !graph->error; i++)
     y = td_slice(graph, y, i + 2, TD_SIZE(0),
-                 td_onnx_window_count(shape, i, x->shape.dims[i + 2], ceil_mode));
+                 td_onnx_window_count(shape, i, x->shape.dims[i + 2], true));
   return y;
 }
 
@@ -154,10 +163,9 @@ static td_value max_unpool(const td_onnx_call *call) {
   if (td_onnx_input(call, 2)) result = td_onnx_shape_input(call, 2);
   td_value zeros = td_merge_axes(graph, td_full(graph, x->type, result, 0), 0, result.rank);
   td_onnx_check_indices(call, indices, zeros->shape.dims[0]);
-  td_value y = td_apply(graph, "scatter_elements",
-                        TD_VALUES(zeros, td_merge_axes(graph, indices, 0, indices->shape.rank),
-                                  td_merge_axes(graph, x, 0, x->shape.rank)),
-                        TD_NO_ATTRS);
+  td_value y =
+      td_apply(graph, "scatter_elements",
+               TD_VALUES(zeros, td_flatten(graph, indices), td_flatten(graph, x)), TD_NO_ATTRS);
   return td_reshape(graph, y, result);
 }
 

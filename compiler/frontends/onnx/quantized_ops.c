@@ -1,6 +1,5 @@
 // The quantised operators. QuantizeLinear and DequantizeLinear stay as they are here, and a graph
 // pass makes integer operators of the groups that they enclose.
-
 #include "compiler/frontends/onnx/node.h"
 
 static td_value zero_point_or_0(const td_onnx_call *call, size_t index, td_dtype type) {

@@ -100,7 +100,6 @@ static td_value run_direction(layer *self, int64_t direction, bool reverse) {
                                                     part_of(self, WEIGHTS, direction)),
            biases = part_of(self, BIASES, direction),
            last = self->is_lstm ? part_of(self, PEEPHOLES, direction) : NULL;
-
   if (self->is_gru) last = td_full(graph, projected->type, TD_DIMS(self->hidden), 0);
   if (biases) {
     td_size width = projected->shape.dims[2], both = td_size_mul(width, 2);

@@ -5,10 +5,6 @@
 #include "compiler/frontends/positions.h"
 #include "compiler/frontends/selection.h"
 
-static td_value flattened(td_graph *graph, td_value x) {
-  return td_merge_axes(graph, x, 0, x->shape.rank);
-}
-
 static td_value top_k(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   int axis = td_onnx_axis(call, td_onnx_int(call, "axis", -1), x->shape.rank);
@@ -22,14 +18,14 @@ static td_value top_k(const td_onnx_call *call) {
 static td_value non_zero(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  td_value positions = td_true_positions(graph, flattened(graph, td_cast_to(graph, x, TD_BOOL)));
+  td_value positions = td_true_positions(graph, td_flatten(graph, td_cast_to(graph, x, TD_BOOL)));
   return td_coordinates_of(graph, positions, x->shape.rank ? &x->shape : &TD_DIMS(1));
 }
 
 static td_value compress(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  if (!td_onnx_find_attr(call, "axis")) x = flattened(graph, x);
+  if (!td_onnx_find_attr(call, "axis")) x = td_flatten(graph, x);
   int axis = td_onnx_axis(call, td_onnx_int(call, "axis", 0), x->shape.rank);
   if (!td_onnx_has_rank(call, 1, 1, 1)) return x;
   td_value mask = td_slice(graph, call->inputs.items[1], 0, TD_SIZE(0), x->shape.dims[axis]);
@@ -39,7 +35,7 @@ static td_value compress(const td_onnx_call *call) {
 static td_value unique(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   td_value x = call->inputs.items[0];
-  if (!td_onnx_find_attr(call, "axis")) x = flattened(graph, x);
+  if (!td_onnx_find_attr(call, "axis")) x = td_flatten(graph, x);
   int axis = td_onnx_axis(call, td_onnx_int(call, "axis", 0), x->shape.rank);
   td_distinct distinct = td_find_distinct(graph, x, axis, td_onnx_int(call, "sorted", 1));
   call->outputs[1] = distinct.firsts;
@@ -75,7 +71,7 @@ static td_value non_max_suppression(const td_onnx_call *call) {
                 least ? least : td_scalar_like(graph, scores, -INFINITY)),
       TD_ATTRS(TD_ONE_SIZE("max_output", td_size_max(td_size_min(most, scores->shape.dims[2]), 0)),
                TD_INT("keep_equal_score", !least)));
-  td_value all = flattened(graph, chosen),
+  td_value all = td_flatten(graph, chosen),
            places = td_true_positions(graph, td_number_op(graph, "greater_equal", all, 0));
   td_value lists =
       td_slice(graph, td_coordinates_of(graph, places, &chosen->shape), 0, TD_SIZE(0), TD_SIZE(2));

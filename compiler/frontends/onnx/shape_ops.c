@@ -1,6 +1,6 @@
 // Operators that read a shape, or change it and no element.
-
 #include "compiler/frontends/onnx/node.h"
+#include "compiler/frontends/open_extents.h"
 
 static td_value identity(const td_onnx_call *call) { return call->inputs.items[0]; }
 
@@ -13,12 +13,6 @@ static td_value shape(const td_onnx_call *call) {
 
 static td_value size(const td_onnx_call *call) {
   return td_size_scalar(call->graph, td_dims_elements(&call->inputs.items[0]->shape));
-}
-
-// Each is 1 or 0.
-static td_size is_negative(td_size x) { return td_size_min(td_size_max(td_size_sub(0, x), 0), 1); }
-static td_size is_zero(td_size x) {
-  return td_size_sub(1, td_size_min(td_size_max(x, td_size_sub(0, x)), 1));
 }
 
 // Whether the extent is 0 in every run in which the item is.
@@ -35,18 +29,8 @@ static td_size with_zero_copied(td_size item, td_size extent) {
   if (td_size_is_fixed(item) || (td_size_at_most(0, item) && vanishes_with(extent, item)))
     return item;
   if (!td_size_depends_on_data(item) && td_assume_at_most(1, item)) return item;
-  return td_size_max(item, td_size_mul(is_zero(item), extent));
-}
-
-// Which item is -1 may be for the data to say.
-static td_dims infer_open_item(const td_sizes *items, td_dims shape, td_size elements) {
-  td_size known = TD_SIZE(1);
-  for (int i = 0; i < shape.rank; i++)
-    known = td_size_mul(known, td_size_max(shape.dims[i], is_negative(items->items[i])));
-  for (int i = 0; i < shape.rank; i++)
-    shape.dims[i] = td_size_max(
-        shape.dims[i], td_size_mul(is_negative(items->items[i]), td_size_div(elements, known)));
-  return shape;
+  td_size is_zero = td_size_sub(1, td_one_if_positive(td_size_max(item, td_size_sub(0, item))));
+  return td_size_add(item, td_size_mul(is_zero, extent));
 }
 
 static td_value reshape(const td_onnx_call *call) {
@@ -54,23 +38,20 @@ static td_value reshape(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   td_sizes items = td_sizes_in(graph, call->inputs.items[1]);
   bool copies = !td_onnx_int(call, "allowzero", 0);
-  int open_items = 0;
-  for (size_t i = 0; i < items.count; i++) open_items += td_size_is(items.items[i], -1);
-  if (open_items > 1) return td_graph_fail(graph, TD_INVALID, "only one dimension can be -1");
   td_dims shape = {0};
-  for (size_t i = 0; i < items.count; i++) {
-    td_size item = items.items[i];
-    if (!td_require_at_most(open_items && !td_size_is(item, -1) ? 0 : -1, item))
-      return td_graph_fail(graph, TD_INVALID, "a dimension cannot be %s",
-                           td_size_format(item).text);
+  for (size_t i = 0; i < items.count; i++)
+    if (!td_graph_check(graph, td_dims_append(&shape, items.items[i]))) return x;
+  if (!td_require_open_shape(&shape))
+    return td_graph_fail(graph, TD_INVALID, "%s is no shape", td_dims_format(&shape).text);
+  for (int i = 0; i < shape.rank; i++) {
+    td_size item = shape.dims[i];
     if (!td_size_depends_on_data(item)) td_assume_at_most(0, item);
-    if (copies && (int)i < x->shape.rank) item = with_zero_copied(item, x->shape.dims[i]);
+    if (copies && i < x->shape.rank) shape.dims[i] = with_zero_copied(item, x->shape.dims[i]);
     else if (copies && td_size_is(item, 0))
-      return td_graph_fail(graph, TD_INVALID, "item %zu of the shape, 0, does not fit %s", i,
+      return td_graph_fail(graph, TD_INVALID, "item %d of the shape, 0, does not fit %s", i,
                            td_dims_format(&x->shape).text);
-    if (!td_graph_check(graph, td_dims_append(&shape, item))) return x;
   }
-  shape = infer_open_item(&items, shape, td_dims_elements(&x->shape));
+  shape = td_close_shape(shape, &x->shape);
   return td_apply(graph, "reshape", TD_VALUES(x),
                   TD_ATTRS(TD_SIZES("newshape", shape.rank, shape.dims), TD_INT("allowzero", 1)));
 }
@@ -89,7 +70,7 @@ static td_value squeeze(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
   td_ints axes;
   td_onnx_list(call, "axes", 1, &axes);
-
+  if (!axes.count) return td_reshape(graph, x, td_squeeze_dims(&x->shape));
   bool named[TD_MAX_RANK] = {0};
   for (size_t i = 0; i < axes.count; i++)
     named[td_onnx_axis(call, axes.items[i], x->shape.rank)] = true;
@@ -99,10 +80,7 @@ static td_value squeeze(const td_onnx_call *call) {
     if (named[i] && !td_require_equal(extent, 1))
       return td_graph_fail(graph, TD_INVALID, "axis %d of %s is not of extent 1", i,
                            td_dims_format(&x->shape).text);
-    if (named[i] || (!axes.count && td_size_is(extent, 1))) continue;
-    // Or else the result's rank would not be known.
-    if (!axes.count) td_assume_equal(is_zero(td_size_sub(extent, 1)), 0);
-    result.dims[result.rank++] = extent;
+    if (!named[i]) result.dims[result.rank++] = extent;
   }
   return td_reshape(graph, x, result);
 }

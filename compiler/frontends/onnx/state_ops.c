@@ -89,8 +89,9 @@ static td_value linear_attention(const td_onnx_call *call) {
   if (td_onnx_wants(call, 2))
     call->outputs[2] = td_cast_to(graph, td_concatenate(graph, states, 1), state_type);
   double scale = td_onnx_real(call, "scale", 0);
-  td_value y = td_scaled(graph, td_concatenate(graph, outputs, 1),
-                         scale != 0 ? scale : 1 / sqrt((double)td_size_value(dims[4])));
+  td_value y = td_scaled(
+      graph, td_concatenate(graph, outputs, 1),
+      scale != 0 ? scale : 1 / sqrt((double)td_fixed(graph, "the size of a head", dims[4])));
   return td_cast_to(graph, td_merge_axes(graph, y, 2, 5), type);
 }
 

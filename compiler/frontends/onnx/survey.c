@@ -27,7 +27,6 @@ typedef struct {
   td_import *import;
   td_arena *arena;
   const td_onnx_model *model;
-
   symbols needed;
   size_t nodes, links;
 } surveyor;

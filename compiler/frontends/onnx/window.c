@@ -89,7 +89,7 @@ td_size td_onnx_window_count(const td_onnx_window *self, int axis, td_size input
   td_size last = td_size_ceil_div(slack, stride),
           left = td_size_sub(td_size_add(self->pads[axis], input), td_size_mul(last, stride));
   if (td_size_at_most(self->pads[self->rank + axis], reach(self, axis) - stride)) left = TD_SIZE(1);
-  return td_size_add(last, td_size_min(td_size_max(left, 0), 1));
+  return td_size_add(last, td_one_if_positive(left));
 }
 
 td_value td_onnx_tap_positions(td_graph *graph, const td_onnx_window *shape, int axis,

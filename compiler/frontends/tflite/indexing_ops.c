@@ -145,8 +145,7 @@ static td_value unsorted_segments(const td_tflite_call *call) {
 static td_value sorted_segments(const td_tflite_call *call) {
   td_graph *graph = call->graph;
   td_value ids = call->inputs.items[1];
-  ids = td_pad_axis(graph, td_merge_axes(graph, ids, 0, ids->shape.rank), 0, TD_SIZE(1), TD_SIZE(0),
-                    -1);
+  ids = td_pad_axis(graph, td_flatten(graph, ids), 0, TD_SIZE(1), TD_SIZE(0), -1);
   td_size last =
       td_size_in_value(graph, td_item_along(graph, ids, 0, td_size_sub(ids->shape.dims[0], 1)));
   return reduce_segments(call, td_size_add(td_size_min(last, INT32_MAX), 1));

@@ -6,14 +6,30 @@
 #include "compiler/frontends/tflite/quantized.h"
 #include "compiler/graph/constants.h"
 
+enum { MAX_STEPS_FROM_PRODUCT = 10 };
+
+static int count_long_axes(td_value x) {
+  int count = 0;
+  for (int i = 0; i < x->shape.rank; i++) count += !td_size_is(x->shape.dims[i], 1);
+  return count;
+}
+
+static bool follows_product(td_value x, int steps) {
+  bool follows = td_is_op(x, "nn.batch_matmul");
+  for (size_t i = 0; steps && i < x->inputs.count && i < 2 && !follows; i++)
+    follows = follows_product(x->inputs.items[i], steps - 1);
+  return follows;
+}
+
 // LiteRT's ADD stops at the lowest finite number, so a row that is all masked by minus infinity, as
 // left padding makes, gets equal weights and not NaN. Limiting the mask, and not the sum, leaves
 // attention in the form that is recognised.
 static td_value with_finite_mask(td_graph *graph, td_value x) {
   if (!td_is_op(x, "add") || !td_dtype_equal(x->type, TD_F32)) return x;
   const td_value *terms = x->inputs.items;
-  int mask = td_size_hint(td_dims_elements(&terms[1]->shape)) <=
-             td_size_hint(td_dims_elements(&terms[0]->shape));
+  int fewer = count_long_axes(terms[0]) - count_long_axes(terms[1]), mask = fewer >= 0;
+  if (!fewer && !follows_product(terms[0], MAX_STEPS_FROM_PRODUCT))
+    return td_number_op(graph, "maximum", x, -FLT_MAX);
   return td_plus(graph, terms[!mask], td_number_op(graph, "maximum", terms[mask], -FLT_MAX));
 }
 

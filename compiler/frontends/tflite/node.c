@@ -138,13 +138,6 @@ td_shape td_tflite_short_list(const td_tflite_call *call, td_ints items) {
   return list;
 }
 
-td_size td_tflite_or_rest(td_size size, td_size rest) {
-  if (td_size_at_most(0, size)) return size;
-  if (td_size_is_fixed(size)) return td_size_is(size, -1) ? rest : size;
-  td_require_at_most(-1, size);
-  return td_size_max(size, td_size_mul(td_size_max(td_size_mul(size, -1), 0), rest));
-}
-
 int td_tflite_axis(const td_tflite_call *call, int64_t axis, int rank) {
   if (axis >= -rank && axis < rank) return (int)(axis < 0 ? axis + rank : axis);
   td_graph_fail(call->graph, TD_INVALID, "axis %" PRId64 " is outside a tensor of %d dimensions",

@@ -67,8 +67,6 @@ const td_size *td_tflite_sizes(const td_tflite_call *call, size_t index, size_t 
 td_dims td_tflite_shape_in(const td_tflite_call *call, size_t index);
 // A list with at most an item for each axis that a tensor can have.
 td_shape td_tflite_short_list(const td_tflite_call *call, td_ints items);
-// `size`, or `rest` if that is -1, which is how a model leaves a size open.
-td_size td_tflite_or_rest(td_size size, td_size rest);
 // Resolves a negative axis. After a failure it gives 0.
 int td_tflite_axis(const td_tflite_call *call, int64_t axis, int rank);
 bool td_tflite_check_rank(const td_tflite_call *call, size_t index, int rank);

@@ -78,14 +78,19 @@ static td_tflite_window kernel_window(const td_tflite_call *call, const td_dims 
   return td_tflite_read_window(call, image, sizes);
 }
 
-// Channels that only the run knows, as after a reshape by the data, are assumed to be the usual
-// ones.
-static int64_t count_groups(td_graph *graph, td_size channels, const td_dims *kernel,
-                            const char *kernel_layout) {
-  td_size each = kernel->dims[axis_in(kernel_layout, 'I')];
+// Channels that only the run knows, as after a reshape by the data, are assumed to be those that
+// the file stores, or else the usual ones.
+static int64_t count_groups(const td_tflite_call *call, const char *kernel_layout) {
+  const td_dims *image = &call->inputs.items[0]->shape, *kernel = &call->inputs.items[1]->shape;
+  const td_tflite_tensor *stored = td_tflite_operand(call, 0);
+  int last = image->rank - 1;
   bool is_depthwise = kernel_layout[0] == 'I';
-  td_assume_equal(channels, is_depthwise ? kernel->dims[axis_in(kernel_layout, 'O')] : each);
-  return td_fixed(graph, "the number of groups", td_size_div(channels, each));
+  td_size each = kernel->dims[axis_in(kernel_layout, 'I')],
+          likely = is_depthwise ? kernel->dims[axis_in(kernel_layout, 'O')] : each;
+  if (stored->tensor.shape.rank == image->rank && !td_tflite_has_placeholder(stored, last))
+    likely = TD_SIZE(stored->tensor.shape.dims[last]);
+  td_assume_equal(image->dims[last], likely);
+  return td_fixed(call->graph, "the number of groups", td_size_div(image->dims[last], each));
 }
 
 static td_value convolve(const td_tflite_call *call, const char *kernel_layout) {
@@ -95,8 +100,7 @@ static td_value convolve(const td_tflite_call *call, const char *kernel_layout) 
       !check_scale_axis(call, axis_in(kernel_layout, 'O')))
     return x;
   td_tflite_window window = kernel_window(call, &x->shape, &weights->shape, kernel_layout);
-  int64_t groups =
-      count_groups(call->graph, x->shape.dims[rank - 1], &weights->shape, kernel_layout);
+  int64_t groups = count_groups(call, kernel_layout);
   td_attrs attrs = td_tflite_window_attrs(
       call, &window,
       TD_ATTRS(TD_TEXT("data_layout", td_channels_last_layout(rank - 2)),

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/checked.h"
+#include "compiler/frontends/open_extents.h"
 #include "compiler/frontends/tflite/node.h"
 
 // The guard lets the compiler see that the result is `size` long.
@@ -21,7 +22,7 @@ static td_value split_along(const td_tflite_call *call, td_value x, int axis,
   for (int64_t i = 0; sizes && i < count; i++) rest = td_size_sub(rest, td_size_max(sizes[i], 0));
   bool fits = sizes ? td_require_at_most(0, rest) : td_require_equal(td_size_mod(extent, count), 0);
   for (int64_t i = 0; i < count && fits; i++) {
-    td_size size = sizes ? td_tflite_or_rest(sizes[i], rest) : td_size_div(extent, count);
+    td_size size = sizes ? td_size_or_rest(sizes[i], rest) : td_size_div(extent, count);
     call->outputs[i] = slice_within(call->graph, x, axis, start, size);
     start = td_size_add(start, size);
   }
@@ -61,14 +62,13 @@ static td_value slice(const td_tflite_call *call) {
                 *sizes = td_tflite_sizes(call, 2, (size_t)rank);
   for (int i = 0; i < rank && !call->graph->error; i++)
     x = slice_within(call->graph, x, i, begin[i],
-                     td_tflite_or_rest(sizes[i], td_size_sub(x->shape.dims[i], begin[i])));
+                     td_size_or_rest(sizes[i], td_size_sub(x->shape.dims[i], begin[i])));
   return x;
 }
 
 // A negative position counts from the end.
 static td_size from_start(td_size position, td_size extent) {
-  td_size is_negative = td_size_min(td_size_max(td_size_mul(position, -1), 0), 1);
-  return td_size_add(position, td_size_mul(is_negative, extent));
+  return td_size_add(position, td_size_mul(td_one_if_negative(position), extent));
 }
 
 // Python's x[a:b:c, ..., None, i], with a bit in a mask for each item that is not of the first

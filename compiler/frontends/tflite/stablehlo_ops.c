@@ -216,10 +216,6 @@ static td_value through_window(td_graph *graph, const windows *self, td_value st
                  td_along_axis(graph, td_iota(graph, other->dims[along]), along, other->rank));
 }
 
-static td_value flattened(td_graph *graph, td_value x) {
-  return td_merge_axes(graph, x, 0, x->shape.rank);
-}
-
 static td_value times_extent(td_graph *graph, td_value places, td_size extent) {
   return td_size_is(extent, 1) ? places : td_size_op(graph, "multiply", places, extent);
 }
@@ -273,9 +269,9 @@ static td_value scatter(const td_tflite_call *call) {
   places = td_where(graph, inside, places, td_size_like(graph, places, count));
   td_value all =
       td_apply(graph, "scatter_elements",
-               TD_VALUES(td_pad_axis(graph, flattened(graph, x), 0, TD_SIZE(0), TD_SIZE(1), 0),
-                         flattened(graph, td_broadcast_to(graph, places, updates->shape)),
-                         flattened(graph, updates)),
+               TD_VALUES(td_pad_axis(graph, td_flatten(graph, x), 0, TD_SIZE(0), TD_SIZE(1), 0),
+                         td_flatten(graph, td_broadcast_to(graph, places, updates->shape)),
+                         td_flatten(graph, updates)),
                TD_ATTRS(TD_TEXT("reduction", combiner ? combiner->scatter : "update")));
   return td_reshape(graph, td_slice(graph, all, 0, TD_SIZE(0), count), x->shape);
 }

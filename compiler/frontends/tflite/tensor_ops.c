@@ -1,4 +1,5 @@
 // Operators that reshape, join, pad and rearrange tensors.
+#include "compiler/frontends/open_extents.h"
 #include "compiler/frontends/tflite/quantized.h"
 
 static td_value reshape(const td_tflite_call *call) {
@@ -6,19 +7,9 @@ static td_value reshape(const td_tflite_call *call) {
   td_ints listed = td_tflite_ints(call, "new_shape");
   td_dims shape = given && given->shape.rank == 1 ? td_tflite_shape_in(call, 1)
                                                   : td_dims_of(td_tflite_short_list(call, listed));
-  td_size known = TD_SIZE(1);
-  bool is_open = false;
-  for (int i = 0; i < shape.rank; i++) {
-    if (!td_require_at_most(-1, shape.dims[i]))
-      return td_graph_fail(call->graph, TD_INVALID, "%s is no shape", td_dims_format(&shape).text);
-    is_open |= td_size_is(shape.dims[i], -1);
-    known = td_size_mul(known, td_tflite_or_rest(shape.dims[i], TD_SIZE(1)));
-  }
-  // The core operator finds a fixed -1 by itself, but not one that the data gives.
-  for (int i = 0; i < shape.rank && !is_open; i++)
-    shape.dims[i] =
-        td_tflite_or_rest(shape.dims[i], td_size_div(td_dims_elements(&x->shape), known));
-  return td_reshape(call->graph, x, shape);
+  if (!td_require_open_shape(&shape))
+    return td_graph_fail(call->graph, TD_INVALID, "%s is no shape", td_dims_format(&shape).text);
+  return td_reshape(call->graph, x, td_close_shape(shape, &x->shape));
 }
 
 static td_value squeeze(const td_tflite_call *call) {

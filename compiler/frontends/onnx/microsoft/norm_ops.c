@@ -1,5 +1,4 @@
 // The normalisations of a transformer, with the sums that ONNX Runtime's optimiser joins to them.
-
 #include "compiler/frontends/onnx/microsoft/standard.h"
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"

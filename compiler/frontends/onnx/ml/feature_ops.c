@@ -129,7 +129,7 @@ static td_value array_feature_extractor(const td_onnx_call *call) {
   if (x->shape.rank == 1) x = td_merge_axes(graph, x, 0, 0);
   int last = x->shape.rank - 1;
   td_onnx_check_indices(call, indices, x->shape.dims[last]);
-  return td_take_from(graph, x, td_merge_axes(graph, indices, 0, indices->shape.rank), last);
+  return td_take_from(graph, x, td_flatten(graph, indices), last);
 }
 
 // Each input is cut or filled to its stated width.
