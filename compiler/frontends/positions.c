@@ -18,10 +18,11 @@ td_value td_diagonals_of(td_graph *graph, td_value x) {
   return td_minus(graph, td_iota(graph, x->shape.dims[x->shape.rank - 1]), rows);
 }
 
-static int64_t constant_range_length(td_graph *graph, td_value start, td_value limit,
-                                     td_value step) {
+static int64_t constant_range_length(td_graph *graph, td_value start, td_value limit, td_value step,
+                                     td_dtype precision) {
   double from = td_constant_real(graph, start), to = td_constant_real(graph, limit),
          stride = td_constant_real(graph, step), length = ceil((to - from) / stride);
+  if (precision.bits < 64) length = ceilf((float)(to - from) / (float)stride);
   if (!(length <= (double)TD_MAX_TENSOR_BYTES) || stride == 0)
     td_graph_fail(graph, TD_INVALID, "there is no range from %g to %g in steps of %g", from, to,
                   stride);
@@ -45,11 +46,12 @@ static td_value as_whole(td_graph *graph, td_value x) {
   return td_cast_to(graph, td_reshape(graph, x, (td_dims){0}), TD_I64);
 }
 
-static td_value real_range_length(td_graph *graph, td_value start, td_value limit, td_value step) {
+static td_value real_range_length(td_graph *graph, td_value start, td_value limit, td_value step,
+                                  td_dtype precision) {
   td_value span =
-      td_minus(graph, td_cast_to(graph, limit, TD_F64), td_cast_to(graph, start, TD_F64));
+      td_minus(graph, td_cast_to(graph, limit, precision), td_cast_to(graph, start, precision));
   td_value steps =
-      td_unary_op(graph, "ceil", td_over(graph, span, td_cast_to(graph, step, TD_F64)));
+      td_unary_op(graph, "ceil", td_over(graph, span, td_cast_to(graph, step, precision)));
   steps = td_where(graph, td_number_op(graph, "equal", step, 0), td_scalar_like(graph, steps, 0),
                    steps);
   return td_cast_to(graph, td_clip(graph, steps, 0, (double)TD_MAX_SIZE), TD_I64);
@@ -60,12 +62,14 @@ static td_size count_in(td_graph *graph, td_value x) {
   return td_size_in_value(graph, td_number_op(graph, "maximum", x, 0));
 }
 
-static td_size range_length(td_graph *graph, td_value start, td_value limit, td_value step) {
+static td_size range_length(td_graph *graph, td_value start, td_value limit, td_value step,
+                            td_dtype precision) {
   if (start->is_constant && limit->is_constant && step->is_constant)
-    return TD_SIZE(constant_range_length(graph, start, limit, step));
+    return TD_SIZE(constant_range_length(graph, start, limit, step, precision));
   td_value from = as_whole(graph, start), to = as_whole(graph, limit),
            stride = as_whole(graph, step);
-  if (!from || !to || !stride) return count_in(graph, real_range_length(graph, start, limit, step));
+  if (!from || !to || !stride)
+    return count_in(graph, real_range_length(graph, start, limit, step, precision));
   if (td_has_known_elements(from) && td_has_known_elements(to) && stride->is_constant) {
     td_size span = td_size_sub(td_size_in_value(graph, to), td_size_in_value(graph, from));
     return td_size_max(td_size_ceil_div(span, td_size_in_value(graph, stride)), 0);
@@ -74,9 +78,11 @@ static td_size range_length(td_graph *graph, td_value start, td_value limit, td_
   return count_in(graph, td_unary_op(graph, "negative", back));
 }
 
-td_value td_range(td_graph *graph, td_value start, td_value limit, td_value step) {
+td_value td_range(td_graph *graph, td_value start, td_value limit, td_value step,
+                  td_dtype precision) {
   td_dtype wide = td_dtype_equal(start->type, TD_F16) ? TD_F32 : start->type;
-  td_value steps = td_cast_to(graph, td_iota(graph, range_length(graph, start, limit, step)), wide);
+  td_value steps =
+      td_cast_to(graph, td_iota(graph, range_length(graph, start, limit, step, precision)), wide);
   td_value stride = td_cast_to(graph, td_reshape(graph, step, (td_dims){0}), wide),
            first = td_cast_to(graph, td_reshape(graph, start, (td_dims){0}), wide);
   return td_cast_to(graph, td_plus(graph, td_times(graph, steps, stride), first), start->type);

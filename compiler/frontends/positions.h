@@ -8,8 +8,11 @@ td_value td_positions_along(td_graph *graph, td_value x, int axis);
 td_value td_real_positions(td_graph *graph, td_size count, int axis, int rank);
 // Which diagonal each element of the last two axes is on.
 td_value td_diagonals_of(td_graph *graph, td_value x);
-// Python's range, of three numbers. It is empty if a step that only the run knows is 0.
-td_value td_range(td_graph *graph, td_value start, td_value limit, td_value step);
+// Python's range, of three numbers. It is empty if a step that only the run knows is 0. Steps
+// between reals are counted in `precision`, which decides whether 0.1 fits into 0.3 three times or
+// four.
+td_value td_range(td_graph *graph, td_value start, td_value limit, td_value step,
+                  td_dtype precision);
 // Whether low <= x <= high.
 td_value td_between(td_graph *graph, td_value x, td_size low, td_size high);
 // A bool tensor with a new `axis`, true where the position along it is the index.

@@ -28,6 +28,14 @@ static bool is_fixed(const resampling *self) {
   return td_size_is_fixed(self->input) && td_size_is_fixed(self->output);
 }
 
+// image.resize is given no axis that keeps its extent, but with sizes that are not fixed only the
+// run can tell.
+static td_expr is_kept(const resampling *self) {
+  td_ir *ir = self->call->ir;
+  if (self->call->op->variant || self->scale || is_fixed(self)) return td_number(ir, TD_BOOL, 0);
+  return td_eq(ir, td_size_expr(ir, self->input), td_size_expr(ir, self->output));
+}
+
 // A scale is a float32, and only in that precision does 1.5 / 0.6 land on the half that was meant.
 static td_expr unscaled(const resampling *self, td_expr x) {
   td_ir *ir = self->call->ir;
@@ -46,7 +54,7 @@ static td_expr source_of(const resampling *self, td_expr index) {
           is_single = td_eq(ir, td_size_expr(ir, self->output), td_index(ir, 1));
   td_expr x = td_cast(ir, TD_F64, index), centre = unscaled(self, td_add(ir, x, half));
   if (td_streq(mapping, "asymmetric")) return unscaled(self, x);
-  if (td_streq(mapping, "tf_half_pixel_for_nn")) return centre;
+  if (td_streq(mapping, "tf_half_pixel_for_nn")) return td_select(ir, is_kept(self), x, centre);
   if (td_streq(mapping, "half_pixel")) return td_sub(ir, centre, half);
   if (td_streq(mapping, "pytorch_half_pixel"))
     return td_select(ir, is_single, real(ir, 0), td_sub(ir, centre, half));
@@ -156,7 +164,11 @@ static td_te *interpolate(const resampling *self, td_te *x) {
   td_te *first, *weights = weigh_taps(self, td_type(x), &first), *out = resized_like(self, x);
   td_expr at = out->axes[self->axis], tap = td_reduce_along(out, "tap", td_extent(weights, 1));
   td_expr sample = read_along(x, out, self->axis, td_add(ir, TD_AT(first, at), tap));
-  return td_define_reduction(out, TD_ADD, td_mul(ir, sample, TD_AT(weights, at, tap)));
+  td_expr weight = TD_AT(weights, at, tap), zero = td_number(ir, td_type(x), 0);
+  // Even with no weight, an infinity would reach the next sample of a batch.
+  if (self->axis < 2 && td_size_depends_on_data(self->output))
+    sample = td_select(ir, td_eq(ir, weight, zero), zero, sample);
+  return td_define_reduction(out, TD_ADD, td_mul(ir, sample, weight));
 }
 
 static td_te *fill_outside(const resampling *self, td_te *x) {

@@ -153,6 +153,18 @@ CASES = {
         's = Shape(z) y = Resize<mode = "linear">(x, , , s)',
         each(n=[1, 2], h=[4, 5], w=[6, 3], a=[9, 5], b=[4, 1]),
     ),
+    "resize_keeps_samples_apart": Case(
+        "float[n, 1, 1, 2] x, int64[4] s",
+        'z = Resize<mode = "linear">(x, , , s) y = Slice(z, @0,, @1,)',
+        each(n=[2], x=[[1, 2, np.inf, np.inf]], s=[[2, 1, 1, 4]]),
+    ),
+    "resize_leaves_equal_extents_alone": Case(
+        "float[n, 2, h, w] x, int64[4] s",
+        'e = Slice(@1.0,, @0,, @0,) y = Resize<nearest_mode = "ceil", '
+        'coordinate_transformation_mode = "tf_half_pixel_for_nn">(x, e, e, s)',
+        each(n=[2, 2], h=[3, 3], w=[4, 4], s=[[2, 2, 6, 8], [2, 2, 3, 8]]),
+        opset=11,
+    ),
     "resize_by_float_arithmetic": Case(
         PICTURE,
         "s = Shape(x) f = Cast<to = 1>(s) g = Mul(f, @1.0,1.0,1.5,0.6) r = Floor(g) "

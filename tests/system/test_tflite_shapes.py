@@ -330,3 +330,12 @@ def test_mediapipe_s_transposed_convolution_needs_its_result_s_size(tmp_path):
     net.graph.tensors[y.index].shapeSignature = [1, -1, -1, 3]
     refused = run("tensorc", net.save(tmp_path / "net.tflite"), check=False)
     assert refused.returncode == 1 and "the file does not tell its result's size" in refused.stderr
+
+
+def test_a_range_counts_its_steps_in_float32(tmp_path):
+    net = Network("float32")
+    lists = [[0, 0.3, 0.1], [0, 1, 0.1], [0.1, 0.4, 0.1], [0.6, 0, -0.2]]
+    ranges = [[np.array(x, np.float32) for x in bounds] for bounds in lists]
+    for bounds in [[net.fed(0, "float32") for _ in range(3)], *ranges]:
+        net.apply("RANGE", bounds, "Range", dtype="float32")
+    assert_serves(net, ranges, tmp_path)

@@ -31,7 +31,7 @@ static td_value range(const td_onnx_call *call) {
   const td_value *in = call->inputs.items;
   td_onnx_require(call, td_number_op(call->graph, "not_equal", in[2], 0),
                   "there is no range in steps of 0");
-  return td_range(call->graph, in[0], in[1], in[2]);
+  return td_range(call->graph, in[0], in[1], in[2], TD_F64);
 }
 
 static td_value eye_like(const td_onnx_call *call) {

@@ -39,7 +39,7 @@ static td_value common_shape(const td_tflite_call *call) {
 
 static td_value range(const td_tflite_call *call) {
   const td_value *in = call->inputs.items;
-  return td_range(call->graph, in[0], in[1], in[2]);
+  return td_range(call->graph, in[0], in[1], in[2], TD_F32);
 }
 
 // The reader has made the constant dense.
