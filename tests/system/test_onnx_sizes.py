@@ -261,6 +261,12 @@ CASES = {
         each(k=[4, 6, 4]),
         waits=2,
     ),
+    "rank_after_a_squeeze": Case(
+        "float[2, 8] x, int64[1] k",
+        "z = Slice(x, @0,, k, @1,) y = Squeeze(z)",
+        each(k=[4, 1, 4]),
+        waits=1,
+    ),
 }  # fmt: skip
 WEIGHTS = {"w": (3, 2, 1, 1), "k": (2, 2, 3, 3), "gates": (2, 6, 2)}
 

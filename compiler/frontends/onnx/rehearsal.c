@@ -9,7 +9,8 @@
 typedef struct {
   int64_t first, others;
   int rank;
-  bool is_open; // free dimensions stay so, where the rank is known
+  bool is_open;           // free dimensions stay so, where the rank is known
+  bool is_for_all_values; // of the inputs that may decide
 } guess;
 
 static const guess open_guess = {1, 1, 2, .is_open = true};
@@ -41,11 +42,32 @@ static td_status skip_constant(void *context, td_te *te, void *out) {
   return TD_OK;
 }
 
+// Whether all sizes come from inputs that may decide, and something is assumed of them. A request
+// that breaks it can only be served by a program for its values.
+static bool assumes_of_small_inputs(const td_graph *graph, const td_ports *ports) {
+  bool assumes = false;
+  for (size_t i = 0; graph->symbols && i < graph->symbols->guards.count; i++)
+    assumes |=
+        graph->symbols->guards.items[i].is_assumption && graph->symbols->guards.items[i].epoch;
+  td_graph sizes = {graph->arena};
+  for (size_t i = 0; assumes && i < graph->outputs.count; i++)
+    if (graph->outputs.items[i].role == TD_BINDING)
+      TD_PUSH(graph->arena, &sizes.outputs, graph->outputs.items[i]);
+  td_values sources = td_graph_order(&sizes);
+  for (size_t i = 0; i < sources.count; i++)
+    for (size_t j = 0; td_is_input(sources.items[i]) && j < ports->count; j++)
+      assumes &= ports->items[j].may_decide ||
+                 !td_streq(ports->items[j].tensor.name, sources.items[i]->name);
+  return assumes && sources.count;
+}
+
 static bool fits(td_import *import, const guess *sizes) {
   td_arena scratch = {0};
   td_graph graph = {&scratch, {skip_constant}};
   const td_value *inputs = guessed_inputs(&graph, &import->description.inputs, sizes);
   bool is_traced = !graph.error && td_onnx_trace_guess(import, inputs, &graph);
+  if (is_traced && sizes->is_for_all_values)
+    is_traced = !assumes_of_small_inputs(&graph, &import->description.inputs);
   td_status_free(td_graph_take_error(&graph));
   td_arena_release(&scratch);
   return is_traced;
@@ -66,7 +88,9 @@ void td_onnx_settle_deciding_inputs(td_import *import) {
     is_undecided |= ports->items[i].may_decide;
     can_be_open &= !ports->items[i].any_rank && !ports->items[i].decides_shapes;
   }
-  if (!is_undecided || (can_be_open && fits(import, &open_guess))) return;
+  guess all_values = open_guess;
+  all_values.is_for_all_values = true;
+  if (!is_undecided || (can_be_open && fits(import, &all_values))) return;
   for (size_t i = 0; i < ports->count; i++)
     ports->items[i].decides_shapes |= ports->items[i].may_decide;
 }
