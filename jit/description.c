@@ -127,6 +127,7 @@ static void add_ports(cJSON *json, const char *key, const td_ports *ports) {
     cJSON *port = td_json_new_tensor_info(&ports->items[i].tensor);
     if (ports->items[i].any_rank) cJSON_AddTrueToObject(port, "any_rank");
     if (ports->items[i].decides_shapes) cJSON_AddTrueToObject(port, "decides_shapes");
+    if (ports->items[i].may_decide) cJSON_AddTrueToObject(port, "may_decide");
     if (ports->items[i].takes_any_batch) cJSON_AddTrueToObject(port, "takes_any_batch");
     if (ports->items[i].usual.rank)
       cJSON_AddItemToObject(port, "usual_shape", td_json_new_shape(&ports->items[i].usual));
@@ -177,6 +178,7 @@ static td_status read_ports(td_arena *arena, const cJSON *json, const char *key,
   cJSON_ArrayForEach (item, list) {
     td_port port = {.any_rank = cJSON_IsTrue(td_json_find(item, "any_rank")),
                     .decides_shapes = cJSON_IsTrue(td_json_find(item, "decides_shapes")),
+                    .may_decide = cJSON_IsTrue(td_json_find(item, "may_decide")),
                     .takes_any_batch = cJSON_IsTrue(td_json_find(item, "takes_any_batch"))};
     TD_TRY(td_json_as_tensor_info(arena, item, &port.tensor));
     const cJSON *usual = td_json_find(item, "usual_shape");

@@ -94,5 +94,11 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
                  source->model);
 #endif
   TD_TRY(td_digest_file(source->model, &contents));
-  return describe_source(jit, arena, contents, out);
+  TD_TRY(describe_source(jit, arena, contents, out));
+  // A device may need the values: VTA for its fixed shapes, and a GPU to be tried out.
+  const td_ports *inputs = &out->description.inputs;
+  if (td_spec_has_key(&parsed.spec, "gpu") || td_spec_has_key(&parsed.spec, TD_VTA))
+    for (size_t i = 0; i < inputs->count; i++)
+      inputs->items[i].decides_shapes |= inputs->items[i].may_decide;
+  return TD_OK;
 }

@@ -118,7 +118,11 @@ static td_status run_on_cpu(const td_compilation *self, const td_graph *graph, t
       set_inputs(self->inputs, cpu, largest);
       if (!(refusal = td_run_whole(&cpu->run))) return TD_OK;
     }
-  return td_context(refusal, "the GPU cannot be checked, since the model refuses made-up inputs");
+  td_status failure = td_fail(
+      TD_UNSUPPORTED, "the GPU cannot be checked, since the model refuses made-up inputs: %s",
+      td_status_message(refusal));
+  td_status_free(refusal);
+  return failure;
 }
 
 static td_status run_both(td_compilation *self, const td_graph *graph, td_trial *cpu,

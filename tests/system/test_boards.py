@@ -38,9 +38,9 @@ class Case:
         assert daemon.get("/status")["models"][name]["error"] is None
         self.check(next(iter(daemon.infer(name, self.inputs).values())))
 
-    def compile(self, target, folder):
+    def compile(self, target, folder, *options):
         bundle = folder / f"{self.path.stem}.bundle"
-        run("tensorc", self.path, "--target", target, "-o", bundle)
+        run("tensorc", self.path, "--target", target, "-o", bundle, *options)
         return bundle
 
 
@@ -185,7 +185,7 @@ def test_a_bundle_for_a_newer_core_is_refused(
 def test_kernels_run_on_riscv(case, tmp_path):
     if not shutil.which("riscv64-linux-gnu-gcc"):
         pytest.skip("riscv64-linux-gnu-gcc is not installed")
-    bundle = case.compile("sifive-u74", tmp_path)
+    bundle = case.compile("sifive-u74", tmp_path, "--no-general")
     case.check(run_on_riscv(sections(bundle), case.inputs, tmp_path))
 
 

@@ -43,6 +43,9 @@ def check_together(daemon, folder, tests):
     daemon.reload({"models": {"all": {"path": path, "target": "opencl"}}})
     inputs = {f"{t.name}/{k}": value for t in tests for k, value in t.tensors("input").items()}
     outputs = daemon.infer("all", inputs)
+    if "device_error" in daemon.models["all"]:  # the CPU stands in until these values are compiled
+        daemon.wait_for(lambda: daemon.models["all"]["shapes"]["specialised"], 120)
+        outputs = daemon.infer("all", inputs)
     status = daemon.models["all"]
     assert not status["error"] and "device_error" not in status, status
     for test in tests:

@@ -35,8 +35,8 @@ def test_distributions_with_new_numbers_for_each_request(tmp_path, length):
     z = (y["normal"] - 3) / 2
     assert abs(z.mean()) < ERROR and abs(z.std() - 1) < ERROR
     assert abs((abs(z) < 1).mean() - 0.6827) < ERROR / 2
-    shares = np.histogram(y["uniform"], 8, (-1, 3))[0] / COUNT
-    assert shares.sum() == 1 and abs(shares - 1 / 8).max() < ERROR / 2
+    counts = np.histogram(y["uniform"], 8, (-1, 3))[0]
+    assert counts.sum() == COUNT and abs(counts / COUNT - 1 / 8).max() < ERROR / 2
     assert abs(y["hits"].mean() - 0.25) < ERROR / 2
     assert abs(np.bincount(y["classes"][0]) / COUNT - [0.1, 0.2, 0.7]).max() < ERROR / 2
     assert abs(y["kept"].mean() - 0.8) < ERROR / 2
