@@ -15,11 +15,8 @@ typedef struct {
 } known_pragma;
 
 static const known_pragma known_pragmas[] = {
-    {"unroll_and_jam", 1, 256, true},
-    {"software_pipeline", 2, 16, true},
-    {"partition", 0, 1, true},
-    {"prefetch", 1, 1 << 20},
-    {"read_only", 0, 1},
+    {"unroll_and_jam", 1, 256, true}, {"software_pipeline", 2, 16, true}, {"partition", 0, 1, true},
+    {"prefetch", 1, 1 << 20},         {"share_prefetches", 0, 1},         {"read_only", 0, 1},
 };
 
 static const known_pragma *find_pragma(const char *name) {
@@ -86,6 +83,8 @@ td_stmt td_add_prefetches(const td_schedule *schedule, const td_stage *stage, co
   }
   for (size_t i = 0; i < leaf->pragmas.count; i++) {
     const td_note *note = &leaf->pragmas.items[i];
+    if (td_streq(note->name, "share_prefetches") && note->value)
+      body = td_share_prefetches(ir, body, var);
     if (!td_streq(note->name, "prefetch")) continue;
     for (size_t j = 0; j < schedule->inputs.count; j++)
       TD_PUSH(&ir->arena, &all,

@@ -1,6 +1,7 @@
 #include "compiler/te/prefetch.h"
 
 #include "base/checked.h"
+#include "compiler/loops/rewrite.h"
 #include "compiler/te/region.h"
 
 enum { LINE_BYTES = 64, MAX_UNROLLED = 16 };
@@ -37,4 +38,14 @@ td_stmt td_prefetch_reads(const td_te *tensor, td_stmt reader, int64_t distance)
   td_stmt prefetches = repeat(ir, line, td_prefetch(ir, td_at(tensor, box.start)));
   for (int i = first; i-- > 0;) prefetches = repeat(ir, rows[i], prefetches);
   return prefetches;
+}
+
+static td_stmt take_one_line(td_ir *ir, td_stmt s, void *iteration) {
+  if (s->kind != TD_FOR || s->loop.body->kind != TD_PREFETCH || td_is_int(s->loop.extent, 1))
+    return s;
+  return td_substitute(ir, s->loop.body, s->loop.var, td_mod(ir, iteration, s->loop.extent));
+}
+
+td_stmt td_share_prefetches(td_ir *ir, td_stmt body, td_expr iteration) {
+  return td_rewrite_up(ir, body, take_one_line, (void *)iteration);
 }

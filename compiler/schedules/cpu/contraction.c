@@ -3,7 +3,7 @@
 #include "base/checked.h"
 #include "devices/targets/machine.h"
 
-enum { MAX_UNROLLED_STEPS = 4, MAX_PREFETCH_KIB = 32 };
+enum { MAX_UNROLLED_STEPS = 4, MAX_PREFETCH_KIB = 32, MIN_TILES_TO_SHARE = 8 };
 
 td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
                                    td_size columns) {
@@ -138,15 +138,32 @@ void td_keep_in_registers(td_stage *stage, td_expr rows, td_expr columns, int64_
   td_vectorize(stage, unroll_tile(stage, rows, columns, lanes));
 }
 
+static int64_t bytes_of(const td_te *weights) {
+  return td_size_value(td_element_count(weights)) * (int64_t)td_dtype_bytes(td_type(weights));
+}
+
+// Otherwise the first tile on each panel waits for memory, and the others leave it idle.
+static bool tiles_fetch_next_panel(const td_kernel_site *site, const td_contraction *self) {
+  const td_te *weights = self->packed;
+  int64_t room = site->target->l2_bytes / 2;
+  return weights->is_constant && !self->stored && !site->is_piecewise &&
+         !self->shape.has_free_rows && self->blocking.block_strips >= MIN_TILES_TO_SHARE &&
+         !td_site_setting(site, "prefetch_kib") && bytes_of(weights) > room &&
+         bytes_of(weights) / td_size_value(td_extent(weights, 0)) <= room;
+}
+
 // Asks for constant weights ahead of the loop `step`, if they are too many to be in cache.
-static void prefetch_weights(const td_kernel_site *site, td_stage *sums, const td_te *weights,
+static void prefetch_weights(const td_kernel_site *site, td_stage *sums, const td_contraction *self,
                              td_expr step) {
+  const td_te *weights = self->packed;
   if (!weights->is_constant) return;
-  int64_t bytes = (int64_t)td_dtype_bytes(td_type(weights));
-  bool is_large = td_size_value(td_element_count(weights)) * bytes > site->target->l2_bytes / 2;
+  bool is_large = bytes_of(weights) > site->target->l2_bytes / 2;
   int64_t usual = is_large ? td_core_of(site->target)->prefetch_bytes / 1024 : 0,
-          kilobytes = td_site_knob(site, "prefetch_kib", usual, 0, MAX_PREFETCH_KIB);
-  if (kilobytes) td_prefetch_ahead(sums, weights, step, kilobytes * 1024 / bytes);
+          bytes = 1024 * td_site_knob(site, "prefetch_kib", usual, 0, MAX_PREFETCH_KIB);
+  if (bytes && tiles_fetch_next_panel(site, self))
+    bytes = bytes_of(weights) / td_size_value(td_extent(weights, 0));
+  if (bytes)
+    td_prefetch_ahead(sums, weights, step, bytes / (int64_t)td_dtype_bytes(td_type(weights)));
 }
 
 // Returns what is left of the loop.
@@ -167,7 +184,7 @@ static void schedule_sums(const td_kernel_site *site, const td_contraction *self
   const td_te *te = self->sums;
   const td_expr *place = te->axes + td_rank(te) - 2,
                 *depth = te->reduce_axes.items + te->reduce_axes.count - 2;
-  prefetch_weights(site, sums, self->packed, unroll_steps(self, sums, depth[0]));
+  prefetch_weights(site, sums, self, unroll_steps(self, sums, depth[0]));
   td_expr lane = unroll_tile(sums, place[0], place[1], self->tile.lanes);
   if (!td_dot_widens(dot)) {
     td_vectorize(sums, lane);
@@ -212,6 +229,7 @@ td_strip_loops td_schedule_strips(const td_kernel_site *site, const td_contracti
     td_compute_at(sums, stored, store_tiles(stored, self->tile.rows));
   } else {
     td_compute_at(sums, output, blocks.inner);
+    if (tiles_fetch_next_panel(site, self)) td_pragma(output, blocks.inner, "share_prefetches", 1);
   }
   schedule_sums(site, self, sums);
   return (td_strip_loops){tasks, strips.inner, panels.inner};

@@ -66,7 +66,7 @@ START_TEST(tables_fold_away_in_a_chain_of_unrolled_stages) {
 }
 END_TEST
 
-START_TEST(each_line_that_an_iteration_reads_is_prefetched) {
+static td_schedule *prefetching_two_lines(void) {
   td_te *w = td_test_input(ir, "w", TD_F32, TD_SHAPE(3, 10, 32));
   td_te *out = td_compute(ir, "out", TD_SHAPE(96));
   td_expr j = out->axes[0], k = td_reduce_axis(out, "k", 10);
@@ -75,6 +75,22 @@ START_TEST(each_line_that_an_iteration_reads_is_prefetched) {
   td_stage *stage = td_stage_of(schedule, out);
   TD_REORDER(stage, k, td_split(stage, j, 32).inner);
   td_prefetch_ahead(stage, w, k, 1000);
+  return schedule;
+}
+
+START_TEST(iterations_can_share_their_prefetches) {
+  td_schedule *schedule = prefetching_two_lines();
+  td_stage *stage = td_stage_of(schedule, schedule->outputs.items[0]);
+  td_pragma(stage, stage->leaves.items[0].axis, "share_prefetches", 1);
+  const char *text = td_optimized_text(schedule);
+  ck_assert_int_eq(td_occurrences(text, "prefetch"), 1);
+  ck_assert_has(text, "i0.o % 2 * 16");
+  td_assert_schedule_is_right(schedule);
+}
+END_TEST
+
+START_TEST(each_line_that_an_iteration_reads_is_prefetched) {
+  td_schedule *schedule = prefetching_two_lines();
   const char *text = td_optimized_text(schedule);
   ck_assert_int_eq(td_occurrences(text, "prefetch"), 2);
   ck_assert_has(text, "prefetch w[i0.o * 320 + k * 32 + 1000]");
@@ -86,5 +102,6 @@ END_TEST
 TD_SUITE("placement") {
   tcase_add_checked_fixture(tests, NULL, release);
   TD_TEST_EACH(tables_fold_away_in_a_chain_of_unrolled_stages, 2);
+  TD_TEST(iterations_can_share_their_prefetches);
   TD_TEST(each_line_that_an_iteration_reads_is_prefetched);
 }
