@@ -164,7 +164,8 @@ static const char *write_source(const linker *self, const char *header, const ch
 static td_status link_model(linker *self, const char *name, td_text *body, td_c_model *out) {
   td_arena *arena = self->arena;
   td_c_steps steps = {arena, &self->given, &self->plan};
-  TD_TRY(td_plan_parse(arena, td_bundle_find(self->bundle, TD_SECTION_GRAPH, "main")->bytes,
+  TD_TRY(td_plan_parse(arena,
+                       td_bundle_find(self->bundle, TD_SECTION_GRAPH, TD_GRAPH_SECTION)->bytes,
                        &self->given));
   self->plan = self->given;
   if (td_plan_has_formulas(&self->given))

@@ -206,7 +206,7 @@ td_status td_assemble_without(td_graph *graph, const td_pass_options *options,
 
   td_text json = {0};
   td_plan_print(&self.plan, &json);
-  td_bundle_add(graph->arena, &self.bundle, TD_SECTION_GRAPH, "main",
+  td_bundle_add(graph->arena, &self.bundle, TD_SECTION_GRAPH, TD_GRAPH_SECTION,
                 td_bytes_of(td_arena_adopt(graph->arena, json.data)));
   *out = self.bundle;
   return TD_OK;

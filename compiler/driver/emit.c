@@ -91,7 +91,7 @@ static td_status write_device_code(td_compilation *self) {
 static td_status write_plan(td_compilation *self) {
   td_bundle bundle;
   TD_TRY(td_optimize_and_assemble(self, &bundle));
-  td_bytes plan = td_bundle_find(&bundle, TD_SECTION_GRAPH, "main")->bytes;
+  td_bytes plan = td_bundle_find(&bundle, TD_SECTION_GRAPH, TD_GRAPH_SECTION)->bytes;
   td_text_append(&self->printed, plan.data, plan.size);
   td_text_puts(&self->printed, "\n");
   return deliver(self);
@@ -122,7 +122,7 @@ static td_status write_c_in_place_of_bundle(td_compilation *self) {
 
 td_status td_write_stage(td_compilation *self, const td_stage_writer *stage,
                          const td_signatures *specialised) {
-  if (stage->write == write_c_in_place_of_bundle && !td_streq(self->target.kind, "c"))
+  if (td_streq(stage->name, "bundle") && !td_streq(self->target.kind, "c"))
     return td_write_programs(self, specialised, output_path(self, ".bundle"));
   if (specialised->count > 1)
     td_log(TD_LOG_WARNING,

@@ -13,6 +13,13 @@ static const double tolerance = 1e-3, float16_tolerance = 2e-2;
 // A last bit can decide a rounding or a comparison, so that some integers may differ.
 enum { INTEGERS_PER_DIFFERENCE = 100 };
 
+// The code tells the daemon whose fault it is. It remembers the model's, and tries a GPU again.
+static td_status with_code(td_code code, td_status failure) {
+  td_status status = failure ? td_fail(code, "%s", td_status_message(failure)) : TD_OK;
+  td_status_free(failure);
+  return status;
+}
+
 static td_status open_gpu(td_device_set *devices, const td_target *target, td_device **out) {
   td_device_set_init(devices);
   return td_device_acquire(devices, td_gpu_dialect_of(target)->name, target,
@@ -22,7 +29,7 @@ static td_status open_gpu(td_device_set *devices, const td_target *target, td_de
 td_status td_find_gpu(const td_target *target) {
   td_device_set devices;
   td_device *gpu;
-  TD_TRY(open_gpu(&devices, target, &gpu));
+  TD_TRY(with_code(TD_NOT_FOUND, open_gpu(&devices, target, &gpu)));
   td_device_release(&devices, gpu);
   return TD_OK;
 }
@@ -118,17 +125,12 @@ static td_status run_on_cpu(const td_compilation *self, const td_graph *graph, t
       set_inputs(self->inputs, cpu, largest);
       if (!(refusal = td_run_whole(&cpu->run))) return TD_OK;
     }
-  td_status failure = td_fail(
-      TD_UNSUPPORTED, "the GPU cannot be checked, since the model refuses made-up inputs: %s",
-      td_status_message(refusal));
-  td_status_free(refusal);
-  return failure;
+  refusal =
+      td_context(refusal, "the GPU cannot be checked, since the model refuses made-up inputs");
+  return td_status_code(refusal) == TD_INVALID ? with_code(TD_UNSUPPORTED, refusal) : refusal;
 }
 
-static td_status run_both(td_compilation *self, const td_graph *graph, td_trial *cpu,
-                          td_trial *gpu) {
-  cpu->run.seed = gpu->run.seed = 1;
-  TD_TRY(run_on_cpu(self, graph, cpu));
+static td_status run_on_gpu(const td_compilation *self, const td_trial *cpu, td_trial *gpu) {
   gpu->run.inputs = cpu->run.inputs;
   TD_TRY(td_run_whole(&gpu->run));
   bool uses_float16 = td_gpu_limits_of(&self->target).allows_float16;
@@ -136,6 +138,13 @@ static td_status run_both(td_compilation *self, const td_graph *graph, td_trial 
     TD_TRY(td_context(compare(&gpu->run.outputs[i], &cpu->run.outputs[i], uses_float16),
                       "the GPU disagrees with the CPU on output \"%s\"", cpu->run.outputs[i].name));
   return TD_OK;
+}
+
+static td_status run_both(td_compilation *self, const td_graph *graph, td_trial *cpu,
+                          td_trial *gpu) {
+  cpu->run.seed = gpu->run.seed = 1;
+  TD_TRY(run_on_cpu(self, graph, cpu));
+  return with_code(TD_SYSTEM, run_on_gpu(self, cpu, gpu));
 }
 
 static td_status compare_with_cpu(td_compilation *self, td_graph *imported,
@@ -162,7 +171,7 @@ td_status td_try_out_gpu(td_compilation *compilation, td_graph *imported, td_bun
   td_bytes binary;
   if (!key_of_module(bundle, &key)) return TD_OK;
   bool is_known = td_cache_get(cache, &compilation->arena, TD_CACHE_KERNELS, key, &binary);
-  if (!is_known) TD_TRY(build(compilation, bundle, &binary));
+  if (!is_known) TD_TRY(with_code(TD_SYSTEM, build(compilation, bundle, &binary)));
   td_bundle_add(&compilation->arena, bundle, TD_SECTION_DEVICE_CODE, TD_MODULE_SECTION, binary);
   TD_TRY(compare_with_cpu(compilation, imported, bundle));
   if (!is_known) td_status_free(td_cache_put(cache, TD_CACHE_KERNELS, key, binary));

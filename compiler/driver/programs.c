@@ -9,16 +9,8 @@
 #include "graph-runtime/library.h"
 #include "jit/shared_library.h"
 
-// Its absence must not pass for a fault of the model's.
-static td_status require_gpu(const td_target *target) {
-  td_status absence = td_find_gpu(target);
-  td_status status = absence ? td_fail(TD_NOT_FOUND, "%s", td_status_message(absence)) : TD_OK;
-  td_status_free(absence);
-  return status;
-}
-
 static td_status assemble_and_try_out(td_compilation *self, td_bundle *out) {
-  TD_TRY(require_gpu(&self->target));
+  TD_TRY(td_find_gpu(&self->target));
   td_graph imported = self->graph;
   imported.outputs.items = td_arena_copy(&self->arena, imported.outputs.items,
                                          imported.outputs.count * sizeof(td_graph_output));

@@ -47,23 +47,12 @@ static workload *find_workload(const tuner *self, const char *name) {
   return NULL;
 }
 
-static bool has_fixed_shapes(const td_group *group) {
-  for (size_t i = 0; i < group->nodes.count; i++) {
-    td_value node = group->nodes.items[i];
-    if (!td_dims_are_fixed(&node->shape)) return false;
-    for (size_t j = 0; j < node->inputs.count; j++)
-      if (!td_dims_are_fixed(&node->inputs.items[j]->shape)) return false;
-    for (size_t j = 0; j < node->attrs.count; j++)
-      if (node->attrs.items[j].sizes) return false;
-  }
-  return true;
-}
-
 // A kernel whose sizes the data decides cannot be checked alone, and is left as it is.
 static void collect_workloads(tuner *self) {
   for (size_t i = 0; i < self->original.tunables.count; i++) {
     const td_tunable *kernel = &self->original.tunables.items[i];
-    if (find_workload(self, kernel->workload) || !has_fixed_shapes(kernel->group)) continue;
+    if (find_workload(self, kernel->workload) || !td_all_nodes(kernel->group, td_has_fixed_sizes))
+      continue;
     td_search search = {self->arena, td_records_get(self->arena, self->records, kernel->workload),
                         kernel->knobs};
     TD_PUSH(self->arena, &self->workloads,

@@ -87,9 +87,7 @@ static td_status check_is_fixed(const td_graph *graph) {
       return td_fail(TD_UNSUPPORTED,
                      "node \"%s\" is a branch or a loop, which graph JSON cannot express",
                      node->name ? node->name : node->op->name);
-    bool is_fixed = td_dims_are_fixed(&node->shape);
-    for (size_t j = 0; j < node->attrs.count; j++) is_fixed &= !node->attrs.items[j].sizes;
-    if (!is_fixed)
+    if (!td_has_fixed_sizes(node))
       return td_fail(TD_UNSUPPORTED,
                      "node \"%s\": a size depends on the data, which graph JSON cannot express",
                      node->name ? node->name : node->op->name);

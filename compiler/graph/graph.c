@@ -198,6 +198,14 @@ void td_add_requirement(td_graph *graph, const char *message, td_value holds) {
 
 bool td_is_op(td_value value, const char *op) { return value->op && td_streq(value->op->name, op); }
 
+bool td_has_fixed_sizes(td_value node) {
+  bool is_fixed = td_dims_are_fixed(&node->shape);
+  for (size_t i = 0; i < node->inputs.count; i++)
+    is_fixed &= td_dims_are_fixed(&node->inputs.items[i]->shape);
+  for (size_t i = 0; i < node->attrs.count; i++) is_fixed &= !node->attrs.items[i].sizes;
+  return is_fixed;
+}
+
 td_values td_graph_order(const td_graph *graph) { return td_graph_order_within(graph, 0); }
 
 td_values td_graph_order_within(const td_graph *graph, size_t scope) {

@@ -86,6 +86,8 @@ bool td_graph_check(td_graph *graph, td_status status);
 td_status td_graph_take_error(td_graph *graph);
 
 bool td_is_op(td_value value, const char *op);
+// Whether its shape, its inputs' shapes and its attributes leave nothing to the run.
+bool td_has_fixed_sizes(td_value node);
 static inline bool td_is_input(td_value value) { return !value->op && !value->is_constant; }
 // What the outputs need, each node after its inputs.
 td_values td_graph_order(const td_graph *graph);

@@ -133,6 +133,16 @@ def test_trouble_is_reported_and_falls_back_if_allowed(mock, model, trouble, wor
     assert not mock.events()["leak"] + mock.events("tensorc")["leak"]
 
 
+@pytest.mark.parametrize("fault", ["miscompile", "refuse"])
+def test_a_general_program_returns_to_a_gpu_that_has_recovered(mock, tmp_path, fault):
+    text = "net (float[n, 40] x) => (float[n, 24] y) { p = MatMul(x, w)\n y = Tanh(p) }"
+    model = save_model(tmp_path / "net.onnx", text, w=random_tensor(40, 24) / 8)
+    for trouble, device in [({"fault": fault}, "cpu"), ({}, "cuda")]:
+        with serve(model, mock.environment(**trouble), tmp_path / "cache") as daemon:
+            assert error_of(daemon, model) < 1e-6
+            assert daemon.models["net"]["kernels"] == {device: 1}
+
+
 def test_a_cached_model_falls_back_when_memory_has_run_short(mock, model, tmp_path):
     with serve(model, mock.environment(), tmp_path / "cache"):
         pass
