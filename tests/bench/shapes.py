@@ -156,7 +156,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "models")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument(
-        "--rounds", type=int, default=3, help="each with a new daemon; the first has an empty cache"
+        "--rounds", type=int, default=9, help="each with a new daemon; the first has an empty cache"
     )
     parser.add_argument("--kernels", action="store_true", help="also list the slowest kernels")
     parser.add_argument("--no-fixed", action="store_true", help="compile no fixed shapes")
