@@ -99,6 +99,7 @@ static void publish(td_model *self, td_loading *load) {
   td_compile_deferred(self->serving);
   self->load_seconds = td_seconds_since(load->started_ns);
   self->used_ns = td_now_ns();
+  clock_gettime(CLOCK_REALTIME, &self->loaded_at);
   td_log(TD_LOG_INFO, "model \"%s\" is ready: version %" PRId64 ", after %.2f s",
          self->config->name, self->last_number, self->load_seconds);
 }

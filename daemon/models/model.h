@@ -17,6 +17,7 @@ typedef struct td_model {
   td_status error;     // of the last load
   int64_t last_number;
   double load_seconds;
+  struct timespec loaded_at; // by the wall clock
   bool is_withdrawn; // by a client's unload, or by its removal from the config
 
   td_loading *load; // in progress

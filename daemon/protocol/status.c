@@ -1,4 +1,7 @@
 // /status and /devices.
+#include <string.h>
+#include <time.h>
+
 #include "base/budget.h"
 #include "base/clock.h"
 #include "daemon/models/choice.h"
@@ -18,10 +21,27 @@ static void add_version(td_arena *arena, cJSON *json, const td_version *version)
   td_json_add_int(json, "workspace_bytes", (int64_t)latest->program->workspace_bytes);
 }
 
+// As in RFC 3339.
+static const char *time_text(td_arena *arena, struct timespec time) {
+  char text[32];
+  strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &(struct tm){0}));
+  return td_arena_printf(arena, "%s.%03ldZ", text, time.tv_nsec / 1000000);
+}
+
+static void add_origin(td_arena *arena, cJSON *json, const td_model *model) {
+  const td_version *version = model->serving;
+  td_digest digest = version ? td_source_digest(&version->model.description.files) : (td_digest){0};
+  td_json_add_string(json, "digest", version ? digest.hex : NULL);
+  td_json_add_string(json, "loaded_at", version ? time_text(arena, model->loaded_at) : NULL);
+  bool is_pushed = version && strstr(version->model.source.model, "/pushed/bundles/");
+  td_json_add_string(json, "source", !version ? NULL : is_pushed ? "push" : "config");
+}
+
 cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "state", td_model_state(model));
   td_json_add_string(json, "version", td_version_text(arena, model->serving));
+  add_origin(arena, json, model);
   add_error(json, "error", model->error);
   cJSON_AddBoolToObject(json, "loading", model->load != NULL);
   td_json_add_string(json, "path", model->config->path);
