@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "daemon/http/inflate.h"
+#include "daemon/protocol/access.h"
 
 enum { MAX_CONTROL_BYTES = 1 << 20 };
 
@@ -141,14 +142,11 @@ static td_refusal check_permission(const passage *self) {
   const td_settings *settings = self->call.daemon->settings;
   const td_request *request = self->call.request;
   unsigned traits = self->route ? self->route->traits : 0;
-  if (request->is_from_network && !(traits & NEEDS_NO_TOKEN) &&
-      !td_settings_accept_token(settings, td_request_header(request, "Authorization")))
-    return (td_refusal){
-        401, td_fail(TD_INVALID, "this needs \"Authorization: Bearer\" with the daemon's token")};
-  // Browsers send this, and let any site post to a port on loopback.
-  if (!settings->token && !settings->config.allow_anonymous && td_request_header(request, "Origin"))
-    return (td_refusal){403, td_fail(TD_INVALID, "a request from a web page needs "
-                                                 "listen.token_file or listen.allow_anonymous")};
+  td_refusal refusal = td_check_browser(self->call.daemon, request);
+  if (!refusal.error && !(traits & NEEDS_NO_TOKEN))
+    refusal =
+        td_check_token(self->call.daemon, request, td_request_header(request, "Authorization"));
+  if (refusal.error) return refusal;
   if (traits & NEEDS_SHARED_MEMORY && !settings->config.shared_memory)
     return (td_refusal){
         501, td_fail(TD_UNSUPPORTED, "shared memory is off: set listen.shared_memory to true")};
