@@ -15,6 +15,8 @@ import onnxruntime
 
 from tests.bench import quantized
 from tests.bench import run as bench
+from tests.bench.peers import open_session
+from tests.bench.rounds import seconds_of
 from tests.support.daemon import BIN, ROOT, Daemon
 from tests.support.tflite import Reference
 
@@ -30,14 +32,14 @@ def find_model(folder: Path, name: str) -> tuple[Path, dict[str, np.ndarray]]:
     path = (quantized.model_file if is_quantized else bench.model_file)(
         folder, name.removesuffix("_int8")
     )
-    return path, bench.sample_inputs(bench.open_session(path, 1))
+    return path, bench.sample_inputs(open_session(path, 1))
 
 
 def median_of_turn(call: Callable[[], object]) -> float:
     call()
-    times = [bench.seconds_of(call)]
+    times = [seconds_of(call)]
     while sum(times) < TURN_SECONDS:
-        times.append(bench.seconds_of(call))
+        times.append(seconds_of(call))
     return statistics.median(times)
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.bench.run import model_file, open_session, sample_inputs
+from tests.bench.peers import open_session
+from tests.bench.run import model_file, sample_inputs
 from tests.support.daemon import BIN, ROOT, Daemon, relative_error, run
 from tests.support.gpu import run_kernel_tests
 

@@ -1,4 +1,4 @@
-"""Times tensord, through its Unix socket, beside ONNX Runtime and OpenVINO in this process."""
+"""Times float32 models through tensord's Unix socket, beside its peers in this process."""
 
 import argparse
 import json
@@ -6,8 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,56 +15,26 @@ import numpy as np
 import onnxruntime
 
 from clients.python import tensord
-from tests.support.daemon import BIN, ROOT, Daemon, relative_error, run
+from tests.bench.peers import PEERS, Call, Inputs, open_session
+from tests.bench.race import Race, argument_parser, print_races, print_table, race, start_peers
+from tests.bench.rounds import seconds_of
+from tests.support.daemon import BIN, Daemon, relative_error, run
 
 MODELS = ["resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_small", "squeezenet1_1", "minilm"]
+OTHER_MODELS = ["densenet121", "efficientnet_b0", "googlenet", "regnet_x_400mf",
+                "shufflenet_v2_x1_0", "convnext_atto", "vit_tiny"]  # fmt: skip
 TOKENS = 128
 MAX_ERROR = 1e-4
-ROUND_SECONDS = 0.4
-# ONNX Runtime's threads spin for a while after a run, and would take a core from the next round.
-PAUSE_SECONDS = 0.3
 
 
 @dataclass
-class Result:
+class Start:
     model: str
-    error: float
-    error_as_graph_json: float
-    tensord_ms: float
-    onnxruntime_ms: float
-    openvino_ms: float
-    cold_start_s: float
-    warm_start_s: float
+    cold_s: float
+    warm_s: float
     onnxruntime_load_s: float
     resident_mb: float
-
-    @property
-    def speedup(self) -> float:
-        return self.onnxruntime_ms / self.tensord_ms
-
-
-def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-
-
-def seconds_of(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def median_ms_in_turns(calls: list[Callable[[], object]], rounds: int) -> list[float]:
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, own in zip(calls, times, strict=True):
-            time.sleep(PAUSE_SECONDS)
-            call()
-            end = time.perf_counter() + ROUND_SECONDS
-            while time.perf_counter() < end:
-                own.append(seconds_of(call))
-    return [statistics.median(own) * 1e3 for own in times]
+    error_as_graph_json: float
 
 
 def model_file(folder: Path, name: str) -> Path:
@@ -77,7 +46,7 @@ def model_file(folder: Path, name: str) -> Path:
     return path
 
 
-def sample_inputs(session: onnxruntime.InferenceSession) -> dict[str, np.ndarray]:
+def sample_inputs(session: onnxruntime.InferenceSession) -> Inputs:
     random = np.random.default_rng(0)
     if session.get_inputs()[0].name != "input_ids":
         return {i.name: random.standard_normal(i.shape, np.float32) for i in session.get_inputs()}
@@ -91,15 +60,21 @@ def sample_inputs(session: onnxruntime.InferenceSession) -> dict[str, np.ndarray
 @contextmanager
 def serving(
     path: Path,
-    inputs: dict[str, np.ndarray],
+    inputs: Inputs,
     threads: int,
     cache: Path,
     programs: Path = BIN,
     target: str = "auto",
+    precision: str = "fp32",
 ) -> Iterator[Daemon]:
     """A daemon that has the model ready for these inputs, and allows shared memory."""
     shapes = [{key: x.shape for key, x in inputs.items()}]
-    model = {"path": str(path.resolve()), "shapes": shapes, "target": target}
+    model = {
+        "path": str(path.resolve()),
+        "shapes": shapes,
+        "target": target,
+        "precision": precision,
+    }
     config = {"threads": threads, "listen": {"shared_memory": True}, "models": {path.stem: model}}
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
         json.dump(config, file)
@@ -110,9 +85,7 @@ def serving(
 
 
 @contextmanager
-def shared_request(
-    daemon: Daemon, name: str, inputs: dict[str, np.ndarray]
-) -> Iterator[Callable[[], np.ndarray]]:
+def shared_request(daemon: Daemon, name: str, inputs: Inputs) -> Iterator[Call]:
     """A call that runs the model through shared memory, and returns its first output."""
     with tensord.Client(socket=daemon.socket) as client:
 
@@ -126,18 +99,22 @@ def shared_request(
         yield lambda: next(iter(request().values()))
 
 
-def openvino_request(
-    path: Path, inputs: dict[str, np.ndarray], threads: int
-) -> Callable[[], np.ndarray]:
-    sys.modules["openvino_telemetry"] = None  # or importing OpenVINO may report to its makers
-    import openvino
+@contextmanager
+def served_call(
+    path: Path, inputs: Inputs, threads: int, cache: Path, precision: str = "fp32"
+) -> Iterator[Call]:
+    with (
+        serving(path, inputs, threads, cache, target="cpu", precision=precision) as daemon,
+        shared_request(daemon, path.stem, inputs) as call,
+    ):
+        yield call
 
-    core = openvino.Core()
-    model = core.read_model(path)
-    model.reshape({key: list(x.shape) for key, x in inputs.items()})
-    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
-    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+def sample(path: Path) -> tuple[Inputs, np.ndarray]:
+    """Inputs, and ONNX Runtime's first output for them."""
+    session = open_session(path, 1)
+    inputs = sample_inputs(session)
+    return inputs, session.run(None, inputs)[0]
 
 
 def checked_error(
@@ -149,12 +126,20 @@ def checked_error(
     return error
 
 
-def measure(path: Path, threads: int, rounds: int, scratch: Path) -> Result:
+def measure_speed(path: Path, args: argparse.Namespace) -> Race:
+    inputs, want = sample(path)
+    theirs = start_peers(PEERS, path, inputs, args.threads)
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        served_call(path, inputs, args.threads, Path(cache)) as ours,
+    ):
+        return race(path.stem, ours, theirs, want, MAX_ERROR, args)
+
+
+def measure_start(path: Path, threads: int, scratch: Path) -> Start:
     name = path.stem
+    inputs, want = sample(path)
     load = statistics.median(seconds_of(lambda: open_session(path, threads)) for _ in range(5))
-    session = open_session(path, threads)
-    inputs = sample_inputs(session)
-    want = session.run(None, inputs)[0]
 
     def startup_seconds(cache: Path) -> float:
         with serving(path, inputs, threads, cache) as daemon:
@@ -162,84 +147,70 @@ def measure(path: Path, threads: int, rounds: int, scratch: Path) -> Result:
 
     cold = statistics.median(startup_seconds(scratch / str(i)) for i in range(3))
     warm = statistics.median(startup_seconds(scratch / "0") for _ in range(5))
+    with (
+        serving(path, inputs, threads, scratch / "cold") as daemon,
+        shared_request(daemon, name, inputs) as request,
+    ):
+        request()
+        resident = daemon.memory_bytes("VmHWM") / 1e6
 
     shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in inputs.items()]
     converted = scratch / f"{name}.json"
     run("tensorc", path, *shapes, "--emit", "graph-json", "-o", converted)
     with serving(converted, inputs, threads, scratch / "0") as daemon:
         got = next(iter(daemon.infer(name, inputs).values()))
-        converted_error = checked_error(converted.name, got, want)
-
-    openvino = openvino_request(path, inputs, threads)
-    checked_error("OpenVINO", openvino(), want)
-    with (
-        serving(path, inputs, threads, scratch / "cold") as daemon,
-        shared_request(daemon, name, inputs) as ours,
-    ):
-        error = checked_error(path.name, ours(), want)
-        times = median_ms_in_turns([ours, lambda: session.run(None, inputs), openvino], rounds)
-        resident = daemon.memory_bytes("VmHWM") / 1e6
-    return Result(name, error, converted_error, *times, cold, warm, load, resident)
+    return Start(name, cold, warm, load, resident, checked_error(converted.name, got, want))
 
 
-def print_table(results: list[Result]) -> None:
-    print("| Model | tensord ms | ONNX Runtime ms | OpenVINO ms | Speed-up | Error | Cold start s "
-          "| Warm start s | ONNX Runtime load s | Peak memory MB |")  # fmt: skip
-    print("| --- " * 10 + "|")
-    for r in results:
-        print(
-            f"| {r.model} | {r.tensord_ms:.2f} | {r.onnxruntime_ms:.2f} | {r.openvino_ms:.2f} "
-            f"| {r.speedup:.2f} | {max(r.error, r.error_as_graph_json):.0e} | {r.cold_start_s:.2f} "
-            f"| {r.warm_start_s:.2f} | {r.onnxruntime_load_s:.2f} | {r.resident_mb:.0f} |"
-        )
-    mean = statistics.geometric_mean(r.speedup for r in results)
-    print(f"\nGeometric mean speed-up over ONNX Runtime: {mean:.2f}")
+def print_starts(starts: list[Start]) -> None:
+    heads = ["Model", "Cold start s", "Warm start s", "ONNX Runtime load s", "Peak memory MB",
+             "Error as graph JSON"]  # fmt: skip
+    rows = [
+        [s.model, f"{s.cold_s:.2f}", f"{s.warm_s:.2f}", f"{s.onnxruntime_load_s:.2f}",
+         f"{s.resident_mb:.0f}", f"{s.error_as_graph_json:.0e}"]
+        for s in starts
+    ]  # fmt: skip
+    if rows:
+        print_table(heads, rows)
 
 
-def draw_chart(results: list[Result], path: Path) -> None:
+def draw_chart(races: list[Race], path: Path) -> None:
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tensord"})
-    figure, axes = pyplot.subplots(figsize=(7, 0.55 * len(results) + 1), layout="constrained")
-    places = np.arange(len(results))
-    for shift, label, colour, speeds in [
-        (-0.2, "tensord", "#1f6feb", [r.speedup for r in results]),
-        (0.2, "OpenVINO", "#9aa4af", [r.onnxruntime_ms / r.openvino_ms for r in results]),
-    ]:
-        bars = axes.barh(places + shift, speeds, 0.38, label=label, color=colour)
-        axes.bar_label(bars, fmt="%.2f", label_type="center", color="white")
-    axes.axvline(1, color="black", linewidth=1, label="ONNX Runtime")
-    axes.set_yticks(places, [r.model for r in results])
-    axes.set_xlabel("Speed relative to ONNX Runtime (higher is faster)")
+    figure, axes = pyplot.subplots(figsize=(7, 0.35 * len(races) + 1), layout="constrained")
+    bars = axes.barh([r.model for r in races], [r.lead for r in races], 0.7, color="#1f6feb")
+    axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xlabel(f"tensord's speed over the fastest of {', '.join(PEERS)}")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(
         path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None
     )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=MODELS, help="names in export.py")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=10)
-    parser.add_argument("--folder", type=Path, default=ROOT / "build" / "models")
+    parser = argument_parser(__doc__, MODELS + OTHER_MODELS)
+    parser.add_argument("--no-starts", action="store_true", help="skip start-up times and memory")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--chart", type=Path, help="also draw the speed-ups into this file")
+    parser.add_argument("--chart", type=Path, help="also draw the leads into this file")
     args = parser.parse_args()
 
-    results = []
-    for path in [model_file(args.folder, name) for name in args.models]:
-        print(f"measuring {path.stem}", file=sys.stderr)
-        with tempfile.TemporaryDirectory() as scratch:
-            results.append(measure(path, args.threads, args.rounds, Path(scratch)))
+    paths = [model_file(args.folder, name) for name in args.models]
+    races, starts = [measure_speed(path, args) for path in paths], []
+    for path in paths:
+        if path.stem in MODELS and not args.no_starts:
+            with tempfile.TemporaryDirectory() as scratch:
+                starts.append(measure_start(path, args.threads, Path(scratch)))
     if args.chart:
-        draw_chart(results, args.chart)
+        draw_chart(races, args.chart)
     if args.json:
-        print(json.dumps([asdict(result) for result in results], indent=2))
-    else:
-        print_table(results)
+        print(json.dumps({"speeds": races, "starts": starts}, default=asdict, indent=2))
+        return
+    print_races([r for r in races if r.model in MODELS], list(PEERS))
+    print_races([r for r in races if r.model not in MODELS], list(PEERS))
+    print_starts(starts)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from tests.bench import run as bench
+from tests.bench.peers import open_session
+from tests.bench.rounds import median_ms_in_turns, seconds_of
 from tests.support import movement
 from tests.support.daemon import BIN, ROOT, run
 from tests.support.models import random_tensor, save_model
@@ -23,14 +25,14 @@ def batch_growth(folder: Path, name: str, threads: int, scratch: Path) -> tuple[
     requests, workspaces = [], []
     with ExitStack() as stack:
         for path in (bench.model_file(folder, n) for n in (name, f"{name}_batch{FACTOR}")):
-            session = bench.open_session(path, threads)
+            session = open_session(path, threads)
             inputs = bench.sample_inputs(session)
             daemon = stack.enter_context(bench.serving(path, inputs, threads, scratch))
             request = stack.enter_context(bench.shared_request(daemon, path.stem, inputs))
             bench.checked_error(path.name, request(), session.run(None, inputs)[0])
             requests.append(request)
             workspaces.append(daemon.models[path.stem]["workspace_bytes"])
-        one, many = bench.median_ms_in_turns(requests, rounds=20)
+        one, many = median_ms_in_turns(requests, rounds=20)
     return many / one, workspaces[1] / workspaces[0]
 
 
@@ -49,7 +51,7 @@ def save_residual_chain(path: Path, blocks: int) -> Path:
 def compile_seconds(blocks: int, scratch: Path) -> float:
     path = save_residual_chain(scratch / f"chain{blocks}.onnx", blocks)
     bundle = scratch / "chain.bundle"
-    times = [bench.seconds_of(lambda: run("tensorc", path, "-o", bundle)) for _ in range(5)]
+    times = [seconds_of(lambda: run("tensorc", path, "-o", bundle)) for _ in range(5)]
     return statistics.median(times)
 
 

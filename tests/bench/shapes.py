@@ -18,7 +18,9 @@ import onnx
 import onnxruntime
 
 from clients.python import tensord
-from tests.bench.run import PAUSE_SECONDS, model_file, open_session
+from tests.bench.peers import open_session
+from tests.bench.rounds import PAUSE_SECONDS
+from tests.bench.run import model_file
 from tests.bench.workloads import WORKLOADS, Inputs, Request
 from tests.support.daemon import ROOT, Daemon, encode_inference, relative_error
 
