@@ -8,8 +8,6 @@
 #include "devices/targets/machine.h"
 #include "devices/targets/processors.h"
 
-enum { USUAL_L1_BYTES = 32 << 10, USUAL_L2_BYTES = 512 << 10 };
-
 bool td_target_has_key(const td_target *target, const char *key) {
   return td_spec_has_key(&target->spec, key) || td_spec_has_key(&target->processor, key);
 }
@@ -26,16 +24,24 @@ bool td_target_has_feature(const td_target *target, const char *feature) {
   return present;
 }
 
+static td_status check_cpu_name(const td_target *target, td_words known, const char *name) {
+  const char *nearest = known.items[0];
+  for (size_t i = 0; i < known.count; i++)
+    if (td_edit_distance(known.items[i], name) < td_edit_distance(nearest, name))
+      nearest = known.items[i];
+  if (td_streq(nearest, name)) return TD_OK;
+  return td_fail(TD_UNSUPPORTED, "the CPU \"%s\" is unknown for %s; the nearest name is %s", name,
+                 target->architecture, nearest);
+}
+
 static td_status choose_cpu(td_arena *arena, td_target *target) {
   td_words known = td_processors_of(arena, target->architecture);
-  const char *nearest = known.items[0];
-  target->cpu = td_spec_text(&target->processor, "mcpu", nearest);
-  for (size_t i = 0; i < known.count; i++)
-    if (td_edit_distance(known.items[i], target->cpu) < td_edit_distance(nearest, target->cpu))
-      nearest = known.items[i];
-  if (td_streq(nearest, target->cpu)) return TD_OK;
-  return td_fail(TD_UNSUPPORTED, "the CPU \"%s\" is unknown for %s; the nearest name is %s",
-                 target->cpu, target->architecture, nearest);
+  target->cpu = td_spec_text(&target->processor, "mcpu", known.items[0]);
+  TD_TRY(check_cpu_name(target, known, target->cpu));
+  // Another architecture's has no effect. "cpu -mtriple=..." leaves one behind.
+  const char *tuned = td_spec_text(&target->processor, "mtune", target->cpu);
+  return td_is_processor(tuned) ? TD_OK
+                                : td_context(check_cpu_name(target, known, tuned), "-mtune");
 }
 
 static td_status join_features(td_arena *arena, td_target *target) {
@@ -82,9 +88,9 @@ static int cache_bytes(const td_target *target, const char *option, int usual) {
 static void describe_vectors_and_caches(td_target *target) {
   bool avx512 = td_target_has_feature(target, "avx512f");
   target->vector_bytes = avx512 ? 64 : td_target_has_feature(target, "avx") ? 32 : 16;
-  target->vector_registers = td_machine_of(target)->vector_registers;
-  target->l1_bytes = cache_bytes(target, "l1-cache-bytes", USUAL_L1_BYTES);
-  target->l2_bytes = cache_bytes(target, "l2-cache-bytes", USUAL_L2_BYTES);
+  target->vector_registers = avx512 || td_streq(target->architecture, "aarch64") ? 32 : 16;
+  target->l1_bytes = cache_bytes(target, "l1-cache-bytes", td_core_of(target)->l1_bytes);
+  target->l2_bytes = cache_bytes(target, "l2-cache-bytes", td_core_of(target)->l2_bytes);
 }
 
 static td_status complete(td_arena *arena, td_target *target) {

@@ -8,6 +8,7 @@
 #include "base/checked.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "devices/cpu/family.h"
 
 #ifndef TD_WITHOUT_CPUINFO
 #include <cpuinfo.h>
@@ -53,6 +54,14 @@ static bool is_present(const feature *wanted) {
   return (words[wanted->word] & wanted->mask) && !(wanted->registers & ~saved_registers);
 }
 
+static const char *family_of(const cpu_set_t *cpus) {
+  (void)cpus; // a hybrid processor has one signature, which stands for its large cores
+  unsigned unused, signature = 0, vendor[4] = {0};
+  __get_cpuid(0, &unused, &vendor[0], &vendor[2], &vendor[1]);
+  __get_cpuid(1, &signature, &unused, &unused, &unused);
+  return td_x86_family((const char *)vendor, signature);
+}
+
 // The ABI's levels stand in for model names: what they imply is known, so it can be checked.
 static const char *const levels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
 static const feature features[] = {
@@ -76,6 +85,7 @@ static const feature features[] = {
     {"avx512vl", 3, EBX_7, bit_AVX512VL, ZMM},
     {"avx512vnni", OPTIONAL, ECX_7, bit_AVX512VNNI, ZMM},
     {"avxvnni", OPTIONAL, EAX_7_1, 1 << 4, YMM}, // cpuid.h names it from GCC 11 on
+    {"avx512bf16", OPTIONAL, EAX_7_1, bit_AVX512BF16, ZMM},
     {"sse2", NOT_WORTH_USING, EDX_1, bit_SSE2},
     {"sse4a", NOT_WORTH_USING, ECX_EXTENDED, bit_SSE4a},
     {"fma4", NOT_WORTH_USING, ECX_EXTENDED, bit_FMA4, YMM},
@@ -86,7 +96,6 @@ static const feature features[] = {
     {"avx512bitalg", NOT_WORTH_USING, ECX_7, bit_AVX512BITALG, ZMM},
     {"avx512ifma", NOT_WORTH_USING, EBX_7, bit_AVX512IFMA, ZMM},
     {"avx512vpopcntdq", NOT_WORTH_USING, ECX_7, bit_AVX512VPOPCNTDQ, ZMM},
-    {"avx512bf16", NOT_WORTH_USING, EAX_7_1, bit_AVX512BF16, ZMM},
     {"avx512fp16", NOT_WORTH_USING, EDX_7, 1 << 23, ZMM}, // and this from GCC 12 on
     {"gfni", NOT_WORTH_USING, ECX_7, bit_GFNI},
 };
@@ -96,6 +105,7 @@ static const feature features[] = {
 // Asked of the kernel, since cpuinfo needs /proc/cpuinfo, which sandboxes and emulators may hide.
 static void read_features(void) {}
 static bool is_present(const feature *wanted) { return getauxval(wanted->word) & wanted->mask; }
+static const char *family_of(const cpu_set_t *cpus) { return td_arm_family("/proc/cpuinfo", cpus); }
 static const char *const levels[] = {"generic"};
 
 #ifdef __aarch64__
@@ -105,7 +115,7 @@ static const feature features[] = {
     {"neon", OPTIONAL, AT_HWCAP, 1 << 1},           {"fullfp16", OPTIONAL, AT_HWCAP, 1 << 10},
     {"dotprod", OPTIONAL, AT_HWCAP, 1 << 20},       {"rdm", NOT_WORTH_USING, AT_HWCAP, 1 << 12},
     {"lse", NOT_WORTH_USING, AT_HWCAP, 1 << 8},     {"crc", NOT_WORTH_USING, AT_HWCAP, 1 << 7},
-    {"i8mm", NOT_WORTH_USING, AT_HWCAP2, 1 << 13},  {"bf16", NOT_WORTH_USING, AT_HWCAP2, 1 << 14},
+    {"i8mm", OPTIONAL, AT_HWCAP2, 1 << 13},         {"bf16", OPTIONAL, AT_HWCAP2, 1 << 14},
     {"sve", NOT_WORTH_USING, AT_HWCAP, 1 << 22},    {"sve2", NOT_WORTH_USING, AT_HWCAP2, 1 << 1},
     {"v8.1a", NOT_WORTH_USING, AT_HWCAP, 1 << 8},   // LSE
     {"v8.2a", NOT_WORTH_USING, AT_HWCAP, 1 << 16},  // DC CVAP
@@ -201,20 +211,23 @@ static int describe_cores(void) {
     counted = processor->core;
     if (cores++) continue;
     if (processor->cache.l1d) host.l1_bytes = (int)processor->cache.l1d->size;
-    if (processor->cache.l2) host.l2_bytes = (int)processor->cache.l2->size;
+    const struct cpuinfo_cache *l2 = processor->cache.l2;
+    if (l2 && l2->processor_count)
+      host.l2_bytes = (int)(l2->size / l2->processor_count * counted->processor_count);
   }
 #endif
   return cores;
 }
 
 static void detect(void) {
-  host = (td_cpu_info){"unknown", HOST_TRIPLE, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10};
+  host = (td_cpu_info){"unknown", HOST_TRIPLE};
   cpu_set_t allowed;
   if (!sched_getaffinity(0, sizeof allowed, &allowed))
     host.fast_cpus = td_fast_cpus("/sys", &allowed);
   int cores = describe_cores(), quota = td_cpu_quota("/sys");
   host.threads = (int)td_max64(cores ? cores : CPU_COUNT(&host.fast_cpus), 1);
   if (quota && quota < host.threads) host.threads = quota;
+  host.family = family_of(&host.fast_cpus);
   read_features();
   host.llvm_cpu = levels[highest_level()];
   for (size_t i = 0, at = 0; i < TD_COUNT(features); i++)

@@ -8,8 +8,9 @@
 typedef struct {
   const char *name; // as its maker calls it
   const char *triple, *llvm_cpu;
+  const char *family; // of the fast cores, as -mtune takes it; NULL if unknown
   char features[512];
-  int l1_bytes, l2_bytes; // of a fast core
+  int l1_bytes, l2_bytes; // a fast core's share; 0 if unknown
   cpu_set_t fast_cpus;    // among those that this process may use
   int threads;            // their physical cores, or fewer under a container's CPU quota
 } td_cpu_info;

@@ -73,7 +73,9 @@ static const board boards[] = {
     {"arm_cpu", "rasp4b", "-mtriple=armv8l-linux-gnueabihf -mattr=+neon -mcpu=cortex-a72",
      "bcm2711"},
     {"arm_cpu", "rasp4b64", AARCH64 " -mcpu=cortex-a72", "bcm2711"},
+    {"arm_cpu", "rasp5", AARCH64 " -mcpu=cortex-a76", "bcm2712"},
     {"arm_cpu", "rk3399", AARCH64},
+    {"arm_cpu", "rk3588", AARCH64 " -mcpu=cortex-a76"},
     {"arm_cpu", "ultra96", AARCH64},
     {"arm_cpu", "pynq", "-mtriple=armv7a-linux-eabi -mattr=+neon"},
     {"arm_cpu", "beagleai", ARMV7_VFP4 " -mcpu=cortex-a15"},
@@ -193,7 +195,11 @@ td_status td_expand_preset(td_arena *arena, const char *word, const char **out) 
 
 const char *td_detected_cpu_target(td_arena *arena) {
   const td_cpu_info *cpu = td_cpu_detect();
-  return td_arena_printf(
-      arena, "llvm -mtriple=%s -mcpu=%s -mattr=%s, -l1-cache-bytes=%d -l2-cache-bytes=%d",
-      cpu->triple, cpu->llvm_cpu, cpu->features, cpu->l1_bytes, cpu->l2_bytes);
+  td_text text = {0};
+  td_text_printf(&text, "llvm -mtriple=%s -mcpu=%s -mattr=%s,", cpu->triple, cpu->llvm_cpu,
+                 cpu->features);
+  if (cpu->family) td_text_printf(&text, " -mtune=%s", cpu->family);
+  if (cpu->l1_bytes) td_text_printf(&text, " -l1-cache-bytes=%d", cpu->l1_bytes);
+  if (cpu->l2_bytes) td_text_printf(&text, " -l2-cache-bytes=%d", cpu->l2_bytes);
+  return td_arena_adopt(arena, text.data);
 }

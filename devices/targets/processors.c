@@ -26,7 +26,7 @@ static const struct {
     {"v8.4a", "v8.3a dotprod"},
     {"v8.5a v9a", "v8.4a"},
     {"v8.6a", "v8.5a bf16 i8mm"},
-    {"dotprod rdm i8mm", "neon"},
+    {"dotprod rdm i8mm bf16", "neon"},
     {"sve", "fullfp16"},
     {"sve2", "sve"},
 };
@@ -129,9 +129,11 @@ static bool any_word(const char *list, bool (*test)(const char *, const char *),
   return false;
 }
 
+bool td_is_among(const char *words, const char *word) { return any_word(words, td_streq, word); }
+
 bool td_feature_implies(const char *feature, const char *other) {
   for (size_t i = 0; i < TD_COUNT(implications); i++)
-    if (any_word(implications[i].features, td_streq, feature) &&
+    if (td_is_among(implications[i].features, feature) &&
         any_word(implications[i].implied, td_feature_implies, other))
       return true;
   return td_streq(feature, other);
@@ -140,8 +142,14 @@ bool td_feature_implies(const char *feature, const char *other) {
 bool td_processor_has(const char *architecture, const char *processor, const char *feature) {
   for (size_t i = 0; i < TD_COUNT(processors); i++)
     if (td_streq(processors[i].architecture, architecture) &&
-        any_word(processors[i].names, td_streq, processor))
+        td_is_among(processors[i].names, processor))
       return any_word(processors[i].features, td_feature_implies, feature);
+  return false;
+}
+
+bool td_is_processor(const char *name) {
+  for (size_t i = 0; i < TD_COUNT(processors); i++)
+    if (td_is_among(processors[i].names, name)) return true;
   return false;
 }
 

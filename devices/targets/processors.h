@@ -8,8 +8,13 @@
 const char *td_architecture_of(const char *triple);
 // The first is the default.
 td_words td_processors_of(td_arena *arena, const char *architecture);
+// Of any architecture.
+bool td_is_processor(const char *name);
 
 // Only the features that generated code can use are known.
 bool td_processor_has(const char *architecture, const char *processor, const char *feature);
 // Each feature implies itself.
 bool td_feature_implies(const char *feature, const char *other);
+
+// `words` are separated by spaces.
+bool td_is_among(const char *words, const char *word);

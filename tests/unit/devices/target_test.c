@@ -12,6 +12,8 @@
 #include "devices/targets/processors.h"
 #include "tests/unit/support/suite.h"
 
+#define X86 "llvm -mtriple=x86_64-linux-gnu "
+
 static td_target parsed(const char *text) {
   td_target target;
   ck_assert_ok(td_target_parse(td_test_arena(), text, &target));
@@ -84,6 +86,8 @@ static const struct {
     {"llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a722", "the nearest name is cortex-a72"},
     {"llvm -mtriple=x86_64-linux-gnu -mcpu=cortex-a72", "unknown for x86_64"},
     {"llvm -mtriple=armeb-linux-gnu", "little-endian"},
+    {X86 "-mtune=zenver4",
+     "-mtune: the CPU \"zenver4\" is unknown for x86_64; the nearest name is znver4"},
     {"llvm -mattr=avx2", "after + or -"},
     {"llvm -mcpus=x", "the nearest is -mcpu"},
     {"llvm -num-cores=99999999999999999999", "not an integer"},
@@ -100,7 +104,6 @@ START_TEST(refuses_with_the_cause) {
 }
 END_TEST
 
-#define X86 "llvm -mtriple=x86_64-linux-gnu "
 static const struct {
   const char *text, *feature;
   bool present;
@@ -112,6 +115,10 @@ static const struct {
     {X86 "-mcpu=cascadelake -mattr=-avx512f", "avx512vnni", false, 32, 16},
     {X86 "-mattr=+avxvnni", "avx2", true, 32, 16},
     {"rasp4b64", "dotprod", false, 16, 32},
+    {"rasp5", "dotprod", true, 16, 32},
+    {"rk3588", "i8mm", false, 16, 32},
+    {"rk3588 -mcpu=cortex-a720", "bf16", true, 16, 32},
+    {X86 "-mcpu=x86-64-v4 -mtune=znver5", "avx512bf16", false, 64, 32},
     {"pixel2 -mcpu=cortex-a76", "dotprod", true, 16, 32},
     {"nvidia/jetson-agx-xavier", "fullfp16", true, 16, 32},
 };
