@@ -10,10 +10,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/checked.h"
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { ABANDONED_SECONDS = 600 };
+enum { ABANDONED_SECONDS = 600, STAT_BLOCK_BYTES = 512 };
 
 static const char *const shelf_names[] = {[TD_CACHE_KERNELS] = "kernels",
                                           [TD_CACHE_BUNDLES] = "bundles",
@@ -83,6 +84,12 @@ typedef struct {
 } stored_file;
 typedef TD_LIST(stored_file) stored_files;
 
+// Most kernels are smaller than a block. A file system that has not placed a file yet, or that
+// compresses it, may report fewer blocks than its size.
+static int64_t bytes_on_disk(const struct stat *info) {
+  return td_max64(info->st_size, (int64_t)info->st_blocks * STAT_BLOCK_BYTES);
+}
+
 static void list_shelf(td_arena *arena, const char *shelf, stored_files *out) {
   DIR *folder = opendir(shelf);
   if (!folder) return;
@@ -95,7 +102,7 @@ static void list_shelf(td_arena *arena, const char *shelf, stored_files *out) {
       continue;
     if (!found->d_name[key_length])
       TD_PUSH(arena, out,
-              (stored_file){td_path_join(arena, shelf, found->d_name), info.st_size,
+              (stored_file){td_path_join(arena, shelf, found->d_name), bytes_on_disk(&info),
                             info.st_mtim.tv_sec * INT64_C(1000000000) + info.st_mtim.tv_nsec});
     else if (time(NULL) - info.st_mtime > ABANDONED_SECONDS)
       unlinkat(dirfd(folder), found->d_name, 0);

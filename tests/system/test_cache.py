@@ -121,7 +121,7 @@ def test_a_read_only_cache_is_still_used(model, cache):
 
 def test_the_cap_evicts_what_was_used_longest_ago(tmp_path, model, cache):
     def size():
-        return sum(path.stat().st_size for path in entries(cache))
+        return sum(path.stat().st_blocks * 512 for path in entries(cache))
 
     cap = size() * 5 // 2
     others = [cache / "notes.txt", cache / "kernels" / ("0" * 32 + ".1.tmp")]
@@ -139,6 +139,16 @@ def test_the_cap_evicts_what_was_used_longest_ago(tmp_path, model, cache):
     assert all(path.exists() for path in others) and not abandoned.exists()
     before = entries(cache)
     assert kernels_compiled_to_serve(model, cache) == 0 and entries(cache) == before
+
+
+def test_the_cap_counts_the_blocks_of_small_entries(model, cache):
+    small = [cache / "kernels" / f"{number:032x}" for number in range(300)]
+    for path in small:
+        path.write_bytes(b"x" * 1000)
+    cap = sum(path.stat().st_size for path in entries(cache))
+    with Daemon(model, config={"cache": {"max_size": cap}}, cache=cache):
+        pass
+    assert cap // 2 < sum(path.stat().st_blocks * 512 for path in entries(cache)) <= cap
 
 
 def test_daemons_share_a_cache_even_while_one_empties_it(tmp_path, model):
