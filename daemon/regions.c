@@ -1,6 +1,7 @@
 // A client can shrink its object at any time, and touching the lost pages raises SIGBUS. The
 // handler then puts blank memory in the mapping's place, so that the kernel that was reading
-// finishes, and the request fails instead of the daemon.
+// finishes, and the request fails instead of the daemon. The rest of a page that is cut short reads
+// as zeros with no signal, so each request also asks for the object's size.
 #include "daemon/regions.h"
 
 #include <errno.h>
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,17 +80,38 @@ static td_status map_object(int fd, td_region *region) {
   return TD_OK;
 }
 
+typedef struct {
+  char text[sizeof TD_SHARED_MEMORY_FOLDER + 1 + NAME_MAX];
+} object_path;
+
+static object_path path_of(const char *key) {
+  object_path path;
+  snprintf(path.text, sizeof path.text, TD_SHARED_MEMORY_FOLDER "/%s", key + (*key == '/'));
+  return path;
+}
+
+// Connections and loads need descriptors too.
+static td_status check_descriptors(const td_regions *regions) {
+  struct rlimit files = {RLIM_INFINITY};
+  rlim_t count = 0;
+  getrlimit(RLIMIT_NOFILE, &files);
+  for (const td_region *region = regions->first; region; region = region->next) count++;
+  if (count < files.rlim_cur / 2) return TD_OK;
+  return td_fail(TD_EXHAUSTED,
+                 "regions already hold half of the %ju files that the daemon may open",
+                 (uintmax_t)files.rlim_cur);
+}
+
 // What shm_open does, but never through a link or into another folder.
 static td_status open_object(const char *key, td_region *region) {
-  char path[PATH_MAX];
-  key += *key == '/';
-  if (!*key || strchr(key, '/') || strlen(key) > NAME_MAX)
+  const char *name = key + (*key == '/');
+  if (!*name || strchr(name, '/') || strlen(name) > NAME_MAX)
     return td_fail(TD_INVALID, "a key is one name, such as \"/input\"");
-  snprintf(path, sizeof path, TD_SHARED_MEMORY_FOLDER "/%s", key);
-  int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  int fd = open(path_of(key).text, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (fd < 0) return td_fail(TD_INVALID, "cannot open it: %s", strerror(errno));
   td_status status = map_object(fd, region);
-  close(fd);
+  if (status) close(fd);
+  else region->fd = fd;
   return status;
 }
 
@@ -100,8 +123,11 @@ static td_region *find(const td_regions *regions, const char *name) {
 
 td_status td_regions_register(td_regions *regions, const char *name, const char *key,
                               int64_t offset, int64_t size) {
-  if (find(regions, name))
+  const td_region *known = find(regions, name);
+  if (known && !td_region_is_stale(known))
     return td_fail(TD_INVALID, "the shared memory region \"%s\" is already registered", name);
+  td_regions_unregister(regions, name);
+  TD_TRY(check_descriptors(regions));
   td_region opened = {.references = 1, .offset = offset, .size = size};
   TD_TRY(td_context(open_object(key, &opened), "the shared memory \"%s\"", key));
   opened.name = td_strdup(name);
@@ -136,15 +162,29 @@ td_region *td_region_retain(td_region *region) {
 void td_region_release(td_region *region) {
   if (!region || --region->references) return;
   munmap(atomic_exchange(&region->mapping->start, NULL), region->mapping->size);
+  close(region->fd);
   free(region->name);
   free(region->key);
   free(region);
 }
 
+// Some clients unlink their object once it is registered, so only another in its place counts.
+static const char *fault_of(const td_region *region) {
+  struct stat info;
+  if (!lstat(path_of(region->key).text, &info)) {
+    if (info.st_ino != region->object) return "was created again";
+  } else if (fstat(region->fd, &info)) {
+    return "cannot be read";
+  }
+  if (info.st_size < region->offset + region->size) return "has shrunk";
+  return region->mapping->is_lost ? "has shrunk, or /dev/shm is full" : NULL;
+}
+
+bool td_region_is_stale(const td_region *region) { return fault_of(region); }
+
 td_status td_region_check(const td_region *region) {
-  if (!region || !region->mapping->is_lost) return TD_OK;
-  return td_fail(
-      TD_INVALID,
-      "the shared memory region \"%s\" has shrunk, or /dev/shm is full; register it again",
-      region->name);
+  const char *fault = region ? fault_of(region) : NULL;
+  if (!fault) return TD_OK;
+  return td_fail(TD_INVALID, "the shared memory of the region \"%s\" %s; register it again",
+                 region->name, fault);
 }

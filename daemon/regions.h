@@ -13,6 +13,7 @@ typedef struct td_region {
   char *name, *key;
   int64_t offset, size; // within the object
   uint64_t object;      // the same for all regions of one object
+  int fd;
   char *data;
   struct td_mapping *mapping;
 } td_region;
@@ -21,7 +22,7 @@ typedef struct {
   td_region *first;
 } td_regions;
 
-// `key` is a name for shm_open.
+// `key` is a name for shm_open. A region of that name is replaced if it fails td_region_check.
 td_status td_regions_register(td_regions *regions, const char *name, const char *key,
                               int64_t offset, int64_t size);
 // NULL drops them all. Memory that is in use stays until it is released.
@@ -30,5 +31,7 @@ td_status td_regions_find(const td_regions *regions, const char *name, td_region
 
 td_region *td_region_retain(td_region *region);
 void td_region_release(td_region *region);
-// Fails if the client has shrunk the object. What was read or written is then worth nothing.
+// Fails if the client has shrunk the object, or has made another under its key. What was read or
+// written is then worth nothing.
 td_status td_region_check(const td_region *region);
+bool td_region_is_stale(const td_region *region);

@@ -3,12 +3,13 @@
 
 void td_serve_region_status(const td_call *call) {
   td_region *only = NULL;
-  if (td_is_refused(call, call->name ? td_regions_find(&call->daemon->regions, call->name, &only)
-                                     : TD_OK))
+  if (call->name &&
+      (td_is_refused(call, td_regions_find(&call->daemon->regions, call->name, &only)) ||
+       td_is_refused(call, td_region_check(only))))
     return;
   cJSON *list = cJSON_CreateArray();
   for (const td_region *region = call->daemon->regions.first; region; region = region->next) {
-    if (only && region != only) continue;
+    if (only ? region != only : td_region_is_stale(region)) continue;
     cJSON *json = td_json_append_object(list);
     td_json_add_string(json, "name", region->name);
     td_json_add_string(json, "key", region->key);

@@ -85,6 +85,42 @@ def test_shrinking_the_memory_fails_the_request_only(daemon, shared, lost):
     assert daemon.infer("product", {"x": X})["y"].any()
 
 
+@pytest.mark.parametrize("is_unlinked", [False, True])
+def test_memory_that_shrinks_within_its_last_page_is_not_read_as_zeros(daemon, shared, is_unlinked):
+    with shared.open("r+b") as memory:
+        if is_unlinked:
+            shared.unlink()
+        assert infer(daemon, span(SIZE - X.nbytes), {})
+        memory.truncate(SIZE - 4)
+    with refusal(400, "has shrunk"):
+        infer(daemon, span(SIZE - X.nbytes), {})
+    shared.touch()
+
+
+def test_a_client_that_restarts_is_not_answered_from_its_old_memory(daemon, model, shared):
+    shared.unlink()
+    shared.write_bytes(X.tobytes().ljust(SIZE, b"\0"))
+    for places in [(span(0), {}), (span(0), span(1 << 16))]:
+        with refusal(400, "was created again; register it again"):
+            infer(daemon, *places)
+    assert daemon.get(f"{ROUTE}/status") == []
+    daemon.post(f"{ROUTE}/region/r/register", {"key": f"/{shared.name}", "byte_size": SIZE})
+    infer(daemon, span(0), span(1 << 16))
+    got = np.frombuffer(shared.read_bytes(), np.float32, X.size, 1 << 16).reshape(X.shape)
+    np.testing.assert_allclose(got, onnxruntime_outputs(model, {"x": X})["y"], atol=1e-4)
+    assert len(daemon.get(f"{ROUTE}/status")) == 1
+
+
+def test_regions_leave_descriptors_for_connections(model, shared):
+    body = {"key": f"/{shared.name}", "byte_size": SIZE}
+    with Daemon("--shared-memory", model, wrapper=["prlimit", "--nofile=128"]) as daemon:
+        with refusal(400, "half of the 128 files"):
+            for number in range(128):
+                daemon.post(f"{ROUTE}/region/{number}/register", body)
+        with daemon.client() as other:
+            assert other.infer("product", {"x": X})["y"].any()
+
+
 @pytest.mark.parametrize(
     ("source", "destination", "status", "cause"),
     [
