@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -247,3 +248,35 @@ def test_a_bad_reply_is_an_error_and_the_request_is_not_repeated(reply, error, w
         with pytest.raises(error, match=words):
             client.infer("m", {})
         assert len(requests) <= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "sent", "warns"),
+    [
+        ({"timeout_seconds": 5.0}, 5_000_000, False),
+        ({"timeout_seconds": 1e-9}, 1, False),
+        ({"timeout": 50_000}, 50_000, False),
+        ({"timeout": 5.0}, 5, True),
+        ({"timeout": 30}, 30, True),
+    ],
+)
+def test_a_timeout_in_microseconds_warns_if_it_looks_like_seconds(options, sent, warns, recwarn):
+    with (
+        scripted_server(b"") as (path, requests),
+        tensord.Client(socket=path) as client,
+        pytest.raises(tensord.Error),
+    ):
+        client.infer("twice", {"x": X}, **options)
+    assert re.search(rb'"timeout": %d(\.0)?,' % sent, requests[0])
+    assert [each.filename for each in recwarn if "timeout_seconds" in str(each.message)] == [
+        __file__
+    ] * warns
+
+
+def test_a_timeout_in_seconds_is_checked_and_served(client):
+    assert_array_equal(client.infer("twice", {"x": X}, timeout_seconds=60.5)["y"], X * 2)
+    with pytest.raises(TypeError, match="not both"):
+        client.infer("twice", {"x": X}, timeout_seconds=1, timeout=10**6)
+    for seconds in (0, -1, float("nan"), float("inf")):
+        with pytest.raises(ValueError, match="above 0"):
+            client.infer("twice", {"x": X}, timeout_seconds=seconds)

@@ -213,10 +213,9 @@ class Client:
     def _inference(
         self, path: str, inputs: Mapping[str, Array], wanted: list[dict[str, Any]], options: Options
     ) -> Message:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise TypeError(f"unknown option {unknown.pop()!r}")
+        parameters = _protocol.encode_options(options)
         described, binary = _protocol.encode_inputs(inputs, self._regions)
-        body = {"inputs": described, "parameters": {**options, "binary_data_output": True}}
+        body = {"inputs": described, "parameters": {**parameters, "binary_data_output": True}}
         text = json.dumps({**body, "outputs": wanted} if wanted else body).encode()
         return message(self._endpoint, "POST", path, text, binary, is_inference=True)
 

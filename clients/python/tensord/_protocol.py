@@ -1,7 +1,9 @@
 """Arrays as the Open Inference Protocol's JSON and binary tensors, and back."""
 
+import inspect
 import json
 import math
+import warnings
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
@@ -22,16 +24,43 @@ DTYPES: dict[str, np.dtype[Any]] = {
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
 _DATATYPES = {dtype: name for name, dtype in DTYPES.items()}
+_LEAST_LIKELY_TIMEOUT = 1000  # in microseconds
 
 
 class Options(TypedDict, total=False):
-    """A request's parameters, under the protocol's names."""
+    """A request's parameters, under the protocol's names but for `timeout_seconds`."""
 
     sequence_id: int | str  # for a model with state
     sequence_start: bool
     sequence_end: bool
     priority: int  # 1 is the highest
-    timeout: int  # microseconds that it may wait in the queue
+    timeout_seconds: float  # that it may wait in the queue
+    timeout: int  # the same, in microseconds
+
+
+def encode_options(options: Options) -> dict[str, Any]:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unknown option {unknown.pop()!r}")
+    parameters: dict[str, Any] = dict(options)
+    seconds, micros = parameters.pop("timeout_seconds", None), parameters.get("timeout")
+    if seconds is not None:
+        if micros is not None:
+            raise TypeError("give timeout_seconds or timeout, not both")
+        if not 0 < seconds < math.inf:
+            raise ValueError("timeout_seconds must be above 0, and finite")
+        parameters["timeout"] = math.ceil(seconds * 1e6)
+    elif isinstance(micros, float) or (
+        isinstance(micros, int) and 0 < micros < _LEAST_LIKELY_TIMEOUT
+    ):
+        _warn_caller(f"timeout={micros} is in microseconds; for seconds, use timeout_seconds")
+    return parameters
+
+
+def _warn_caller(message: str) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 class Outputs(dict[str, Array]):
