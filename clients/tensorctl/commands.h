@@ -20,6 +20,9 @@ typedef struct {
 
 td_status td_command_infer(td_invocation *self);
 td_status td_command_status(td_invocation *self);
+td_status td_command_describe(td_invocation *self);
+td_status td_command_load(td_invocation *self);
+td_status td_command_unload(td_invocation *self);
 td_status td_command_devices(td_invocation *self);
 td_status td_command_reload(td_invocation *self);
 td_status td_command_push(td_invocation *self);

@@ -14,7 +14,10 @@ static const char usage[] =
     "\n"
     "Commands:\n"
     "  infer NAME [INPUT=]FILE.npy...       run a model; unnamed files go to its inputs in order\n"
-    "  status                               the state of every model\n"
+    "  status [NAME]                        the state of every model, or all about one\n"
+    "  describe NAME                        a model's inputs and outputs\n"
+    "  load NAME                            read a model's files again, and wait for the outcome\n"
+    "  unload NAME                          stop serving a model until it is loaded\n"
     "  devices                              what models can run on\n"
     "  reload                               reread the config, and wait for the outcome\n"
     "  bench NAME [[INPUT=]FILE.npy...]     measure throughput and latency\n"
@@ -30,7 +33,10 @@ static const struct command {
   const char *options; // of those that not every command takes, each followed by a space
 } commands[] = {
     {"infer", td_command_infer, 1, SIZE_MAX, "a model's name", "-o --top "},
-    {"status", td_command_status},
+    {"status", td_command_status, 0, 1},
+    {"describe", td_command_describe, 1, 1, "a model's name"},
+    {"load", td_command_load, 1, 1, "a model's name"},
+    {"unload", td_command_unload, 1, 1, "a model's name"},
     {"devices", td_command_devices},
     {"reload", td_command_reload},
     {"bench", td_command_bench, 1, SIZE_MAX, "a model's name",

@@ -18,6 +18,31 @@ static void print_shapes(const cJSON *shapes) {
   if (has_text(shapes, "reason")) printf("    %s\n", td_text_of(shapes, "reason"));
 }
 
+// A field of a model's status, and the words before it.
+typedef struct {
+  const char *key, *words;
+} field;
+
+static const field troubles[] = {{"error", "error:"},
+                                 {"warning", "warning:"},
+                                 {"hidden_change", "hides a change to"},
+                                 {"store_error", "not kept:"},
+                                 {"device_error", "on the CPU:"},
+                                 {0}};
+static const field details[] = {{"digest", "digest:"}, {"loaded_at", "loaded at:"},
+                                {"source", "source:"}, {"path", "path:"},
+                                {"target", "target:"}, {0}};
+
+static void print_fields(const cJSON *model, const field *fields) {
+  for (; fields->key; fields++)
+    if (has_text(model, fields->key))
+      printf("  %s %s\n", fields->words, td_text_of(model, fields->key));
+}
+
+static void print_heading(void) {
+  printf("%-24s %-12s %-8s %-9s %s\n", "MODEL", "STATE", "VERSION", "REQUESTS", "KERNELS");
+}
+
 static void print_model(const cJSON *model) {
   const cJSON *count;
   printf("%-24s %-12s %-8s %-9.0f", model->string, td_text_of(model, "state"),
@@ -26,9 +51,7 @@ static void print_model(const cJSON *model) {
     printf(" %s:%.0f", count->string, count->valuedouble);
   printf("\n");
   if (td_json_find(model, "shapes")) print_shapes(td_json_find(model, "shapes"));
-  if (has_text(model, "error")) printf("  error: %s\n", td_text_of(model, "error"));
-  if (has_text(model, "device_error"))
-    printf("  on the CPU: %s\n", td_text_of(model, "device_error"));
+  print_fields(model, troubles);
 }
 
 // Deletes it.
@@ -38,20 +61,41 @@ static void print_status(const td_invocation *self, cJSON *status) {
     return;
   }
   const cJSON *model, *setting;
-  printf("%-24s %-12s %-8s %-9s %s\n", "MODEL", "STATE", "VERSION", "REQUESTS", "KERNELS");
+  print_heading();
   cJSON_ArrayForEach (model, td_json_find(status, "models")) print_model(model);
   if (has_text(status, "config_error"))
     printf("The last change to the config was refused: %s\n", td_text_of(status, "config_error"));
+  if (td_streq(td_text_of(status, "config_source"), "last_good"))
+    printf("The last good config is in use.\n");
   cJSON_ArrayForEach (setting, td_json_find(status, "needs_restart"))
     if (setting->valuestring) printf("The change to %s needs a restart.\n", setting->valuestring);
   cJSON_Delete(status);
 }
 
+static void print_details(const cJSON *model) {
+  const cJSON *node;
+  print_heading();
+  print_model(model);
+  print_fields(model, details);
+  printf("  memory: %.1f MiB\n", td_number_of(model, "memory_bytes") / (1 << 20));
+  cJSON_ArrayForEach (node, td_json_find(model, "fallbacks"))
+    printf("  left to the CPU: %s: %s\n", td_text_of(node, "node"), td_text_of(node, "reason"));
+}
+
 td_status td_command_status(td_invocation *self) {
   cJSON *status;
   TD_TRY(td_fetch_status(self, &status));
-  print_status(self, status);
-  return TD_OK;
+  if (!self->words.count) {
+    print_status(self, status);
+    return TD_OK;
+  }
+  const char *name = self->words.items[0];
+  const cJSON *model = td_json_find(td_json_find(status, "models"), name);
+  td_status missing = model ? TD_OK : td_fail(TD_NOT_FOUND, "there is no model \"%s\"", name);
+  if (model && self->json) td_print_json(cJSON_Duplicate(model, true));
+  else if (model) print_details(model);
+  cJSON_Delete(status);
+  return missing;
 }
 
 static td_status failed_models(const cJSON *status) {

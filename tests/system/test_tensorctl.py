@@ -70,6 +70,35 @@ def test_a_model_with_state_gets_a_sequence_of_one_step(ctl):
     )
 
 
+def test_the_status_of_one_model_says_which_weights_serve(ctl, daemon):
+    status = daemon.models["twice"]
+    assert as_json(ctl("status", "twice", "--json")) == status
+    printed = ctl("status", "twice").stdout
+    assert "digits" not in printed and printed.splitlines()[1].split()[:2] == ["twice", "READY"]
+    assert (
+        f"digest: {status['digest']}\n  loaded at: {status['loaded_at']}\n  source: config\n"
+        in printed
+    )
+
+
+def test_describe(ctl, daemon):
+    printed = ctl("describe", "twice").stdout
+    assert printed == "format: onnx\ninput  x: float32[-1, 4]\noutput y: float32[-1, 4]\n"
+    assert as_json(ctl("describe", "twice", "--json")) == daemon.get("/v2/models/twice")
+
+
+def test_unload_and_load(ctl):
+    assert as_json(ctl("unload", "mixed", "--json"))["state"] == "UNAVAILABLE"
+    assert "unloaded" in ctl("describe", "mixed", check=False).stderr
+    assert ctl("load", "mixed").stdout.splitlines()[1].split()[:2] == ["mixed", "READY"]
+
+
+@pytest.mark.parametrize("command", ["status", "describe", "load", "unload"])
+def test_an_unknown_model_is_named(ctl, command):
+    result = ctl(command, "no/such?", check=False)
+    assert result.returncode == 1 and '"no/such?"' in result.stderr
+
+
 def test_status_and_devices(ctl):
     assert ctl("status").stdout.splitlines()[1].split()[:3] == ["digits", "READY", "1"]
     assert as_json(ctl("status", "--json"))["models"]["twice"]["state"] == "READY"
@@ -174,7 +203,7 @@ def test_reload_reports_the_outcome(tmp_path):
         (1, "absent.bundle", "push new absent.bundle"),
         (2, "unknown command", "stats"),
         (2, "needs a model's name and a bundle", "push new"),
-        (2, "too many", "status twice"),
+        (2, "too many", "status twice digits"),
         (2, "--top must be", "infer twice x.npy --top 0"),
         (2, "--seconds must be", "bench twice --seconds nan"),
         (2, "--trace is for profile", "bench twice --trace out.json"),
