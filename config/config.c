@@ -5,12 +5,14 @@
 #include "base/checked.h"
 #include "base/encoding.h"
 #include "base/file.h"
+#include "base/text.h"
 
 enum { MAX_THREADS = 1024, MAX_COMPILE_JOBS = 64, BUFFERED_REQUESTS = 2 };
 #define MIB (INT64_C(1) << 20)
 
 td_config td_config_defaults(void) {
   return (td_config){.http = TD_DEFAULT_HTTP,
+                     .log_level = TD_LOG_INFO,
                      .cache_bytes = 2048 * MIB,
                      .limits = {.request_bytes = 256 * MIB,
                                 .tensor_bytes = 1024 * MIB,
@@ -36,6 +38,21 @@ static td_status read_http(const td_schema_context *context, const td_yaml *valu
   return td_is_off(value->text) ? TD_OK : td_check_tcp_address(value->text);
 }
 
+static td_status read_log_level(const td_schema_context *context, const td_yaml *value, void *out) {
+  static const char *const names[] = {[TD_LOG_ERROR] = "error",
+                                      [TD_LOG_WARNING] = "warning",
+                                      [TD_LOG_INFO] = "info",
+                                      [TD_LOG_DEBUG] = "debug"};
+  const char *name;
+  TD_TRY(td_read_text(context, value, &name));
+  for (td_log_level level = TD_LOG_ERROR; level <= TD_LOG_DEBUG; level++) {
+    if (!td_streq(name, names[level])) continue;
+    *(td_log_level *)out = level;
+    return TD_OK;
+  }
+  return td_fail(TD_INVALID, "\"%s\" is not error, warning, info or debug", name);
+}
+
 static const td_setting listen_settings[] = {
     {"http", read_http, offsetof(td_config, http)},
     {"socket", read_socket, offsetof(td_config, socket)},
@@ -43,6 +60,7 @@ static const td_setting listen_settings[] = {
     {"allow_anonymous", td_read_flag, offsetof(td_config, allow_anonymous)},
     {"shared_memory", td_read_flag, offsetof(td_config, shared_memory)},
     {"allow_push", td_read_flag, offsetof(td_config, allow_push)},
+    {"strict_readiness", td_read_flag, offsetof(td_config, strict_readiness)},
     {0},
 };
 
@@ -84,6 +102,7 @@ static const td_setting settings[] = {
     {"models", td_read_model_configs, offsetof(td_config, models)},
     {"listen", .section = listen_settings},
     {"cache", .section = cache_settings},
+    {"log_level", read_log_level, offsetof(td_config, log_level)},
     {"threads", td_read_count, offsetof(td_config, threads)},
     {"limits", .section = limit_settings},
     {"vta", .section = vta_settings},

@@ -1,6 +1,7 @@
 // The daemon's settings (docs/configuration.md). Everything lives in the arena it was read into.
 #pragma once
 
+#include "base/log.h"
 #include "config/address.h"
 #include "config/model_config.h"
 
@@ -24,7 +25,8 @@ typedef struct {
 typedef struct {
   const char *http, *socket; // after td_config_finish, NULL means off
   const char *token_file;
-  bool allow_anonymous, shared_memory, allow_push;
+  bool allow_anonymous, shared_memory, allow_push, strict_readiness;
+  td_log_level log_level;
   const char *cache_folder;
   int64_t cache_bytes;
   int64_t threads; // 0: as many as there are cores

@@ -3,6 +3,9 @@
 # A line that starts with "#" and no space is a setting: the default, or an example where there is
 # none. Relative paths start at this file's folder.
 
+# error, warning, info or debug, which has a line for every request.
+#log_level: info
+
 listen:
   # Or off. An address other than loopback needs token_file or allow_anonymous.
   http: 127.0.0.1:8000
@@ -14,6 +17,8 @@ listen:
   #shared_memory: false
   # Accept bundles from clients. A bundle is native code.
   #allow_push: false
+  # /v2/health/ready then needs every model, not just one.
+  #strict_readiness: false
 
 cache:
   dir: /var/cache/tensord

@@ -46,6 +46,7 @@ static void apply(td_daemon *self, td_settings *settings, bool rereads_models) {
     rereads_models = true;
   td_settings_release(self->settings);
   self->settings = settings;
+  td_log_set_level(config->log_level);
   td_engine_configure(&self->engine, config);
   warn_of_restart(self);
   if (!config->shared_memory) td_regions_unregister(&self->regions, NULL);
@@ -83,6 +84,18 @@ void td_daemon_reload(td_daemon *self, bool rereads_models) {
   if (!td_registry_is_loading(&self->registry)) tell_service_manager(self);
 }
 
+// A model that a client has unloaded is not missed.
+static bool misses_a_model(const td_registry *registry) {
+  for (size_t i = 0; i < registry->count; i++)
+    if (!registry->models[i]->serving && !registry->models[i]->is_withdrawn) return true;
+  return false;
+}
+
+bool td_daemon_is_ready(const td_daemon *self) {
+  return !self->is_stopping && td_registry_is_ready(&self->registry) &&
+         !(self->settings->config.strict_readiness && misses_a_model(&self->registry));
+}
+
 static void on_config_changed(void *self) { td_daemon_reload(self, false); }
 
 static void on_signal(evutil_socket_t number, short events, void *context) {
@@ -100,12 +113,17 @@ static bool evict(void *context) {
   return td_evict(&((td_daemon *)context)->registry) || drop_slow_reader(context);
 }
 
+static void note_reply(int fd, const td_request *request, const td_reply *reply, void *context) {
+  td_note_reply(&((td_daemon *)context)->refusals, fd, request, reply);
+}
+
 static td_status start_listening(td_daemon *self, const td_config *config) {
   struct rlimit files;
   if (getrlimit(RLIMIT_NOFILE, &files) == 0)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
   self->http = (td_http_server){
-      self->base, {&self->engine.limits, td_admit, self, drop_slow_reader}, td_route};
+      self->base, {&self->engine.limits, td_admit, self, drop_slow_reader}, td_route, note_reply};
+  td_refusals_init(&self->refusals, self->base);
   for (size_t i = 0; i < self->systemd.sockets.count; i++)
     TD_TRY(td_http_listen_on(&self->http, self->systemd.sockets.items[i]));
   if (config->socket && !self->systemd.sockets.count)
@@ -122,6 +140,7 @@ static td_status start(td_daemon *self, td_arena *arena) {
   self->config_watch = td_watch_create(self->registry.watcher, on_config_changed, self);
   TD_TRY(read_settings(self, &self->first_settings));
   const td_config *config = &self->first_settings->config;
+  td_log_set_level(config->log_level);
   TD_TRY(td_engine_start(&self->engine, arena, self->base, config));
   self->engine.keeper.evict = evict;
   self->engine.keeper.context = self;
@@ -165,6 +184,7 @@ static void stop(td_daemon *self) {
   td_engine_stop(&self->engine);
   td_watcher_destroy(self->registry.watcher);
   td_regions_unregister(&self->regions, NULL);
+  td_refusals_release(&self->refusals);
   td_settings_release(self->settings);
   td_settings_release(self->first_settings);
   td_status_free(self->config_error);
@@ -175,6 +195,7 @@ td_status td_daemon_run(td_arena *arena, const td_arguments *arguments) {
   static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
   td_daemon self = {arguments, .base = event_base_new(), .started_ns = td_now_ns()};
   if (!self.base) return td_fail(TD_SYSTEM, "cannot create the event loop");
+  td_log_unattended();
   td_keep_spare_memory();
   td_crashes_start();
   signal(SIGPIPE, SIG_IGN);

@@ -4,6 +4,7 @@
 #include "daemon/http/server.h"
 #include "daemon/models/registry.h"
 #include "daemon/pushed.h"
+#include "daemon/refusals.h"
 #include "daemon/regions.h"
 #include "daemon/systemd.h"
 
@@ -19,6 +20,7 @@ typedef struct {
   td_engine engine;
   td_registry registry;
   td_regions regions;
+  td_refusals refusals;
   td_pushed pushed;
   int64_t started_ns;
   bool is_stopping;
@@ -26,5 +28,7 @@ typedef struct {
 
 // Serves until SIGTERM or SIGINT, and then finishes the requests that it has.
 td_status td_daemon_run(td_arena *arena, const td_arguments *arguments);
+// What /v2/health/ready answers.
+bool td_daemon_is_ready(const td_daemon *daemon);
 // Reads the config again. If it is refused, nothing changes but `config_error`.
 void td_daemon_reload(td_daemon *daemon, bool rereads_models);

@@ -20,6 +20,7 @@ static void end_stuck_daemon(td_turn *turn, double seconds) {
          "a model has run for more than limits.run_timeout, %g s, and cannot be stopped: aborting",
          seconds);
   if (turn->resumes) turn->resumes(turn->context); // so that it is the one to be blamed
+  td_log_flush();
   abort();
 }
 

@@ -115,6 +115,8 @@ static void on_writable(evutil_socket_t fd, short events, void *context) {
 void td_send_reply(td_request *request, const td_reply *reply) {
   connection *self = request->connection;
   td_http_parser *parser = &self->parser;
+  if (self->server->replies)
+    self->server->replies(self->fd, request, reply, self->server->intake.context);
   self->unsent = TD_NEW_ARRAY(&request->arena, struct iovec, reply->body.count + 1);
   size_t length = 0;
   for (size_t i = 0; i < reply->body.count; i++) {

@@ -33,14 +33,17 @@ void td_reply_json(td_request *request, int status, cJSON *json) {
 void td_reply_error(td_request *request, int status, td_status error) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "error", td_status_message(error));
-  td_status_free(error);
   td_text text = {0};
   td_json_finish(&text, json, false);
   td_bytes body = {td_arena_adopt(&request->arena, text.data), text.size};
   const char *advice = status == 401   ? "WWW-Authenticate: Bearer\r\n"
                        : status == 503 ? "Retry-After: 1\r\n"
                                        : NULL;
-  td_send_reply(request, &(td_reply){status, "application/json", advice, {&body, 1}});
+  td_send_reply(
+      request,
+      &(td_reply){
+          status, "application/json", advice, {&body, 1}, .error = td_status_message(error)});
+  td_status_free(error);
 }
 
 void td_reply_outcome(td_request *request, td_status outcome) {

@@ -40,6 +40,7 @@ typedef struct {
   const char *content_type;
   const char *headers; // further lines, each ended by CRLF
   td_body_parts body;  // not copied
+  const char *error;   // why the request is refused, if it is
 } td_reply;
 
 // NULL if it is absent.

@@ -10,6 +10,7 @@ typedef struct {
   struct event_base *base;
   td_http_intake intake;
   void (*handle)(td_request *, void *context); // for a request that was admitted and is complete
+  void (*replies)(int fd, const td_request *, const td_reply *, void *context); // optional
 
   struct td_listener *listeners;
   struct td_connection *connections;

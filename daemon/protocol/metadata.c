@@ -19,8 +19,7 @@ void td_serve_liveness(const td_call *call) {
 }
 
 void td_serve_readiness(const td_call *call) {
-  reply_with_flag(call->request, cJSON_CreateObject(), "ready",
-                  td_registry_is_ready(&call->daemon->registry) && !call->daemon->is_stopping);
+  reply_with_flag(call->request, cJSON_CreateObject(), "ready", td_daemon_is_ready(call->daemon));
 }
 
 void td_serve_model_readiness(const td_call *call) {
@@ -131,8 +130,7 @@ static void add_tally(cJSON *json, const char *key, td_tally tally) {
 }
 
 static int64_t epoch_milliseconds(int64_t monotonic_ns) {
-  struct timespec now;
-  clock_gettime(CLOCK_REALTIME, &now);
+  struct timespec now = td_wall_time();
   return now.tv_sec * INT64_C(1000) + (now.tv_nsec - (td_now_ns() - monotonic_ns)) / 1000000;
 }
 

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "daemon/protocol/routes.h"
 
@@ -102,9 +104,29 @@ static void print_models(td_text *out, td_model *const *models, size_t count) {
   for (size_t i = 0; i < count; i++) print_latencies(out, models[i]);
 }
 
+// Those that alerts watch are there from the start, since a rate cannot see the first sample of a
+// series.
+static void print_refusals(td_text *out, const td_refusals *refusals) {
+  print_header(out, "refusals_total", "counter",
+               "Requests to any route that got an error, by HTTP status.");
+  for (int i = 0; i < TD_HTTP_STATUSES; i++) {
+    int status = TD_FIRST_HTTP_STATUS + i;
+    if (refusals->by_status[i] || status == 401 || status == 500 || status == 503)
+      td_text_printf(out, "tensord_refusals_total{code=\"%d\"} %" PRId64 "\n", status,
+                     refusals->by_status[i]);
+  }
+}
+
 void td_serve_metrics(const td_call *call) {
   const td_daemon *daemon = call->daemon;
   td_text text = {0};
+  print_single(&text, "ready", "gauge", "What /v2/health/ready answers.",
+               td_daemon_is_ready(daemon));
+  print_single(&text, "uptime_seconds", "gauge", "Time since the daemon started.",
+               (int64_t)td_seconds_since(daemon->started_ns));
+  print_single(&text, "log_lines_dropped_total", "counter", "Lines that the log did not take.",
+               td_log_dropped());
+  print_refusals(&text, &daemon->refusals);
   print_single(&text, "kernels_compiled_total", "counter",
                "Kernels compiled since the start, cache hits not counted.",
                (int64_t)daemon->engine.jit.kernels_compiled);

@@ -21,18 +21,11 @@ static void add_version(td_arena *arena, cJSON *json, const td_version *version)
   td_json_add_int(json, "workspace_bytes", (int64_t)latest->program->workspace_bytes);
 }
 
-// As in RFC 3339.
-static const char *time_text(td_arena *arena, struct timespec time) {
-  char text[32];
-  strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", gmtime_r(&time.tv_sec, &(struct tm){0}));
-  return td_arena_printf(arena, "%s.%03ldZ", text, time.tv_nsec / 1000000);
-}
-
-static void add_origin(td_arena *arena, cJSON *json, const td_model *model) {
+static void add_origin(cJSON *json, const td_model *model) {
   const td_version *version = model->serving;
   td_digest digest = version ? td_source_digest(&version->model.description.files) : (td_digest){0};
   td_json_add_string(json, "digest", version ? digest.hex : NULL);
-  td_json_add_string(json, "loaded_at", version ? time_text(arena, model->loaded_at) : NULL);
+  td_json_add_string(json, "loaded_at", version ? td_format_utc(model->loaded_at).text : NULL);
   bool is_pushed = version && strstr(version->model.source.model, "/pushed/bundles/");
   td_json_add_string(json, "source", !version ? NULL : is_pushed ? "push" : "config");
 }
@@ -41,7 +34,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "state", td_model_state(model));
   td_json_add_string(json, "version", td_version_text(arena, model->serving));
-  add_origin(arena, json, model);
+  add_origin(json, model);
   add_error(json, "error", model->error);
   cJSON_AddBoolToObject(json, "loading", model->load != NULL);
   td_json_add_string(json, "path", model->config->path);
@@ -60,7 +53,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
 static cJSON *describe_daemon(td_arena *arena, const td_daemon *daemon) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "version", TD_VERSION);
-  cJSON_AddBoolToObject(json, "ready", td_registry_is_ready(&daemon->registry));
+  cJSON_AddBoolToObject(json, "ready", td_daemon_is_ready(daemon));
   add_error(json, "config_error", daemon->config_error);
   td_words fixed = td_settings_needing_restart(arena, &daemon->first_settings->config,
                                                &daemon->settings->config);

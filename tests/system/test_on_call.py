@@ -1,0 +1,231 @@
+"""What whoever is on call has to go by: the log, the counts of refusals, and readiness."""
+
+import os
+import re
+import signal
+import socket
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+from tests.support.daemon import BIN, Client, Daemon, RequestError, UnixConnection, refusal, run
+from tests.support.models import save_model
+
+X = {"x": np.float32([1, 2, 4, 3])}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("on-call")
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return save_model(folder / "m.onnx", "g (float[4] x) => (float[4] y) { y = Add(x, x) }")
+
+
+@pytest.fixture
+def serve(folder, model):
+    return lambda **config: Daemon(model, config=config, cache=folder / "cache")
+
+
+def test_lines_start_with_the_time(serve):
+    with serve() as daemon:
+        for line in daemon.log.splitlines():
+            stamp, rest = line.split(" ", 1)
+            assert abs((datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()) < 600
+            assert rest.startswith("tensord: ")
+
+
+def test_the_level_follows_the_config(serve):
+    def lines_at(level):
+        daemon.reload({"log_level": level})
+        start = len(daemon.log)
+        daemon.post("/v2/repository/models/m/unload")
+        daemon.post("/v2/repository/models/m/load")
+        with refusal(404, "no route"):
+            daemon.get("/absent")
+        signs = ["warning: refused", "is unloaded", "debug: answered"]
+        return [sign in daemon.log[start:] for sign in signs]
+
+    with serve() as daemon:
+        for count, level in enumerate(["error", "warning", "info", "debug"]):
+            assert lines_at(level) == [index < count for index in range(3)]
+        with refusal(400, '"loud" is not error, warning, info or debug'):
+            daemon.reload({"log_level": "loud"})
+
+
+def test_a_flood_of_refusals_is_counted_and_hides_no_other(serve, folder):
+    (folder / "token").write_text("right")
+    with serve(listen={"token_file": folder / "token"}) as daemon, daemon.tcp_client() as client:
+        assert daemon.metric('tensord_refusals_total{code="401"}') == 0
+        for _ in range(200):
+            with refusal(401, "token"):
+                client.request(
+                    "GET", "/status?key=secret", None, {"Authorization": "Bearer secret"}
+                )
+        with refusal(404, "no route"):
+            daemon.get("/absent?key=secret")
+        assert daemon.metric('tensord_refusals_total{code="401"}') == 200
+        client.connection.close()
+        daemon.stop()
+        assert daemon.log.count("warning: refused 127.0.0.1: 401 for GET /status: ") == 5
+        assert "refused 195 more with 401" in daemon.log
+        assert f"refused process {os.getpid()}: 404 for GET /absent: there is no" in daemon.log
+        assert "secret" not in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("name", "logged"),
+    [
+        ("a%0Aforged%1B[2J", r'"a\x0aforged\x1b[2J"'),
+        ("%25n%25s%C3%A9", '"%n%sé"'),
+        ("%C2%9B%FF%E2%80%A8", r'"\xc2\x9b\xff\xe2\x80\xa8"'),
+        ("n" * 50000, "nnn..."),
+    ],
+    ids=["ASCII controls", "formats", "other controls", "long"],
+)
+def test_a_refused_name_stays_text(serve, name, logged):
+    with serve() as daemon:
+        start = daemon.log_path.stat().st_size
+        with refusal(404, "unknown model"):
+            daemon.get(f"/v2/models/{name}")
+        (line,) = daemon.log_path.read_bytes()[start:].decode().splitlines()
+        assert logged in line and len(line) < 1200
+
+
+def a_pipe():
+    return os.pipe()
+
+
+def a_socket():
+    return [end.detach() for end in socket.socketpair()]
+
+
+def a_terminal():
+    return os.openpty()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while True:
+        with suppress(OSError, RequestError):
+            if condition():
+                return
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Unread:
+    """A daemon whose log nobody reads, after so many requests that it has had to drop lines."""
+
+    def __init__(self, folder, model, channel):
+        self.socket = folder / "sock"
+        (folder / "config").write_text("log_level: debug")
+        self.reader, writer = channel()
+        options = ["--config", folder / "config", "--socket", self.socket, "--http", "off"]
+        command = [BIN / "tensord", model, *options, "--cache-dir", folder / "cache"]
+        self.process = subprocess.Popen(command, stderr=writer)
+        os.close(writer)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.kill()
+        self.process.wait()
+        os.close(self.reader)
+
+    def client(self):
+        connection = UnixConnection(self.socket)
+        connection.timeout = 60
+        return Client(connection)
+
+    def is_ready(self):
+        with self.client() as client:
+            return client.get("/v2/health/ready")
+
+    def dropped(self):
+        with self.client() as client:
+            text = client.request("GET", "/metrics")[1].decode()
+        return int(re.search(r"^tensord_log_lines_dropped_total (\d+)", text, re.MULTILINE)[1])
+
+    def flood(self):
+        wait_until(self.is_ready)
+        with self.client() as client:
+            for _ in range(1000):
+                with refusal(404, "no route"):
+                    client.get("/" + "x" * 600)
+
+
+@pytest.mark.parametrize("channel", [a_pipe, a_socket, a_terminal])
+def test_a_stalled_reader_blocks_nothing_and_is_told_what_it_missed(tmp_path, model, channel):
+    def read_all():
+        with suppress(OSError):  # a terminal ends like this
+            while chunk := os.read(daemon.reader, 1 << 16):
+                log.extend(chunk)
+
+    log = bytearray()
+    with Unread(tmp_path, model, channel) as daemon:
+        daemon.flood()
+        with daemon.client() as client:
+            assert client.infer("m", X)["y"].tolist() == [2, 4, 8, 6]
+        assert daemon.dropped() > 0
+        reader = threading.Thread(target=read_all)
+        reader.start()
+        wait_until(lambda: b"were dropped" in log)
+        dropped = daemon.dropped()
+        daemon.process.send_signal(signal.SIGTERM)
+        assert daemon.process.wait(60) == 0
+        reader.join()
+    assert sum(map(int, re.findall(rb"warning: (\d+) lines? w\w+ dropped", log))) == dropped
+    assert log.count(b"404 for GET /xxx") + dropped >= 1000 and b"tensord: stopping" in log
+
+
+def test_a_stalled_reader_holds_up_neither_a_compiler_that_warns_nor_the_end(tmp_path, model):
+    with Unread(tmp_path, model, a_pipe) as daemon:
+        daemon.flood()
+        (tmp_path / "cache" / "tuning.json").write_text("tensorc warns of this")
+        with daemon.client() as client:
+            assert client.post("/reload")["models"]["m"]["version"] == "2"
+        daemon.process.send_signal(signal.SIGTERM)
+        assert daemon.process.wait(60) == 0
+
+
+def test_strict_readiness_needs_every_model_that_was_not_unloaded(serve, folder):
+    def is_ready():
+        daemon.connection.request("GET", "/v2/health/ready")
+        reply = daemon.connection.getresponse()
+        reply.read()
+        assert (reply.status == 200) == daemon.get("/status")["ready"]
+        assert (reply.status == 200) == daemon.metric("tensord_ready")
+        return reply.status == 200
+
+    models = {"broken": {"path": folder / "absent.onnx"}}
+    with serve(models=models) as daemon:
+        assert is_ready()
+        daemon.reload({"models": models, "listen": {"strict_readiness": True}})
+        assert not is_ready()
+        run("tensorctl", "--socket", daemon.socket, "unload", "broken")
+        assert is_ready()
+
+
+def test_labels_go_only_on_outputs_that_they_fit(serve, folder):
+    text = """g (float[4] x) => (float[4] boxes, float[3] scores, float[2, 3] rows) {
+        boxes = Identity(x)
+        scores = Gather(x, first)
+        rows = Gather(x, both)
+    }"""
+    indices = {"first": np.int64([0, 1, 2]), "both": np.int64([[0, 1, 0], [1, 2, 3]])}
+    path = save_model(folder / "heads.onnx", text, **indices)
+    (folder / "three.txt").write_text("a\nb\nc\n")
+    np.save(folder / "x.npy", X["x"])
+    with serve(models={"heads": {"path": path, "labels": folder / "three.txt"}}) as daemon:
+        words = ["--socket", daemon.socket, "infer", "heads", folder / "x.npy", "--top", 1]
+        printed = run("tensorctl", *words).stdout
+    assert printed == "boxes:\n  2: 4\nscores:\n  2: 4  c\nrows:\n  4: 4  b\n"
