@@ -116,6 +116,7 @@ static const td_setting model_settings[] = {
     {"shapes", read_shape_sets, offsetof(td_model_config, shapes)},
     {"labels", td_read_path, offsetof(td_model_config, labels)},
     {"specialise", td_read_flag, offsetof(td_model_config, specialises)},
+    {"keep_interface", td_read_flag, offsetof(td_model_config, keeps_interface)},
     {"check", read_check, offsetof(td_model_config, check)},
     {"state", read_state, offsetof(td_model_config, state)},
     {"priority", td_read_count, offsetof(td_model_config, priority)},
@@ -164,6 +165,8 @@ td_status td_read_model_configs(const td_schema_context *context, const td_yaml 
                       name->line));
     td_model_config *model = &models->items[models->count - 1];
     TD_TRY(td_read_settings(context, map->items.items[i], model_settings, model));
+    model->entry = map->items.items[i];
+    model->folder = context->folder;
     if (!model->path) return td_yaml_fail(name, "model \"%s\" needs a path", model->name);
   }
   return TD_OK;

@@ -28,13 +28,16 @@ typedef struct {
 typedef struct {
   const char *name, *path, *params, *library, *labels;
   const char *target, *precision;
-  bool fallback, specialises;
+  bool fallback, specialises, keeps_interface;
   td_shape_sets shapes;
   td_check_config check;
   td_named_texts state;       // an input, and the output that feeds it
   int64_t priority;           // 1 runs first
   double idle_unload_seconds; // 0: never
   td_batch_config batch;
+
+  const td_yaml *entry; // as it was written; NULL unless it comes from a file
+  const char *folder;   // where the entry's relative paths start
 } td_model_config;
 typedef TD_LIST(td_model_config) td_model_configs;
 
@@ -46,5 +49,5 @@ td_model_config *td_find_model_config(const td_model_configs *models, const char
 td_status td_read_model_configs(const td_schema_context *, const td_yaml *, void *models);
 
 // Covers the settings whose change makes a new version: not the priority, specialise, idle_unload,
-// or the figures of a batch.
+// keep_interface, or the figures of a batch.
 td_digest td_model_config_digest(const td_model_config *model);

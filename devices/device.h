@@ -38,6 +38,7 @@ typedef struct {
   const char *config, *bitstream, *memory; // paths
   double timeout_seconds;                  // 0: the default
   bool coherent, strict;
+  const char *config_text; // what `config` held when it was accepted; NULL has it read at each use
 } td_vta_settings;
 
 // What the user has said about devices. Zeroed, it is the default.

@@ -9,7 +9,8 @@ td_status td_changed_on_disk(const td_source *source) {
 td_status td_compiler_key(const td_jit *jit, td_digest contents, const td_words *options,
                           td_digest *out) {
   td_digest compiler;
-  TD_TRY(td_context(td_digest_file(jit->compiler, &compiler), "the compiler is missing"));
+  TD_TRY(td_as_passing(
+      td_context(td_digest_file(jit->compiler, &compiler), "the compiler is missing")));
   td_text key = {0};
   td_text_printf(&key, "%s %s", compiler.hex, contents.hex);
   for (size_t i = 0; i < options->count; i++) td_text_printf(&key, "%c%s", '\0', options->items[i]);
@@ -22,6 +23,14 @@ void td_add_option(td_arena *arena, td_words *words, const char *name, const cha
   if (value) TD_PUSH(arena, words, td_arena_printf(arena, "%s=%s", name, value));
 }
 
+static void add_copies(td_arena *arena, td_words *argv, const td_copies *copies) {
+  td_add_option(arena, argv, "--copies", copies->folder);
+  for (size_t i = 0; copies->folder && i < copies->files.count; i++) {
+    const td_file_digest *file = &copies->files.items[i];
+    TD_PUSH(arena, argv, td_arena_printf(arena, "--copy=%s:%s", file->digest.hex, file->path));
+  }
+}
+
 td_status td_run_compiler(td_jit *jit, td_arena *arena, const td_source *source,
                           const td_words *options, td_job_output *out) {
   td_words argv = {0};
@@ -29,6 +38,7 @@ td_status td_run_compiler(td_jit *jit, td_arena *arena, const td_source *source,
   TD_PUSH(arena, &argv, "--json");
   td_add_option(arena, &argv, "--cache-dir", jit->cache.folder);
   td_add_option(arena, &argv, "--params", source->params);
+  add_copies(arena, &argv, &source->copies);
   for (size_t i = 0; i < options->count; i++) TD_PUSH(arena, &argv, options->items[i]);
   TD_PUSH(arena, &argv, "--");
   TD_PUSH(arena, &argv, source->model);

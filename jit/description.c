@@ -48,7 +48,28 @@ td_status td_port_check_shape(const td_port *port, const td_shape *shape) {
                  td_shape_format(&port->tensor.shape).text);
 }
 
-const char *td_source_path(td_arena *arena, const td_source *source, const td_source_file *file) {
+const td_file_digest *td_find_file(const td_file_digests *files, const char *path) {
+  for (size_t i = 0; i < files->count; i++)
+    if (td_streq(files->items[i].path, path)) return &files->items[i];
+  return NULL;
+}
+
+td_file_digests td_file_digests_copy(td_arena *arena, const td_file_digests *files) {
+  td_file_digests copy = {0};
+  for (size_t i = 0; i < files->count; i++)
+    TD_PUSH(arena, &copy,
+            (td_file_digest){td_arena_strdup(arena, files->items[i].path), files->items[i].digest});
+  return copy;
+}
+
+const char *td_locate(td_arena *arena, const td_copies *copies, const char *path) {
+  const td_file_digest *file = copies->folder ? td_find_file(&copies->files, path) : NULL;
+  const char *copy = file ? td_path_join(arena, copies->folder, file->digest.hex) : NULL;
+  return copy && access(copy, F_OK) == 0 ? copy : path;
+}
+
+const char *td_source_original(td_arena *arena, const td_source *source,
+                               const td_source_file *file) {
   if (file->role == TD_FILE_MODEL) return source->model;
   if (file->role == TD_FILE_LIBRARY) return source->library;
   if (file->role == TD_FILE_EXTERNAL)
@@ -56,9 +77,15 @@ const char *td_source_path(td_arena *arena, const td_source *source, const td_so
   return source->params ? source->params : td_path_with_ending(arena, source->model, ".params");
 }
 
+const char *td_source_path(td_arena *arena, const td_source *source, const td_source_file *file) {
+  return td_locate(arena, &source->copies, td_source_original(arena, source, file));
+}
+
 bool td_source_has_params(td_arena *arena, const td_source *source) {
-  return source->params ||
-         access(td_source_path(arena, source, &(td_source_file){TD_FILE_PARAMS}), F_OK) == 0;
+  const char *path = td_source_original(arena, source, &(td_source_file){TD_FILE_PARAMS});
+  if (source->params) return true;
+  return source->copies.files.count ? td_find_file(&source->copies.files, path) != NULL
+                                    : access(path, F_OK) == 0;
 }
 
 td_digest td_source_digest(const td_source_files *files) {

@@ -48,6 +48,24 @@ typedef struct {
 
 #define TD_BUNDLE_FORMAT "bundle"
 
+typedef struct {
+  const char *path;
+  td_digest digest;
+} td_file_digest;
+typedef TD_LIST(td_file_digest) td_file_digests;
+
+// Copies of a model's files, which cannot change as the originals can. Each is named by its digest.
+typedef struct {
+  const char *folder;
+  td_file_digests files;
+} td_copies;
+
+// Where to read the file at `path`: in its copy, if that exists.
+const char *td_locate(td_arena *arena, const td_copies *copies, const char *path);
+// NULL if it is not listed.
+const td_file_digest *td_find_file(const td_file_digests *files, const char *path);
+td_file_digests td_file_digests_copy(td_arena *arena, const td_file_digests *files);
+
 // The files that a user names, and their settings.
 typedef struct {
   const char *model;
@@ -57,8 +75,12 @@ typedef struct {
   bool forbids_fallback;
   const char *precision;
   td_vta_settings vta;
+  td_copies copies; // if it lists any files, it lists all that the model reads
 } td_source;
 
+// The path that the user knows a file by, and the one to read.
+const char *td_source_original(td_arena *arena, const td_source *source,
+                               const td_source_file *file);
 const char *td_source_path(td_arena *arena, const td_source *source, const td_source_file *file);
 // Whether a params file is named, or lies where one is looked for.
 bool td_source_has_params(td_arena *arena, const td_source *source);

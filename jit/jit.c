@@ -43,6 +43,15 @@ static bool recall_description(const td_jit *jit, td_arena *arena, td_digest key
   return same;
 }
 
+static void note_faulty_file(td_arena *arena, td_bytes printed, td_description *out) {
+  cJSON *json = NULL;
+  if (printed.size) td_status_free(td_json_parse(printed, &json));
+  const char *name = cJSON_GetStringValue(td_json_find(json, "faulty_file"));
+  if (name)
+    TD_PUSH(arena, &out->files, (td_source_file){TD_FILE_EXTERNAL, td_arena_strdup(arena, name)});
+  cJSON_Delete(json);
+}
+
 static td_status describe_source(td_jit *jit, td_arena *arena, td_digest contents,
                                  td_jit_model *model) {
   td_words options = {0}, circumstances = {0};
@@ -54,7 +63,10 @@ static td_status describe_source(td_jit *jit, td_arena *arena, td_digest content
   if (recall_description(jit, arena, key, model)) return TD_OK;
 
   td_job_output output;
-  TD_TRY(td_run_compiler(jit, arena, &model->source, &options, &output));
+  model->description = (td_description){0};
+  td_status failure = td_run_compiler(jit, arena, &model->source, &options, &output);
+  if (failure) note_faulty_file(arena, output.printed, &model->description);
+  TD_TRY(failure);
   TD_TRY(td_description_parse(arena, output.printed, &model->description));
   if (!td_digest_equal(model->description.files.items[0].digest, contents))
     return td_changed_on_disk(&model->source);
@@ -65,10 +77,12 @@ static td_status describe_source(td_jit *jit, td_arena *arena, td_digest content
 
 static td_source copy_source(td_arena *arena, const td_source *source) {
   td_source copy = *source;
-  const char **texts[] = {&copy.model,      &copy.params,        &copy.library,   &copy.precision,
-                          &copy.vta.config, &copy.vta.bitstream, &copy.vta.memory};
+  const char **texts[] = {&copy.model,      &copy.params,          &copy.library,
+                          &copy.precision,  &copy.vta.config,      &copy.vta.bitstream,
+                          &copy.vta.memory, &copy.vta.config_text, &copy.copies.folder};
   for (size_t i = 0; i < TD_COUNT(texts); i++)
     if (*texts[i]) *texts[i] = td_arena_strdup(arena, *texts[i]);
+  copy.copies.files = td_file_digests_copy(arena, &source->copies.files);
   return copy;
 }
 
@@ -93,7 +107,7 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
                  "%s is not a bundle, and this build has no compiler: make one with tensorc -o",
                  source->model);
 #endif
-  TD_TRY(td_digest_file(source->model, &contents));
+  TD_TRY(td_digest_file(td_locate(arena, &source->copies, source->model), &contents));
   TD_TRY(describe_source(jit, arena, contents, out));
   // A device may need the values: VTA for its fixed shapes, and a GPU to be tried out.
   const td_ports *inputs = &out->description.inputs;

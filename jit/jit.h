@@ -33,6 +33,7 @@ typedef struct {
   bool shares_weights; // programs for fixed shapes must pack weights as the general one does
 } td_jit_model;
 
+// If it fails for want of a file that the model names, the description lists that file.
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out);
 // The model's program for a signature, which is the general one or else fixes every shape. That the
@@ -43,7 +44,7 @@ td_status td_jit_load(td_jit *jit, const td_jit_model *model, const td_tensor *s
 // The same if it takes no compiler. Otherwise `out` is NULL.
 td_status td_jit_recall(td_jit *jit, const td_jit_model *model, const td_tensor *signature,
                         td_program **out);
-// Whether the load was cancelled, its files changed or memory was short.
+// Whether the load was cancelled, its files changed, memory was short or the compiler was killed.
 bool td_is_passing_failure(td_status failure);
 enum { TD_MAX_DECIDING_ELEMENTS = 4096 };
 // Fails if an input has too many values for them to be compiled in.

@@ -25,6 +25,13 @@ static _Thread_local const atomic_bool *thread_cancelled;
 
 void td_job_cancel_on(const atomic_bool *flag) { thread_cancelled = flag; }
 
+td_status td_as_passing(td_status failure) {
+  if (!failure || td_status_memory_wanted(failure)) return failure;
+  td_status passing = td_fail(TD_UNAVAILABLE, "%s", td_status_message(failure));
+  td_status_free(failure);
+  return passing;
+}
+
 static void limit_child(pid_t child, const td_job *job) {
   // This ends a compiler that spins after its parent was killed.
   rlim_t cpu_seconds = (rlim_t)(job->seconds + 1) * (rlim_t)sysconf(_SC_NPROCESSORS_ONLN) * 2;
@@ -91,6 +98,10 @@ static const char *sift_messages(td_arena *arena, td_text *messages) {
   return cause;
 }
 
+static bool comes_from_outside(int signal) {
+  return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
 static td_status await_child(td_arena *arena, const td_job *job, pid_t child, int messages_fd) {
   td_text messages = {0};
   td_status status = collect_messages(job, messages_fd, &messages);
@@ -100,6 +111,8 @@ static td_status await_child(td_arena *arena, const td_job *job, pid_t child, in
   const char *cause = sift_messages(arena, &messages);
   td_text_free(&messages);
   if (status) return status;
+  if (WIFSIGNALED(result) && comes_from_outside(WTERMSIG(result)))
+    return td_fail(TD_UNAVAILABLE, "the compiler was killed (%s)", strsignal(WTERMSIG(result)));
   if (WIFSIGNALED(result))
     return td_fail(TD_SYSTEM, "the compiler crashed (%s)%s%s", strsignal(WTERMSIG(result)),
                    *cause ? ": " : "", cause);
@@ -107,17 +120,25 @@ static td_status await_child(td_arena *arena, const td_job *job, pid_t child, in
                              : TD_OK;
 }
 
-static td_status run_with(td_arena *arena, const td_job *job, channels *io, td_job_output *out) {
+static td_status start_child(const td_job *job, channels *io, pid_t *child) {
   TD_TRY(td_memory_file("tensorc-output", &io->printed));
   TD_TRY(td_memory_file("tensorc-bundle", &io->file));
   if (pipe2(io->messages, O_CLOEXEC)) return td_fail_errno("cannot create a pipe");
-  pid_t child;
-  TD_TRY(spawn(job, io, &child));
+  TD_TRY(spawn(job, io, child));
   close(io->messages[1]);
   io->messages[1] = -1;
-  TD_TRY(await_child(arena, job, child, io->messages[0]));
-  TD_TRY(td_read_fd(arena, io->printed, &out->printed));
-  return td_read_fd(arena, io->file, &out->file);
+  return TD_OK;
+}
+
+static td_status run_with(td_arena *arena, const td_job *job, channels *io, td_job_output *out) {
+  pid_t child = 0;
+  *out = (td_job_output){0};
+  TD_TRY(td_as_passing(start_child(job, io, &child)));
+  td_status failure = await_child(arena, job, child, io->messages[0]);
+  td_status unread = td_read_fd(arena, io->printed, &out->printed);
+  if (!failure) return unread ? unread : td_read_fd(arena, io->file, &out->file);
+  td_status_free(unread);
+  return failure;
 }
 
 td_status td_job_run(td_arena *arena, const td_job *job, td_job_output *out) {

@@ -21,6 +21,10 @@ typedef struct {
   td_bytes printed, file;
 } td_job_output;
 
+// What the child printed is there after a failure too. One that is not the job's own doing, as when
+// the child cannot start or is killed, is TD_UNAVAILABLE.
 td_status td_job_run(td_arena *arena, const td_job *job, td_job_output *out);
+// Makes a failure one that may not happen next time.
+td_status td_as_passing(td_status failure);
 // From now on `flag` also cancels the jobs that the calling thread runs. NULL ends that.
 void td_job_cancel_on(const atomic_bool *flag);

@@ -80,7 +80,7 @@ td_status td_describe_precompiled(td_arena *arena, const td_source *source, bool
                                   td_description *out) {
   uint8_t buffer[TD_ARCHIVE_BLOCK];
   td_bytes start = {0};
-  TD_TRY(read_start(source->model, buffer, &start));
+  TD_TRY(read_start(td_locate(arena, &source->copies, source->model), buffer, &start));
   bool is_bundle = td_is_bundle(start) && !source->library;
   if (!(*found = is_bundle || source->library || td_is_tvm_container(start))) return TD_OK;
   td_arena scratch = {0};

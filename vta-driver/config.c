@@ -164,14 +164,19 @@ td_status td_vta_config_from_json(const cJSON *json, td_vta_config *out) {
   return td_vta_config_set_version(out, version);
 }
 
+td_status td_vta_config_parse(td_bytes text, td_vta_config *out) {
+  cJSON *json;
+  TD_TRY(td_json_parse(text, &json));
+  td_status status = td_vta_config_from_json(json, out);
+  cJSON_Delete(json);
+  return status;
+}
+
 td_status td_vta_config_read(const char *path, td_vta_config *out) {
   td_arena arena = {0};
   td_bytes text;
-  cJSON *json = NULL;
   td_status status = td_read_file(&arena, path, &text);
-  if (!status) status = td_context(td_json_parse(text, &json), "%s", path);
-  if (!status) status = td_context(td_vta_config_from_json(json, out), "%s", path);
-  cJSON_Delete(json);
+  if (!status) status = td_context(td_vta_config_parse(text, out), "%s", path);
   td_arena_release(&arena);
   return status;
 }

@@ -33,6 +33,7 @@ typedef struct {
 // The simulator with the parameters of the published bitstreams.
 td_vta_config td_vta_default_config(void);
 td_status td_vta_config_from_json(const cJSON *json, td_vta_config *out);
+td_status td_vta_config_parse(td_bytes text, td_vta_config *out);
 td_status td_vta_config_read(const char *path, td_vta_config *out);
 // "0.0.1" or "0.0.2".
 td_status td_vta_config_set_version(td_vta_config *config, const char *version);

@@ -1,5 +1,6 @@
 // tensorc: compiles a model into a bundle, or shows a stage on the way there.
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "compiler/driver/arguments.h"
@@ -128,10 +129,23 @@ static void read_tuning_options(td_compilation *self, const char *seconds) {
   if (!out->cache_folder) td_exit_usage("--tune needs --cache-dir, since there is no home folder");
 }
 
+static void read_copies(td_compilation *self, const td_words *words) {
+  for (size_t i = 0; i < words->count; i++) {
+    const char *word = words->items[i];
+    size_t length = strcspn(word, ":");
+    td_file_digest file = {word + length + 1};
+    if (!word[length] ||
+        !td_digest_parse(td_arena_strndup(&self->arena, word, length), &file.digest))
+      td_exit_usage("--copy takes a digest, a colon and a path");
+    TD_PUSH(&self->arena, &self->settings.source.copies.files, file);
+  }
+}
+
 static void read_settings(td_compilation *self, int argc, char **argv) {
   td_settings *out = &self->settings;
   td_pass_options *passes = &self->passes;
   const char *level = "3", *tune = NULL;
+  td_words copies = {0};
   out->emit = "bundle";
   const td_option options[] = {
       {"-o", "FILE", "where to write", .value = &out->output},
@@ -164,6 +178,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--cache-dir", "DIR", "keep and reuse compiled kernels there", .value = &out->cache_folder},
       {"--for-cache", NULL, "for tensord: leave out the shared library", .flag = &out->for_cache},
       {"--have-weight", "NAME", "for tensord: leave out a weight", .values = &out->held_weights},
+      {"--copies", "DIR", "for tensord: where the copies are", .value = &out->source.copies.folder},
+      {"--copy", "DIGEST:PATH", "for tensord: read a file from its copy", .values = &copies},
       {"--share-weights", NULL, "for tensord: pack weights as the general program does",
        .flag = &passes->shares_weights},
       {"--json", NULL, "print the result as JSON", .flag = &out->json},
@@ -173,6 +189,7 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
   bool needs_model = !out->described_target && !out->list_passes;
   if (words.count != needs_model) td_exit_usage(needs_model ? "give one model" : "give no model");
   if (needs_model) out->source.model = words.items[0];
+  read_copies(self, &copies);
   check_pass_options(passes, level);
   if (out->only_general && (out->omits_general || out->shapes.count || out->values.count))
     td_exit_usage("--only-general cannot go with --no-general, --shape or --value");
@@ -187,6 +204,7 @@ int main(int argc, char **argv) {
   td_compilation self = {.passes.log = &log};
   read_settings(&self, argc, argv);
   td_status status = run(&self);
+  td_report_faulty_file(&self);
   fputs(td_text_string(&log), stderr);
   fputs(td_text_string(&self.printed), stdout);
   td_text_free(&log);

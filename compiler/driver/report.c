@@ -31,6 +31,13 @@ void td_report_model(td_compilation *self) {
   }
 }
 
+void td_report_faulty_file(td_compilation *self) {
+  if (!self->settings.json || !self->settings.describe || !self->import.faulty_file) return;
+  cJSON *json = cJSON_CreateObject();
+  td_json_add_string(json, "faulty_file", self->import.faulty_file);
+  print_json(self, json);
+}
+
 td_status td_report_problems(td_compilation *self) {
   const td_words *problems = &self->import.problems;
   if (self->settings.json) {

@@ -17,6 +17,7 @@ typedef struct {
   td_words
       problems; // what is wrong or unsupported in single nodes, so that all can be told at once
   void *model;  // the frontend's own
+  const char *faulty_file; // external data that is missing or incomplete
 } td_import;
 
 struct td_frontend {

@@ -35,7 +35,7 @@ static td_status choose_options(const td_target *target, const td_vta_settings *
       wanted.config,    given->strict,
       given->bitstream, given->memory,
       given->coherent,  given->timeout_seconds ? given->timeout_seconds : DEFAULT_TIMEOUT_SECONDS};
-  if (given->config) TD_TRY(td_vta_config_read(given->config, &out->config));
+  if (given->config) TD_TRY(td_vta_read_settings(given, &out->config));
   else if (td_vta_is_board(&wanted.config))
     return td_fail(TD_INVALID, "the code is for VTA on %s, and the config has no \"vta\" section",
                    wanted.config.platform->name);
@@ -178,7 +178,7 @@ static void describe(const td_device_settings *settings, cJSON *devices) {
   if (!settings->vta.config) return;
   td_arena arena = {0};
   td_vta_config config;
-  td_status status = td_vta_config_read(settings->vta.config, &config);
+  td_status status = td_vta_read_settings(&settings->vta, &config);
   cJSON *device = td_json_append_object(devices);
   td_json_add_string(device, "kind", TD_VTA);
   if (status) {

@@ -11,11 +11,19 @@ static const char *model_of(const td_target *target) {
   return td_streq(model, "unknown") ? NULL : model;
 }
 
-static td_status read_config(const td_target *target, const char *usual_path, td_vta_config *out) {
+td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out) {
+  if (!settings->config_text) return td_vta_config_read(settings->config, out);
+  return td_context(td_vta_config_parse(td_bytes_of(settings->config_text), out), "%s",
+                    settings->config);
+}
+
+static td_status read_config(const td_target *target, const td_vta_settings *usual,
+                             td_vta_config *out) {
   bool has_parameters = model_of(target) && strchr(model_of(target), '_');
-  const char *path = td_spec_text(&target->spec, "config", has_parameters ? NULL : usual_path);
+  const char *path = td_spec_text(&target->spec, "config", NULL);
   *out = td_vta_default_config();
   if (path) TD_TRY(td_vta_config_read(path, out));
+  else if (usual->config && !has_parameters) TD_TRY(td_vta_read_settings(usual, out));
   else if (model_of(target)) TD_TRY(td_vta_config_from_name(model_of(target), out));
   const char *version = td_spec_text(&target->spec, "hw_ver", NULL);
   return version ? td_vta_config_set_version(out, version) : TD_OK;
@@ -27,7 +35,7 @@ td_status td_vta_read_target(const td_target *target, td_vta_target *out) {
     return td_fail(TD_INVALID, "-requantize is \"%s\", not exact or approximate", mode);
   out->tolerance = td_streq(mode, "approximate");
   out->is_automatic = td_spec_has_key(&target->spec, AUTOMATIC_KEY);
-  return read_config(target, NULL, &out->config);
+  return read_config(target, &(td_vta_settings){0}, &out->config);
 }
 
 td_status td_vta_check_compilable(const td_vta_config *config) {
@@ -51,12 +59,12 @@ td_status td_vta_adapt_target(td_arena *arena, const char *text, const td_device
                               td_target *target) {
   td_vta_config config;
   if (td_streq(text, "auto") && settings->vta.config) {
-    TD_TRY(td_vta_config_read(settings->vta.config, &config));
+    TD_TRY(td_vta_read_settings(&settings->vta, &config));
     if (!td_vta_is_board(&config)) return TD_OK;
     TD_TRY(td_target_parse(arena, "ext_dev -device=vta -keys=vta,cpu," AUTOMATIC_KEY, target));
   }
   if (!td_spec_has_key(&target->spec, TD_VTA)) return TD_OK;
-  TD_TRY(read_config(target, settings->vta.config, &config));
+  TD_TRY(read_config(target, &settings->vta, &config));
   td_spec_unset(arena, &target->spec, "config");
   td_spec_unset(arena, &target->spec, "hw_ver");
   td_spec_set_text(arena, &target->spec, "model", td_vta_config_name(arena, &config));

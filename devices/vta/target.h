@@ -12,6 +12,8 @@ typedef struct {
   bool is_automatic; // "auto" chose it, so a model that VTA cannot help with is no mistake
 } td_vta_target;
 
+// The settings must name a config.
+td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out);
 // The config is the file that -config names, or else -model, or else the default.
 td_status td_vta_read_target(const td_target *target, td_vta_target *out);
 // The simulator takes more configs than the compiler can make right streams for.

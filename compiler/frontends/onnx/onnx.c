@@ -27,14 +27,17 @@ static bool stays_in_folder(const char *path) {
 
 static td_status attach_external_data(td_import *import, td_map *files, td_onnx_tensor *tensor) {
   td_bytes *file = td_map_get_name(files, tensor->location);
-  if (file) return td_onnx_attach_data(tensor, *file);
   if (!stays_in_folder(tensor->location))
     return td_fail(TD_INVALID, "its external data, \"%s\", must lie within the model's folder",
                    tensor->location);
-  file = TD_NEW(import->arena, td_bytes);
-  TD_TRY(td_import_read(import, TD_FILE_EXTERNAL, tensor->location, file));
-  td_map_put_name(import->arena, files, tensor->location, file);
-  return td_onnx_attach_data(tensor, *file);
+  td_status status = TD_OK;
+  if (!file) {
+    td_map_put_name(import->arena, files, tensor->location, file = TD_NEW(import->arena, td_bytes));
+    status = td_import_read(import, TD_FILE_EXTERNAL, tensor->location, file);
+  }
+  if (!status) status = td_onnx_attach_data(tensor, *file);
+  if (status) import->faulty_file = tensor->location;
+  return status;
 }
 
 static td_status describe(td_import *import) {
