@@ -1,4 +1,5 @@
-"""How close llvm-mca puts the inner loops of matrix products to the peak of two ARM cores."""
+"""How close llvm-mca puts the inner loops of matrix products to the peak of each family of ARM
+cores."""
 
 import re
 import subprocess
@@ -11,13 +12,20 @@ from tests.support.daemon import run
 from tests.support.models import random_tensor, save_model
 
 ITERATIONS = 1000
-# A core, the instruction that does the arithmetic, and how many of them it can start in a cycle.
-CASES = [
-    ("cortex-a72", "float32", "fmla", 1),
-    ("cortex-a72", "int8", "smlal", 1),
-    ("neoverse-n1", "float32", "fmla", 2),
-    ("neoverse-n1", "int8", "sdot", 2),
+# For each row of devices/targets/machine.c: a core, the core whose model llvm-mca should use, and
+# how many vector multiply-adds start in a cycle. LLVM 19 takes the A76 and A78 for an A57.
+CORES = [
+    ("cortex-a53", "cortex-a53", 1),
+    ("cortex-a55", "cortex-a55", 1),
+    ("cortex-a510", "cortex-a510", 2),  # as it is modelled, with the wider of its two vector units
+    ("cortex-a72", "cortex-a72", 1),
+    ("cortex-a76", "neoverse-n1", 2),
+    ("cortex-a78", "neoverse-n1", 2),
+    ("cortex-a720", "cortex-a720", 2),
+    ("neoverse-v2", "neoverse-v2", 4),
 ]
+# The instructions that may do each type's arithmetic. The first that a kernel has counts.
+ARITHMETIC = {"float32": ["fmla"], "int8": ["smmla", "sdot", "smlal"]}
 
 
 def save_product(path: Path, kind: str) -> Path:
@@ -48,17 +56,24 @@ def cycles(loop: str, core: str) -> float:
     return int(re.findall(r"Total Cycles:\s*(\d+)", report)[0]) / ITERATIONS
 
 
+def measure(model: Path, kind: str, core: str, modelled_as: str, per_cycle: int) -> str:
+    target = f"llvm -mtriple=aarch64-linux-gnu -mcpu={core}"
+    assembly = run("tensorc", model, "--target", target, "--emit", "asm").stdout
+    instruction = next(name for name in ARITHMETIC[kind] if count(assembly, name))
+    loop = inner_loop(assembly, instruction)
+    work, time = count(loop, instruction), cycles(loop, modelled_as)
+    others, share = count(loop, r"[a-z][\w.]*") - work, work / per_cycle / time
+    return f"| {core} | {kind} | {work} `{instruction}` | {others} | {time:.1f} | {share:.0%} |"
+
+
 def main() -> None:
-    print("| Core | Type | Arithmetic | Cycles | Of the peak |\n" + "| --- " * 5 + "|")
+    print("| Core | Type | Arithmetic | Other instructions | Cycles | Of the peak |")
+    print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        for core, kind, instruction, per_cycle in CASES:
-            model = save_product(Path(scratch) / "net.onnx", kind)
-            target = f"llvm -mtriple=aarch64-linux-gnu -mcpu={core}"
-            assembly = run("tensorc", model, "--target", target, "--emit", "asm").stdout
-            loop = inner_loop(assembly, instruction)
-            work, time = count(loop, instruction), cycles(loop, core)
-            share = work / per_cycle / time
-            print(f"| {core} | {kind} | {work} `{instruction}` | {time:.1f} | {share:.0%} |")
+        models = {kind: save_product(Path(scratch) / f"{kind}.onnx", kind) for kind in ARITHMETIC}
+        for core in CORES:
+            for kind, model in models.items():
+                print(measure(model, kind, *core))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Targets, against what TVM parses them to."""
 
 import json
+import platform
 import re
 
 import pytest
 
-from tests.support.daemon import ROOT, run
+from tests.support.daemon import ROOT, Daemon, relative_error, run
 from tests.support.models import DIGITS, save_small_network
+from tests.support.quantize import random_samples, unfused_outputs
 
 MANUAL = (ROOT / "docs" / "targets.md").read_text()
 ONLY_VALID_HERE = {"rasp3b"}
@@ -54,6 +56,7 @@ def test_an_unknown_cpu_is_an_error():
     ("target", "instruction"),
     [
         ("rasp4b64", r"fmla\s+v\d+\.4s"),
+        ("rasp5", r"fmla\s+v\d+\.4s"),
         ("rasp3b", r"vm(la|ul)\.f32\s+q"),
         ("sifive-u74", r"fmadd\.s"),
         ("llvm -mtriple=x86_64-linux-gnu -mcpu=znver3", r"vfmadd\w+ps.*ymm"),
@@ -63,6 +66,18 @@ def test_an_unknown_cpu_is_an_error():
 def test_a_target_gets_its_own_instructions(target, instruction):
     result = run("tensorc", DIGITS, "--target", target, "--emit", "asm")
     assert re.search(instruction, result.stdout) and not result.stderr
+
+
+def test_a_bundle_for_another_family_runs_here(tmp_path):
+    model, bundle = save_small_network(tmp_path / "net.onnx"), tmp_path / "net.bundle"
+    family = "gracemont" if platform.machine() == "x86_64" else "cortex-a53"
+    run("tensorc", model, "--target", f"cpu -mtune={family}", "-o", bundle)
+    assert f"-mtune={family}".encode() in bundle.read_bytes()
+    (inputs,) = random_samples(model, 1)
+    with Daemon(bundle) as daemon:
+        got = daemon.infer("net", inputs)
+    for name, want in unfused_outputs(model, inputs).items():
+        assert relative_error(got[name], want) < 1e-5
 
 
 def test_keys_choose_the_algorithms(tmp_path):

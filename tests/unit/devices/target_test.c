@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "compiler/codegen/llvm.h"
 #include "devices/cpu/detect.h"
+#include "devices/targets/machine.h"
 #include "devices/targets/processors.h"
 #include "tests/unit/support/suite.h"
 
@@ -164,7 +165,8 @@ START_TEST(runs_only_what_this_machine_can) {
   ck_assert_fails(td_target_check_host(&other), "the code is for riscv64");
   ck_assert_fails(td_target_check_host(&unheard_of), "feature q");
   ck_assert_str_eq(parsed("llvm -mcpu=native").text, own.text);
-  ck_assert_int_eq(own.l2_bytes, td_cpu_detect()->l2_bytes);
+  int l2_bytes = td_cpu_detect()->l2_bytes; // an emulator may hide it
+  ck_assert_int_eq(own.l2_bytes, l2_bytes ? l2_bytes : td_core_of(&own)->l2_bytes);
   td_target detected = parsed("llvm -from_device=0");
   ck_assert_int_eq(td_spec_number(&detected.spec, "num-cores", 0), td_cpu_detect()->threads);
 }
