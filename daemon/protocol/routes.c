@@ -11,7 +11,7 @@
 enum { MAX_CONTROL_BYTES = 1 << 20 };
 
 enum {
-  NEEDS_NO_TOKEN = 1, // for the probes of a load balancer
+  NEEDS_NO_TOKEN = 1, // for the probes of a load balancer, and the page that asks for it
   TAKES_LARGE_BODY = 2,
   IS_QUEUED = 4,
   NEEDS_VERSION = 8,
@@ -51,6 +51,7 @@ static const struct route {
     // Stock clients clear these out before they begin, whatever memory they mean to use.
     {"GET", "v2/cudasharedmemory/status", td_serve_no_cuda_regions},
     {"POST", "v2/cudasharedmemory/unregister", td_serve_no_cuda_regions},
+    {"GET", "", td_serve_page, NEEDS_NO_TOKEN},
     {"GET", "status", td_serve_status},
     {"GET", "devices", td_serve_devices},
     {"GET", "metrics", td_serve_metrics},

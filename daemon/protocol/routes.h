@@ -44,6 +44,7 @@ void td_serve_region_status(const td_call *call);
 void td_serve_region_register(const td_call *call);
 void td_serve_region_unregister(const td_call *call);
 void td_serve_no_cuda_regions(const td_call *call);
+void td_serve_page(const td_call *call);
 void td_serve_status(const td_call *call);
 void td_serve_devices(const td_call *call);
 void td_serve_metrics(const td_call *call);

@@ -64,6 +64,9 @@ static cJSON *describe_daemon(td_arena *arena, const td_daemon *daemon) {
   td_json_add_int(json, "threads", td_thread_pool_size(daemon->engine.pool));
   td_json_add_int(json, "connections", daemon->http.connection_count);
   td_json_add_int(json, "memory_bytes", (int64_t)td_budget_used());
+  int64_t most = daemon->engine.limits.memory_bytes;
+  if (most) td_json_add_int(json, "max_memory_bytes", most);
+  else cJSON_AddNullToObject(json, "max_memory_bytes");
   td_json_add_string(json, "cache", daemon->engine.jit.cache.folder);
   cJSON_AddItemToObject(json, "devices", td_describe_devices_with(&daemon->settings->devices));
   cJSON *models = cJSON_AddObjectToObject(json, "models");

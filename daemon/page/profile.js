@@ -1,0 +1,39 @@
+// Times a model's kernels when asked to, and lists the slowest.
+import { ask, causeOf, modelRoute } from "./api.js";
+import { bar, element, notice } from "./dom.js";
+import { formatCount, formatNumber, formatShare, formatTime } from "./format.js";
+
+/**
+ * @typedef {{name: string, device: string, ns: number, flops: number}} Kernel
+ * @typedef {{runs: number, kernels: Kernel[]}} Profile
+ */
+
+const LISTED_KERNELS = 12;
+
+/**
+ * @param {string} name
+ * @returns {Promise<Profile | string>} A string is why there is none.
+ */
+export const takeProfile = (name) =>
+  ask(modelRoute(name, "profile"), { method: "POST" }).catch(causeOf);
+
+/** @param {Profile | string} profile */
+export function profileView(profile) {
+  if (typeof profile === "string") return notice("bad", "No profile:", profile);
+  const total = profile.kernels.reduce((sum, kernel) => sum + kernel.ns, 0);
+  const slowest = [...profile.kernels].sort((a, b) => b.ns - a.ns).slice(0, LISTED_KERNELS);
+  const rows = slowest.map(({ name, device, ns, flops }) =>
+    element(
+      "tr",
+      element("td", device === "cpu" ? name : `${name} (${device})`, bar(ns / total || 0)),
+      element("td", formatTime(ns)),
+      element("td", formatShare(ns / total || 0)),
+      element("td", flops && ns ? formatNumber(flops / ns) : "–"),
+    )
+  );
+  const count = profile.kernels.length;
+  const caption = `${formatCount(count, "kernel")} in ${formatTime(total)}, the median of ` +
+    formatCount(profile.runs, "run") + (count > rows.length ? `. The ${rows.length} slowest:` : "");
+  const titles = ["Kernel", "Time", "Share", "GFLOP/s"].map((title) => element("th", title));
+  return element("table.profile", element("caption", caption), element("tr", ...titles), ...rows);
+}

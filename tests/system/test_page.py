@@ -1,0 +1,206 @@
+"""The status page, and other sites' pages, in headless Chromium."""
+
+import http.server
+import re
+import shutil
+import signal
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.browser import OTHER_SITE, PROGRAM, Browser
+from tests.support.daemon import Daemon, write_atomically
+from tests.support.service import mark_of, save_marked
+
+MARKUP = "<img src=x onerror=alert(1)>&amp;\"'?#%41"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which(PROGRAM):
+        pytest.skip(f"{PROGRAM} is not installed")
+    with Browser() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("page")
+    save_marked(folder / "m.onnx", 2)
+    return folder
+
+
+def serve(folder, *args, models=None, **config):
+    models = models or {"m": {"path": folder / "m.onnx"}}
+    return Daemon(*args, config={"models": models, **config}, cache=folder / "cache")
+
+
+def url_of(daemon, host="127.0.0.1"):
+    return f"http://{host}:{daemon.address.split(':')[1]}/"
+
+
+def test_it_shows_the_daemon_and_fetches_nothing_else(browser, folder):
+    daemon = serve(folder, limits={"max_memory": "512MiB"})
+    with daemon, browser.tab(url_of(daemon)) as tab:
+        status = daemon.get("/status")
+        tab.see("m Ready", "#models")
+        tab.see(status["models"]["m"]["digest"], "#models")
+        tab.see("1, from config", "#models")
+        tab.see(" ".join(status["devices"][0]["name"].split()), "#devices")
+        tab.see("of 512 MiB", "#memory")
+        tab.see("No model takes pictures")
+
+        tab.click("[data-profile]")
+        tab.see("the median of", ".profile")
+        for kernel in daemon.post("/v2/models/m/profile")["kernels"]:
+            assert kernel["name"] in tab.text(".profile")
+
+        asked = {event["request"]["url"] for event in tab.events("Network.requestWillBeSent")}
+        routes = ["", "status", "v2/models/stats", "v2/models/m/profile"]
+        assert asked - {"data:,"} == {url_of(daemon) + route for route in routes}
+        policy = daemon.request("GET", "/")[0].headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "unsafe" not in policy
+
+
+def test_the_plots_follow_the_requests_and_spare_a_selection(browser, folder):
+    with serve(folder) as daemon, browser.tab(url_of(daemon, "localhost")) as tab:
+        tab.see("Answers a second 0 ", "#traffic")
+        tab.run("() => getSelection().selectAllChildren(document.querySelector('.digest'))")
+        busy = r"Answers a second [1-9].* Mean latency [\d.]+ [µm]?s "
+        tab.wait_for(lambda: mark_of(daemon) and re.search(busy, tab.text("#traffic")))
+        lines = "() => [...document.querySelectorAll('path:not(.grid)')].map((p) => p.getBBox().y)"
+        rate_top, latency_top = tab.run(lines)
+        assert 0 <= rate_top <= 0.6 and 0 < latency_top < 1
+        assert tab.run("() => getSelection().toString()").strip() == daemon.models["m"]["digest"]
+
+
+def test_names_and_errors_stay_text_and_fit_a_phone(browser, folder, tmp_path):
+    broken = tmp_path / f"{MARKUP}.onnx"
+    broken.write_text("not a model")
+    changing = shutil.copy(folder / "m.onnx", tmp_path / "m.onnx")
+    models = {MARKUP: {"path": changing}, "w" * 200: {"path": broken}}
+    with serve(folder, models=models) as daemon, browser.tab(url_of(daemon)) as tab:
+        tab.imitate(320, 640, "dark", is_phone=True)
+        error = daemon.models["w" * 200]["error"]
+        assert MARKUP in error
+        tab.see(f"{MARKUP} Ready")
+        tab.see(f"w Failed {broken} It did not load: {error}")
+        tab.click("[data-profile]")
+        tab.see("the median of", ".profile")
+
+        write_atomically(changing, "no longer a model")
+        daemon.write_config({"models": models, MARKUP: 1})
+        tab.see("The last update failed: ")
+        tab.see(MARKUP, "#notices")
+        assert not tab.rectangles("img")
+        assert tab.run("() => document.documentElement.scrollWidth") == 320
+
+
+def test_it_asks_for_the_token_and_again_when_that_changes(browser, folder, tmp_path):
+    token = tmp_path / "token"
+    token.write_text("sécret✓")
+
+    def enter(word):
+        tab.type(word)
+        tab.click("#login button")
+
+    daemon = serve(folder, listen={"token_file": token})
+    with daemon, browser.tab(url_of(daemon, OTHER_SITE)) as tab:
+        tab.see("needs its token")
+        assert "not the token" not in tab.text() and not tab.text("main")
+        enter("guess")
+        tab.see("That is not the token")
+        enter("sécret✓ ")
+        tab.see("m Ready")
+        assert not tab.text("#login")
+
+        tab.open(url_of(daemon, OTHER_SITE))
+        tab.see("m Ready")
+        tab.click("[data-profile]")
+        tab.see("the median of", ".profile")
+
+        write_atomically(token, "another")
+        tab.see("needs its token")
+        assert not tab.text("main")
+
+
+def test_it_says_when_the_daemon_is_gone_and_recovers(browser, folder):
+    with serve(folder) as daemon, browser.tab(url_of(daemon)) as tab:
+        tab.see("m Ready")
+        daemon.stop()
+        tab.see("The daemon is unreachable since")
+        with serve(folder, "--http", daemon.address, models={"new": {"path": folder / "m.onnx"}}):
+            tab.see("new Ready")
+            assert "nreachable" not in tab.text()
+
+
+@pytest.mark.long
+def test_a_daemon_that_hangs_is_unreachable_too(browser, folder):
+    with serve(folder) as daemon, browser.tab(url_of(daemon)) as tab:
+        tab.see("m Ready")
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            tab.see("The daemon is unreachable since")
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        tab.see("Ready", "#summary")
+
+
+FETCH = "async (url, options) => (await fetch(url, options)).status"
+
+
+def test_a_rebinding_page_gets_nothing(browser, folder):
+    with serve(folder) as daemon, browser.tab(url_of(daemon, OTHER_SITE)) as tab:
+        # The refusal is a document of that site, so a script in it stands for the site's own.
+        tab.see("must ask for localhost or an address")
+        disguise = {"User-Agent": "node", "Accept-Language": "*", "Sec-Fetch-Mode": "cors"}
+        for options in [
+            {},
+            {"headers": disguise | {"Host": "localhost"}, "referrerPolicy": "no-referrer"},
+            {"headers": {"User-Agent": "", "Accept-Language": "", "Range": "bytes=0-"}},
+            {"method": "HEAD", "mode": "no-cors"},
+        ]:
+            assert tab.run(FETCH, "/status", options) == 403
+        assert tab.run(FETCH, "/v2/repository/models/m/unload", {"method": "POST"}) == 403
+        # So far its User-Agent gave it away: this Chromium has no language, and lets no script
+        # change that header. The standard has it the other way round.
+        tab.call("Network.setUserAgentOverride", userAgent="curl/8", acceptLanguage="en")
+        assert tab.run(FETCH, "/status", {"referrerPolicy": "no-referrer"}) == 403
+        assert mark_of(daemon) == 2
+
+
+@contextmanager
+def other_site(html):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(html.encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://{OTHER_SITE}:{server.server_port}/"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("referrer", ["origin", "no-referrer"])  # the latter makes Origin "null"
+def test_another_site_can_link_to_the_page_but_not_post_a_form(browser, folder, referrer):
+    with serve(folder) as daemon:
+        routes = ["v2/repository/models/m/unload", "v2/models/m/predict", "v1/vision/detection"]
+        buttons = (f"<button formaction={url_of(daemon)}{route}>go</button>" for route in routes)
+        html = f"""<meta name=referrer content={referrer}><a href={url_of(daemon)}>link</a>
+            <form method=post enctype=multipart/form-data>
+            <input type=file name=image>{"".join(buttons)}</form>"""
+        with other_site(html) as site, browser.tab(site) as tab:
+            for route in routes:
+                with tab.navigation():
+                    tab.click(f"[formaction$='{route}']")
+                tab.see("another site's web page")
+                tab.open(site)
+            with tab.navigation():
+                tab.click("a")
+            tab.see("m Ready")
