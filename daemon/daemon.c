@@ -9,6 +9,7 @@
 #include "daemon/crashes.h"
 #include "daemon/models/eviction.h"
 #include "daemon/protocol/routes.h"
+#include "daemon/relaunch.h"
 #include "devices/cpu/detect.h"
 
 enum { SECONDS_TO_DELIVER_REPLIES = 5 };
@@ -92,7 +93,7 @@ static bool misses_a_model(const td_registry *registry) {
 }
 
 bool td_daemon_is_ready(const td_daemon *self) {
-  return !self->is_stopping && td_registry_is_ready(&self->registry) &&
+  return !self->is_stopping && !td_gpu_is_lost() && td_registry_is_ready(&self->registry) &&
          !(self->settings->config.strict_readiness && misses_a_model(&self->registry));
 }
 
@@ -102,7 +103,19 @@ static void on_signal(evutil_socket_t number, short events, void *context) {
   (void)events;
   td_daemon *self = context;
   if (number == SIGHUP) td_daemon_reload(self, true);
-  else self->is_stopping = true;
+  else self->is_stopping = true, self->restarts = false;
+}
+
+static void on_gpu_lost(void *context) {
+  td_daemon *self = context;
+  self->restarts = !self->is_stopping;
+  self->is_stopping = true;
+}
+
+// Those whose target stays the same keep their version.
+static void on_gpu_found(void *context) {
+  td_daemon *self = context;
+  if (!self->is_stopping) td_registry_apply(&self->registry, self->settings, true);
 }
 
 static bool drop_slow_reader(void *context) {
@@ -144,6 +157,9 @@ static td_status start(td_daemon *self, td_arena *arena) {
   TD_TRY(td_engine_start(&self->engine, arena, self->base, config));
   self->engine.keeper.evict = evict;
   self->engine.keeper.context = self;
+  self->gpus = (td_gpu_recovery){on_gpu_lost, on_gpu_found, self, self->engine.loader,
+                                 self->engine.jit.cache.folder};
+  TD_TRY(td_gpu_recovery_start(&self->gpus, self->base));
   TD_TRY(start_listening(self, config));
   td_log(TD_LOG_INFO, "CPU: %s (%s), %d threads", td_cpu_detect()->name, td_cpu_detect()->llvm_cpu,
          td_thread_pool_size(self->engine.pool));
@@ -182,6 +198,7 @@ static void stop(td_daemon *self) {
   td_watch_destroy(self->config_watch);
   while (td_engine_is_busy(&self->engine)) turn_briefly(self);
   td_engine_stop(&self->engine);
+  td_gpu_recovery_stop(&self->gpus);
   td_watcher_destroy(self->registry.watcher);
   td_regions_unregister(&self->regions, NULL);
   td_refusals_release(&self->refusals);
@@ -211,8 +228,11 @@ td_status td_daemon_run(td_arena *arena, const td_arguments *arguments) {
     while (!self.is_stopping) event_base_loop(self.base, EVLOOP_ONCE);
     finish_requests(&self);
   }
+  bool is_managed = self.systemd.manager.size || self.systemd.sockets.count;
   stop(&self);
   for (size_t i = 0; i < TD_COUNT(signals); i++) event_free(signals[i]);
   event_base_free(self.base);
-  return status;
+  if (!self.restarts) return status;
+  return is_managed ? td_fail(TD_SYSTEM, "the service manager has to start the daemon again")
+                    : td_relaunch(arguments->argv);
 }

@@ -1,6 +1,7 @@
 // The daemon's parts, and its life from start to SIGTERM.
 #pragma once
 
+#include "daemon/gpu_recovery.h"
 #include "daemon/http/server.h"
 #include "daemon/models/registry.h"
 #include "daemon/pushed.h"
@@ -21,9 +22,11 @@ typedef struct {
   td_registry registry;
   td_regions regions;
   td_refusals refusals;
+  td_gpu_recovery gpus;
   td_pushed pushed;
   int64_t started_ns;
   bool is_stopping;
+  bool restarts; // it stops only to make way for a new process
 } td_daemon;
 
 // Serves until SIGTERM or SIGINT, and then finishes the requests that it has.

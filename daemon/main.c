@@ -57,7 +57,7 @@ static td_status check(td_arena *arena, const td_arguments *given) {
 
 int main(int argc, char **argv) {
   td_arena arena = {0};
-  td_arguments given = {0};
+  td_arguments given = {.argv = argv};
   const char *threads = NULL;
   bool only_checks = false, uses_syslog = false;
   const td_option options[] = {

@@ -12,6 +12,7 @@ typedef struct {
   int64_t threads;
   bool shared_memory;
   td_words models;
+  char *const *argv;
 } td_arguments;
 
 typedef struct {

@@ -25,7 +25,7 @@ void td_serve_readiness(const td_call *call) {
 void td_serve_model_readiness(const td_call *call) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "name", call->model->config->name);
-  reply_with_flag(call->request, json, "ready", call->model->serving);
+  reply_with_flag(call->request, json, "ready", call->model->serving && !td_gpu_is_lost());
 }
 
 void td_serve_server_metadata(const td_call *call) {

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "daemon/models/choice.h"
 #include "daemon/protocol/routes.h"
 
 static void print_header(td_text *out, const char *name, const char *type, const char *help) {
@@ -28,7 +29,7 @@ static void begin_sample(td_text *out, const char *name, const td_model *model) 
   td_text_puts(out, "\"");
 }
 
-static double is_ready(const td_model *model) { return model->serving != NULL; }
+static double is_ready(const td_model *model) { return model->serving && !td_gpu_is_lost(); }
 static double has_error(const td_model *model) { return model->error != NULL; }
 static double loads(const td_model *model) { return (double)model->last_number; }
 static double in_progress(const td_model *model) { return (double)model->requests; }
@@ -37,6 +38,10 @@ static double memory_bytes(const td_model *model) { return (double)td_model_byte
 static double evictions(const td_model *model) { return (double)model->metrics.evictions; }
 static double specialisations(const td_model *model) {
   return model->serving ? (double)td_version_program_count(model->serving) : 0;
+}
+static double has_device_error(const td_model *model) {
+  const td_variant *latest = model->serving ? td_version_latest(model->serving) : NULL;
+  return latest && latest->program->device_error && !latest->program->stands_in;
 }
 static double queue_seconds(const td_model *model) {
   return (double)model->metrics.phase_ns[TD_PHASE_QUEUE] * 1e-9;
@@ -52,6 +57,8 @@ static const struct {
 } model_metrics[] = {
     {"model_ready", "gauge", is_ready, "Whether the model serves."},
     {"model_error", "gauge", has_error, "Whether the model's last load failed."},
+    {"model_device_error", "gauge", has_device_error,
+     "Whether it fell back from its GPU to the CPU."},
     {"model_loads_total", "counter", loads, "Versions that have gone into service."},
     {"model_memory_bytes", "gauge", memory_bytes,
      "Memory that its programs, weights and state hold."},
@@ -126,6 +133,8 @@ void td_serve_metrics(const td_call *call) {
                (int64_t)td_seconds_since(daemon->started_ns));
   print_single(&text, "log_lines_dropped_total", "counter", "Lines that the log did not take.",
                td_log_dropped());
+  print_single(&text, "gpu_faults", "gauge", "Faults of a GPU that led up to this start.",
+               daemon->gpus.recent_faults);
   print_refusals(&text, &daemon->refusals);
   print_single(&text, "kernels_compiled_total", "counter",
                "Kernels compiled since the start, cache hits not counted.",

@@ -11,13 +11,19 @@ typedef struct {
 } cuda_device;
 
 td_cuda_api td_cu;
+static atomic_bool has_context; // before the first, no error has anything to spoil
+
+#define IS_CODE(name, value) code == (value) ||
+static bool is_fatal(CUresult code) { return TD_CUDA_FATAL_ERRORS(IS_CODE) false; }
 
 td_status td_cuda_status(CUresult code, const char *function) {
   if (!code) return TD_OK;
   const char *meaning = NULL;
   td_cu.GetErrorString(code, &meaning);
-  return td_fail(code == CUDA_ERROR_OUT_OF_MEMORY ? TD_EXHAUSTED : TD_SYSTEM,
-                 "%s: %s (CUDA error %d)", function, meaning ? meaning : "unknown", code);
+  td_status failure =
+      td_fail(code == CUDA_ERROR_OUT_OF_MEMORY ? TD_EXHAUSTED : TD_SYSTEM, "%s: %s (CUDA error %d)",
+              function, meaning ? meaning : "unknown", code);
+  return has_context && is_fatal(code) ? td_gpu_lose(&td_cuda_inventory, failure) : failure;
 }
 
 static int attribute(CUdevice id, CUdevice_attribute what) {
@@ -68,11 +74,13 @@ static td_status probe(td_gpu_inventory *self) {
       {"cuGraphInstantiateWithFlags", offsetof(td_cuda_api, GraphInstantiateWithFlags), true},
       {"cuGraphInstantiate", offsetof(td_cuda_api, GraphInstantiate), true},
       TD_CUDA_FUNCTIONS(IMPORT){0}};
-  TD_TRY(td_import_driver(libraries, functions, &td_cu));
+  TD_TRY(td_import_driver(self, libraries, functions, &td_cu));
   if (!td_cu.GraphInstantiateWithFlags && !td_cu.GraphInstantiate)
     return td_fail(TD_UNSUPPORTED, "%s has no CUDA graphs", *libraries);
   int count = 0;
-  TD_TRY(TD_CUDA(Init, 0));
+  td_status failure = TD_CUDA(Init, 0);
+  if (failure) td_unload_driver(self);
+  TD_TRY(failure);
   TD_TRY(TD_CUDA(DeviceGetCount, &count));
   for (int i = 0; i < count; i++) TD_TRY(add_device(self, i));
   return TD_OK;
@@ -83,9 +91,9 @@ td_gpu_inventory td_cuda_inventory = {"cuda", probe, NULL, PTHREAD_MUTEX_INITIAL
 td_status td_cuda_context(const td_gpu *gpu, CUcontext *out) {
   cuda_device *device = gpu->handle;
   pthread_mutex_lock(&td_cuda_inventory.lock);
-  td_status status =
-      device->context ? TD_OK : TD_CUDA(DevicePrimaryCtxRetain, &device->context, device->id);
+  CUresult code = device->context ? 0 : td_cu.DevicePrimaryCtxRetain(&device->context, device->id);
   *out = device->context;
   pthread_mutex_unlock(&td_cuda_inventory.lock);
-  return status;
+  if (!code) has_context = true;
+  return td_cuda_status(code, "cuDevicePrimaryCtxRetain");
 }

@@ -25,6 +25,27 @@ typedef void *CUcontext, *CUstream, *CUmodule, *CUfunction, *CUlinkState, *CUgra
   X(CU_STREAM_NON_BLOCKING, 1) \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
+// After these, cuda.h says, the process must be relaunched, or the context is of no more use.
+// Resetting it is not promised to help. It says nothing of the last three, which tell of broken
+// hardware or of a driver in an unknown state.
+#define TD_CUDA_FATAL_ERRORS(X) \
+  X(CUDA_ERROR_CONTAINED, 226) \
+  X(CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
+  X(CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
+  X(CUDA_ERROR_ASSERT, 710) \
+  X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
+  X(CUDA_ERROR_ILLEGAL_INSTRUCTION, 715) \
+  X(CUDA_ERROR_MISALIGNED_ADDRESS, 716) \
+  X(CUDA_ERROR_INVALID_ADDRESS_SPACE, 717) \
+  X(CUDA_ERROR_INVALID_PC, 718) \
+  X(CUDA_ERROR_LAUNCH_FAILED, 719) \
+  X(CUDA_ERROR_TENSOR_MEMORY_LEAK, 721) \
+  X(CUDA_ERROR_MPS_CLIENT_TERMINATED, 810) \
+  X(CUDA_ERROR_EXTERNAL_DEVICE, 911) \
+  X(CUDA_ERROR_ECC_UNCORRECTABLE, 214) \
+  X(CUDA_ERROR_NVLINK_UNCORRECTABLE, 220) \
+  X(CUDA_ERROR_UNKNOWN, 999)
+
 // The name without "cu", the version that the library's symbol ends in, and the parameters. All of
 // them are in CUDA 10.2, the last for the Jetson Nano.
 #define TD_CUDA_FUNCTIONS(X) \

@@ -4,27 +4,73 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/clock.h"
 
 static const char usual_arch[] = "sm_50"; // what a cuda target has if nobody chose
 
-static void probe_once(td_gpu_inventory *self) {
+// One load asks several times, and a driver may take seconds to fail.
+static const double least_seconds_between_probes = 0.5;
+
+static void (*trouble_alarm)(void *);
+static void *trouble_context;
+
+void td_gpu_report_trouble_to(void (*alarm)(void *), void *context) {
+  trouble_alarm = alarm;
+  trouble_context = context;
+}
+
+// Others read `devices` without the lock, but only once `fault` is gone.
+static void probe(td_gpu_inventory *self) {
+  td_status failure = td_now_ns() < self->rests_until_ns
+                          ? td_fail(TD_UNSUPPORTED, "the GPU rests after repeated faults")
+                          : self->probe(self);
+  const char *fault = failure ? td_status_message(failure) : "the driver lists no device";
+  if (self->devices.count) self->fault = NULL;
+  else if (!self->fault || !td_streq(self->fault, fault))
+    self->fault = td_arena_strdup(&self->arena, fault);
+  td_status_free(failure);
+  self->probed_ns = td_now_ns();
+  self->is_probed = true;
+}
+
+static void probe_if_due(td_gpu_inventory *self) {
   pthread_mutex_lock(&self->lock);
-  if (!self->is_probed) {
-    td_status failure = self->probe(self);
-    if (!self->devices.count)
-      self->fault = failure ? td_arena_strdup(&self->arena, td_status_message(failure))
-                            : "the driver lists no device";
-    td_status_free(failure);
-    self->is_probed = true;
-  }
+  if (!self->is_probed ||
+      (self->fault && td_seconds_since(self->probed_ns) > least_seconds_between_probes))
+    probe(self);
   pthread_mutex_unlock(&self->lock);
+}
+
+static void note_miss(td_gpu_inventory *self) {
+  if (!atomic_exchange(&self->is_missed, true) && trouble_alarm) trouble_alarm(trouble_context);
+}
+
+bool td_gpu_has_returned(td_gpu_inventory *self) {
+  if (!self->is_missed) return false;
+  probe_if_due(self);
+  return !self->fault && atomic_exchange(&self->is_missed, false);
+}
+
+td_status td_gpu_lose(td_gpu_inventory *self, td_status failure) {
+  pthread_mutex_lock(&self->lock);
+  if (!self->loss) self->loss = td_arena_strdup(&self->arena, td_status_message(failure));
+  pthread_mutex_unlock(&self->lock);
+  if (trouble_alarm) trouble_alarm(trouble_context);
+  td_status lost = td_fail(TD_UNAVAILABLE, "the GPU is lost: %s", td_status_message(failure));
+  td_status_free(failure);
+  return lost;
 }
 
 static int merit(const td_gpu *gpu) { return gpu->fault ? 0 : 1 + gpu->is_real; }
 
-td_status td_choose_gpu(td_gpu_inventory *inventory, const td_target *target, const td_gpu **out) {
-  probe_once(inventory);
-  if (inventory->fault) return td_fail(TD_UNSUPPORTED, "%s", inventory->fault);
+// A machine that has no driver at all does not miss a GPU that nobody named.
+static td_status choose(td_gpu_inventory *inventory, const td_target *target, bool is_named,
+                        const td_gpu **out) {
+  probe_if_due(inventory);
+  const char *fault = inventory->fault;
+  if (fault && (is_named || inventory->is_installed || inventory->rests_until_ns))
+    note_miss(inventory);
+  if (fault) return td_fail(TD_UNSUPPORTED, "%s", fault);
   const td_gpu *all = inventory->devices.items;
   int64_t best = 0, count = (int64_t)inventory->devices.count;
   for (int64_t i = 1; i < count; i++)
@@ -36,6 +82,10 @@ td_status td_choose_gpu(td_gpu_inventory *inventory, const td_target *target, co
   *out = &all[index];
   return all[index].fault ? td_fail(TD_UNSUPPORTED, "%s: %s", all[index].name, all[index].fault)
                           : TD_OK;
+}
+
+td_status td_choose_gpu(td_gpu_inventory *inventory, const td_target *target, const td_gpu **out) {
+  return choose(inventory, target, true, out);
 }
 
 static const char *target_of(const td_gpu_inventory *inventory, td_arena *arena,
@@ -90,7 +140,7 @@ td_status td_gpu_adapt_target(td_gpu_inventory *inventory, td_arena *arena, cons
   if (is_open_choice) TD_TRY(td_target_parse(arena, inventory->kind, &wanted));
   const td_gpu *gpu = NULL;
   // If the device is missing, opening it will say why, at a point where the CPU can take over.
-  td_status_free(td_choose_gpu(inventory, &wanted, &gpu));
+  td_status_free(choose(inventory, &wanted, !is_open_choice, &gpu));
   if (!gpu || gpu->fault || (is_open_choice && !gpu->is_real)) return TD_OK;
   *target = wanted;
   return fit_target(inventory, arena, gpu, target);
@@ -107,35 +157,48 @@ static void describe_gpu(const td_gpu_inventory *inventory, size_t index, cJSON 
   td_json_add_int(json, "max_threads", gpu->max_threads);
   td_json_add_int(json, "shared_bytes", gpu->shared_bytes);
   td_json_add_int(json, "memory_bytes", gpu->memory_bytes);
-  if (gpu->fault) td_json_add_string(json, "unusable", gpu->fault);
+  const char *fault = inventory->loss ? inventory->loss : gpu->fault;
+  if (fault) td_json_add_string(json, "unusable", fault);
   else if (!gpu->is_real) td_json_add_string(json, "note", "not a GPU, so auto passes it over");
   td_arena_release(&arena);
 }
 
 void td_gpu_describe(td_gpu_inventory *inventory, const td_device_settings *settings,
                      cJSON *devices) {
-  if (settings->opens_drivers) probe_once(inventory);
+  if (settings->opens_drivers) probe_if_due(inventory);
   if (!inventory->is_probed) return;
-  for (size_t i = 0; i < (inventory->fault ? 1 : inventory->devices.count); i++) {
+  const char *fault = inventory->fault;
+  for (size_t i = 0; i < (fault ? 1 : inventory->devices.count); i++) {
     cJSON *json = td_json_append_object(devices);
     td_json_add_string(json, "kind", inventory->kind);
-    if (inventory->fault) {
+    if (fault) {
       td_json_add_string(json, "name", "none");
-      td_json_add_string(json, "unusable", inventory->fault);
+      td_json_add_string(json, "unusable", fault);
     } else {
       describe_gpu(inventory, i, json);
     }
   }
 }
 
-td_status td_import_driver(const char *const *libraries, const td_imported_function *functions,
-                           void *table) {
-  void *library = dlopen(*libraries, RTLD_NOW | RTLD_LOCAL);
-  td_status missing =
-      library ? TD_OK : td_fail(TD_UNSUPPORTED, "no driver is installed (%s)", dlerror());
-  while (!library && *++libraries) library = dlopen(*libraries, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return missing;
+static td_status open_library(td_gpu_inventory *self, const char *const *names) {
+  if (self->library || (self->library = dlopen(*names, RTLD_NOW | RTLD_LOCAL))) return TD_OK;
+  td_status missing = td_fail(TD_UNSUPPORTED, "no driver is installed (%s)", dlerror());
+  while (!self->library && *++names) self->library = dlopen(*names, RTLD_NOW | RTLD_LOCAL);
+  if (!self->library) return missing;
   td_status_free(missing);
+  return TD_OK;
+}
+
+void td_unload_driver(td_gpu_inventory *inventory) {
+  dlclose(inventory->library);
+  inventory->library = NULL;
+}
+
+td_status td_import_driver(td_gpu_inventory *inventory, const char *const *libraries,
+                           const td_imported_function *functions, void *table) {
+  TD_TRY(open_library(inventory, libraries));
+  inventory->is_installed = true;
+  void *library = inventory->library;
   // The OpenCL of Pixel phones must be switched on, and hands out its functions itself.
   void (*enable)(void) = dlsym(library, "enableOpenCL");
   void *(*hand_out)(const char *) = dlsym(library, "loadOpenCLPointer");

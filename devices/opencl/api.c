@@ -33,6 +33,16 @@ td_status td_opencl_status(cl_int code, const char *doing) {
   return td_fail(TD_SYSTEM, "%s: OpenCL error %d", doing, code);
 }
 
+// After a command has been terminated, the specification promises nothing about its context, and
+// leaves the codes to the driver. So any failure counts but a lack of memory.
+td_status td_opencl_outcome(cl_int code, const char *doing) {
+  const char *loss = td_opencl_inventory.loss; // even a success is then not to be believed
+  td_status failure = loss ? td_fail(TD_SYSTEM, "%s", loss) : td_opencl_status(code, doing);
+  return failure && td_status_code(failure) != TD_EXHAUSTED
+             ? td_gpu_lose(&td_opencl_inventory, failure)
+             : failure;
+}
+
 static const char *text_of(td_arena *arena, cl_device_id id, cl_device_info what) {
   char text[MAX_TEXT_BYTES] = "";
   td_cl.GetDeviceInfo(id, what, sizeof text - 1, text, NULL);
@@ -100,11 +110,13 @@ static td_status list_devices(td_gpu_inventory *self) {
                                           "libPVROCL.so",
                                           NULL};
   static const td_imported_function functions[] = {TD_OPENCL_FUNCTIONS(IMPORT){0}};
-  TD_TRY(td_import_driver(libraries, functions, &td_cl));
+  TD_TRY(td_import_driver(self, libraries, functions, &td_cl));
   cl_platform_id platforms[MAX_PLATFORMS];
   cl_uint platform_count = 0;
-  if (td_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) || !platform_count)
+  if (td_cl.GetPlatformIDs(MAX_PLATFORMS, platforms, &platform_count) || !platform_count) {
+    td_unload_driver(self);
     return td_fail(TD_UNSUPPORTED, "the OpenCL loader finds no driver; see /etc/OpenCL/vendors");
+  }
   for (cl_uint i = 0; i < platform_count && i < MAX_PLATFORMS; i++) {
     cl_device_id ids[MAX_DEVICES];
     cl_uint count = 0;

@@ -34,6 +34,8 @@ typedef struct {
 
 td_status td_opencl_context(td_opencl_device *device, cl_context *out);
 td_status td_opencl_status(cl_int code, const char *doing);
+// The same for a call that waits for a run's commands, whose failure may mean that the GPU is lost.
+td_status td_opencl_outcome(cl_int code, const char *doing);
 
 // Drivers that contain LLVM put their own handlers on most signals. Calls that may load or run it
 // stand between these two, which also keep other threads from making such calls.

@@ -61,11 +61,9 @@ static void close_device(void *device) {
   free(device);
 }
 
-static td_status copy_in(cl_command_queue queue, cl_mem memory, size_t offset, const void *from,
-                         size_t bytes) {
-  return td_opencl_status(
-      td_cl.EnqueueWriteBuffer(queue, memory, CL_TRUE, offset, bytes, from, 0, NULL, NULL),
-      "copying to the device");
+static cl_int copy_in(cl_command_queue queue, cl_mem memory, size_t offset, const void *from,
+                      size_t bytes) {
+  return td_cl.EnqueueWriteBuffer(queue, memory, CL_TRUE, offset, bytes, from, 0, NULL, NULL);
 }
 
 static td_status allocate(void *device, size_t bytes, const void *contents, void **out) {
@@ -75,13 +73,13 @@ static td_status allocate(void *device, size_t bytes, const void *contents, void
       td_cl.CreateBuffer(self->context, CL_MEM_READ_WRITE, bytes ? bytes : 1, NULL, &code);
   TD_TRY(td_opencl_status(code, "creating a buffer"));
   // Drivers find the memory only on first use, which must not be a client's request.
-  td_status status = contents && bytes ? copy_in(self->uploads, memory, 0, contents, bytes)
-                                       : copy_in(self->uploads, memory, 0, "", 1);
+  code = contents && bytes ? copy_in(self->uploads, memory, 0, contents, bytes)
+                           : copy_in(self->uploads, memory, 0, "", 1);
   // A blocking write need not have arrived, and other queues will read it.
-  if (!status) status = td_opencl_status(td_cl.Finish(self->uploads), "copying to the device");
-  if (status) td_cl.ReleaseMemObject(memory);
+  if (!code) code = td_cl.Finish(self->uploads);
+  if (code) td_cl.ReleaseMemObject(memory);
   else *out = memory;
-  return status;
+  return td_opencl_status(code, "copying to the device");
 }
 
 static void release(void *device, void *memory) {
@@ -201,7 +199,7 @@ static void close_queue(void *queue) {
 static td_status wait_for_queue(void *queue) {
   opencl_queue *self = queue;
   self->is_busy = false;
-  return td_opencl_status(td_cl.Finish(self->commands), "running");
+  return td_opencl_outcome(td_cl.Finish(self->commands), "running");
 }
 
 static void begin_run(void *queue, void *module) { ((opencl_queue *)queue)->module = module; }
@@ -212,13 +210,15 @@ static void end_run(void *queue) {
 
 static td_status write_memory(void *queue, void *memory, size_t offset, const void *from,
                               size_t bytes) {
-  return bytes ? copy_in(((opencl_queue *)queue)->commands, memory, offset, from, bytes) : TD_OK;
+  if (!bytes) return TD_OK;
+  return td_opencl_outcome(copy_in(((opencl_queue *)queue)->commands, memory, offset, from, bytes),
+                           "copying to the device");
 }
 
 static td_status read_memory(void *queue, void *memory, size_t offset, void *to, size_t bytes) {
   opencl_queue *self = queue;
   if (!bytes) return TD_OK;
-  TD_TRY(td_opencl_status(
+  TD_TRY(td_opencl_outcome(
       td_cl.EnqueueReadBuffer(self->commands, memory, CL_TRUE, offset, bytes, to, 0, NULL, NULL),
       "copying from the device"));
   self->is_busy = false;

@@ -6,6 +6,9 @@
 
 #define SAME_VALUE(name, value) _Static_assert((name) == (value), #name);
 TD_CUDA_CONSTANTS(SAME_VALUE)
+#if CUDA_VERSION >= 13000
+TD_CUDA_FATAL_ERRORS(SAME_VALUE)
+#endif
 
 #define SAME_TYPE(name, version, ...)                                                              \
   _Static_assert(                                                                                  \

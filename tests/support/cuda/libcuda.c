@@ -3,7 +3,10 @@
 // variables that start with MOCK_CUDA_:
 //   ARCH, VERSION, MEMORY  of the device, such as 87, 12020 and a number of bytes
 //   FAULT                  no-device, refuse (to build), crash (when building), or miscompile
-//   ASSEMBLER, LOG         the command that builds PTX, and a file that gets a line for each event
+//   ABSENT                 a file: if it exists at the first cuInit, there is no device until
+//   unloaded TRIGGER                a file with an error for the daemon's next wait. All but 701
+//   then stay ASSEMBLER, LOG         the command that builds PTX, and a file that gets a line for
+//   each event
 #undef NDEBUG
 #include <assert.h>
 #include <dlfcn.h>
@@ -19,7 +22,12 @@
 #include "tests/support/cuda/machine.h"
 
 #define CONSTANT(name, value) name = (value),
-enum { TD_CUDA_CONSTANTS(CONSTANT) NO_DEVICE = 100, INVALID_PTX = 218, NOT_FOUND = 500 };
+enum {
+  TD_CUDA_CONSTANTS(CONSTANT) NO_DEVICE = 100,
+  INVALID_PTX = 218,
+  NOT_FOUND = 500,
+  OUT_OF_RESOURCES = 701
+};
 #define DECLARE(name, version, ...) CUresult cu##name##version(__VA_ARGS__);
 TD_CUDA_FUNCTIONS(DECLARE)
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *out, CUgraph graph, unsigned long long flags);
@@ -97,7 +105,24 @@ static CUresult destroy(void *object) {
   return 0;
 }
 
-CUresult cuInit(unsigned flags) { return flags || has_fault("no-device") ? NO_DEVICE : 0; }
+CUresult cuInit(unsigned flags) {
+  static bool was_absent;
+  const char *absent = getenv("MOCK_CUDA_ABSENT");
+  was_absent |= absent && access(absent, F_OK) == 0;
+  return flags || was_absent || has_fault("no-device") ? NO_DEVICE : 0;
+}
+
+static CUresult pending_error(void) {
+  static _Atomic CUresult lasting;
+  const char *trigger = getenv("MOCK_CUDA_TRIGGER");
+  bool is_daemon = strcmp(program_invocation_short_name, "tensord") == 0;
+  FILE *file = trigger && is_daemon && !lasting ? fopen(trigger, "re") : NULL;
+  char text[16];
+  if (!file) return lasting;
+  assert(fgets(text, sizeof text, file) && !fclose(file) && !unlink(trigger));
+  CUresult code = (CUresult)strtol(text, NULL, 10);
+  return code == OUT_OF_RESOURCES ? code : (lasting = code);
+}
 
 CUresult cuGetErrorString(CUresult code, const char **out) {
   *out = code == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory"
@@ -264,11 +289,12 @@ CUresult cuStreamCreate(CUstream *out, unsigned flags) {
 CUresult cuStreamSynchronize(CUstream stream) {
   queue *self = stream;
   assert(current && !self->is_capturing);
-  for (const step *at = self->first; at; at = at->next)
+  CUresult error = pending_error();
+  for (const step *at = self->first; at && !error; at = at->next)
     if (at->kernel) run_kernel(at);
     else memcpy(at->to, at->from, at->bytes);
   clear(self);
-  return 0;
+  return error;
 }
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
