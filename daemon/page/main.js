@@ -29,9 +29,11 @@ let lastAnswer = new Date();
  */
 function showStatus(status, statistics) {
   const uptime = formatUptime(status.uptime_seconds);
+  const failures = Object.values(status.models).filter((model) => model.error).length;
   update(
     summary,
     status.ready ? element("span.pill.good", "Ready") : element("span.pill.warn", "Not ready"),
+    failures > 0 && element("span.pill.bad", formatCount(failures, "failed load")),
     element(
       "span.quiet",
       `${status.version} · up ${uptime} · ${formatCount(status.threads, "thread")}`,
@@ -55,6 +57,7 @@ function showStatus(status, statistics) {
 
 /** @param {unknown} error */
 function showUnreachable(error) {
+  console.warn(error);
   const cause = error instanceof Refusal ? ` (${error.message})` : "";
   const since = lastAnswer.toLocaleTimeString();
   update(summary, element("span.pill.bad", "Unreachable"));
@@ -82,22 +85,23 @@ async function askForToken() {
 const nextEvent = (target, type) =>
   new Promise((resolve) => target.addEventListener(type, resolve, { once: true }));
 
-/** @returns {Promise<[Status, Statistics]>} */
-function askForState() {
+async function refresh() {
   const options = { signal: AbortSignal.timeout(PATIENCE_MS) };
-  return Promise.all([ask("status", options), ask("v2/models/stats", options)]);
+  /** @type {[Status, Statistics]} */
+  const replies = await Promise.all([ask("status", options), ask("v2/models/stats", options)]);
+  showStatus(...replies);
 }
 
 async function poll() {
   for (;;) {
-    const outcome = await askForState().catch((/** @type {unknown} */ error) => ({ error }));
-    if (Array.isArray(outcome)) {
-      showStatus(...outcome);
-    } else if (outcome.error instanceof Refusal && outcome.error.status === 401) {
-      await askForToken();
-      continue;
-    } else {
-      showUnreachable(outcome.error);
+    try {
+      await refresh();
+    } catch (error) {
+      if (error instanceof Refusal && error.status === 401) {
+        await askForToken();
+        continue;
+      }
+      showUnreachable(error);
     }
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     if (document.hidden) await nextEvent(document, "visibilitychange");

@@ -1,5 +1,5 @@
 // The list of models.
-import { colourAt, element, factList, find, notice, swatch, update } from "./dom.js";
+import { colourAt, element, factList, find, notice, styled, swatch, update } from "./dom.js";
 import { formatBytes, formatCount, formatNumber } from "./format.js";
 import { profileView, takeProfile } from "./profile.js";
 
@@ -68,7 +68,7 @@ function modelView([name, model], index) {
   const open = profiles.get(name);
   const button = element("button", !open ? "Profile" : open.profile ? "Hide profile" : "Timing…");
   button.dataset.profile = name;
-  return element(
+  const view = element(
     "article",
     element(
       "div.row",
@@ -81,6 +81,7 @@ function modelView([name, model], index) {
     modelNotices(model),
     open?.profile ? profileView(open.profile) : null,
   );
+  return styled(view, { colour: colourAt(index) });
 }
 
 /** @param {Record<string, Model>} models */

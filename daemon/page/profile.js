@@ -8,7 +8,7 @@ import { formatCount, formatNumber, formatShare, formatTime } from "./format.js"
  * @typedef {{runs: number, kernels: Kernel[]}} Profile
  */
 
-const LISTED_KERNELS = 12;
+const LISTED_KERNELS = 8;
 
 /**
  * @param {string} name
@@ -24,16 +24,16 @@ export function profileView(profile) {
   const slowest = [...profile.kernels].sort((a, b) => b.ns - a.ns).slice(0, LISTED_KERNELS);
   const rows = slowest.map(({ name, device, ns, flops }) =>
     element(
-      "tr",
-      element("td", device === "cpu" ? name : `${name} (${device})`, bar(ns / total || 0)),
-      element("td", formatTime(ns)),
-      element("td", formatShare(ns / total || 0)),
-      element("td", flops && ns ? formatNumber(flops / ns) : "–"),
+      "li",
+      element("span.name", device === "cpu" ? name : `${name} (${device})`),
+      bar(ns / total || 0),
+      element("b", formatShare(ns / total || 0)),
+      element("span", formatTime(ns)),
+      element("span.quiet", flops && ns ? `${formatNumber(flops / ns)} GFLOP/s` : ""),
     )
   );
   const count = profile.kernels.length;
   const caption = `${formatCount(count, "kernel")} in ${formatTime(total)}, the median of ` +
     formatCount(profile.runs, "run") + (count > rows.length ? `. The ${rows.length} slowest:` : "");
-  const titles = ["Kernel", "Time", "Share", "GFLOP/s"].map((title) => element("th", title));
-  return element("table.profile", element("caption", caption), element("tr", ...titles), ...rows);
+  return element("div.profile", element("b", caption), element("ol", ...rows));
 }

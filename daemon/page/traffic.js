@@ -6,7 +6,7 @@ import { formatNumber, formatTime } from "./format.js";
  * @typedef {{success: {count: number, ns: number}, fail: {count: number}}} Totals
  * @typedef {{model_stats: {name: string, inference_stats: Totals}[]}} Statistics
  * @typedef {{seconds: number, rate: number, failureRate: number, ns: number}} Sample
- * @typedef {{label: (height: number) => string, heightOf: (sample: Sample) => number}} Scale
+ * @typedef {{ticks: string[], heightOf: (sample: Sample) => number}} Scale Ticks from the top.
  */
 
 const SPAN_SECONDS = 60;
@@ -46,12 +46,11 @@ function rateScale(samples) {
   const most = Math.max(1, ...samples.map((sample) => sample.rate || 0));
   const power = 10 ** Math.floor(Math.log10(most));
   const top = power * ([1, 2, 4, 6].find((step) => step * power >= most) ?? 10);
-  return { label: (height) => formatNumber(top * height), heightOf: ({ rate }) => rate / top };
+  return { ticks: [top, top / 2, 0].map(formatNumber), heightOf: ({ rate }) => rate / top };
 }
 
 /**
- * Logarithmic, since a wake word and an encoder differ by thousands. It spans an even number of
- * decades, so that the middle has a round label too.
+ * Logarithmic, since a wake word and an encoder differ by thousands.
  * @param {Sample[]} samples
  * @returns {Scale}
  */
@@ -59,9 +58,10 @@ function latencyScale(samples) {
   const logs = samples.filter(({ ns }) => ns > 0).map(({ ns }) => Math.log10(ns));
   if (!logs.length) logs.push(6);
   const low = Math.floor(Math.min(...logs));
-  const decades = 2 * Math.ceil((Math.max(...logs) - low) / 2) || 2;
+  const high = Math.floor(Math.max(...logs)) + 1;
+  const decades = high - low;
   return {
-    label: (height) => formatTime(10 ** (low + decades * height)),
+    ticks: Array.from({ length: decades + 1 }, (_, i) => formatTime(10 ** (high - i))),
     heightOf: ({ ns }) => (Math.log10(ns) - low) / decades,
   };
 }
@@ -96,17 +96,13 @@ function plot(title, latest, lines, scaleFor, now) {
   const paths = lines.map(({ colour, samples }) =>
     styled(svgElement("path", { d: pathThrough(samples, scale, now) }), { colour })
   );
+  const rules = scale.ticks.map((_, i) => `M0,${i / (scale.ticks.length - 1)}H1`).join("");
   const frame = { viewBox: "0 0 1 1", preserveAspectRatio: "none", "aria-hidden": "true" };
   return element(
     "figure.plot",
     element("figcaption", element("h2", title), element("strong", latest)),
-    element("div.y-axis", ...[1, 0.5, 0].map((height) => element("span", scale.label(height)))),
-    svgElement(
-      "svg",
-      frame,
-      svgElement("path", { class: "grid", d: "M0,0H1M0,.5H1M0,1H1" }),
-      ...paths,
-    ),
+    element("div.y-axis", ...scale.ticks.map((tick) => element("span", tick))),
+    svgElement("svg", frame, svgElement("path", { class: "grid", d: rules }), ...paths),
     element("div.x-axis", element("span", `${SPAN_SECONDS} s ago`), element("span", "now")),
   );
 }
@@ -125,11 +121,9 @@ export function showTraffic(statistics, names) {
     const samples = histories.get(name)?.samples;
     return samples ? [{ name, colour: colourAt(index), samples }] : [];
   });
-  /** @param {(sample: Sample) => number} part */
-  const sumOfLatest = (part) =>
-    lines.flatMap(({ samples }) => samples.slice(-1)).reduce((sum, s) => sum + (part(s) || 0), 0);
-  const rate = sumOfLatest((sample) => sample.rate);
-  const latency = rate ? formatTime(sumOfLatest(({ rate, ns }) => rate * ns) / rate) : "–";
+  const latest = lines.flatMap(({ samples }) => samples.slice(-1)).filter(({ rate }) => rate >= 0);
+  const rate = latest.reduce((sum, { rate }) => sum + rate, 0);
+  const busyNs = latest.reduce((sum, { rate, ns }) => sum + (rate && rate * ns), 0);
   const legend = lines.map(({ name, colour, samples }) => {
     const failing = samples.at(-1)?.failureRate;
     const failures = failing ? element("b.bad", ` ${formatNumber(failing)} failing/s`) : null;
@@ -137,8 +131,8 @@ export function showTraffic(statistics, names) {
   });
   update(
     find("#traffic", HTMLElement),
-    plot("Answers a second", formatNumber(rate), lines, rateScale, now),
-    plot("Mean latency", latency, lines, latencyScale, now),
+    plot("Answers a second", latest.length ? formatNumber(rate) : "–", lines, rateScale, now),
+    plot("Mean latency", rate ? formatTime(busyNs / rate) : "–", lines, latencyScale, now),
     element("ul.legend", ...legend),
   );
 }

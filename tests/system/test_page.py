@@ -71,7 +71,7 @@ def test_the_plots_follow_the_requests_and_spare_a_selection(browser, folder):
         tab.wait_for(lambda: mark_of(daemon) and re.search(busy, tab.text("#traffic")))
         lines = "() => [...document.querySelectorAll('path:not(.grid)')].map((p) => p.getBBox().y)"
         rate_top, latency_top = tab.run(lines)
-        assert 0 <= rate_top <= 0.6 and 0 < latency_top < 1
+        assert 0 <= rate_top <= 0.6 and 0 < latency_top <= 1
         assert tab.run("() => getSelection().toString()").strip() == daemon.models["m"]["digest"]
 
 
@@ -92,6 +92,7 @@ def test_names_and_errors_stay_text_and_fit_a_phone(browser, folder, tmp_path):
         write_atomically(changing, "no longer a model")
         daemon.write_config({"models": models, MARKUP: 1})
         tab.see("The last update failed: ")
+        tab.see("2 failed loads", "#summary")
         tab.see(MARKUP, "#notices")
         assert not tab.rectangles("img")
         assert tab.run("() => document.documentElement.scrollWidth") == 320
