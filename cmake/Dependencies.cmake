@@ -7,6 +7,15 @@ pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 
+# A runtime for bundles, or a build for another machine, may do without, and then reads no pictures.
+if(NOT TENSORD_RUNTIME_ONLY AND NOT CMAKE_CROSSCOMPILING)
+  set(pictures_need REQUIRED)
+endif()
+if(TENSORD_PICTURES)
+  pkg_check_modules(jpeg ${pictures_need} IMPORTED_TARGET libjpeg)
+  pkg_check_modules(spng ${pictures_need} IMPORTED_TARGET spng)
+endif()
+
 # On ARM it gives only the processor's name and cache sizes, and Debian has no static one.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)" AND (TENSORD_STATIC OR ANDROID))
   set(CPUINFO_LIBRARY "")

@@ -115,6 +115,8 @@ static const td_setting model_settings[] = {
     {"precision", read_precision, offsetof(td_model_config, precision)},
     {"shapes", read_shape_sets, offsetof(td_model_config, shapes)},
     {"labels", td_read_path, offsetof(td_model_config, labels)},
+    {"image", td_read_image_config, offsetof(td_model_config, pictures)},
+    {"task", td_read_task_config, offsetof(td_model_config, pictures)},
     {"specialise", td_read_flag, offsetof(td_model_config, specialises)},
     {"keep_interface", td_read_flag, offsetof(td_model_config, keeps_interface)},
     {"check", read_check, offsetof(td_model_config, check)},
@@ -168,8 +170,22 @@ td_status td_read_model_configs(const td_schema_context *context, const td_yaml 
     model->entry = map->items.items[i];
     model->folder = context->folder;
     if (!model->path) return td_yaml_fail(name, "model \"%s\" needs a path", model->name);
+    if (model->pictures && !model->pictures->task)
+      return td_yaml_fail(name, "model \"%s\" has an image, and so needs a task", model->name);
   }
   return TD_OK;
+}
+
+td_picture_config td_pictures_to_compile(const td_model_config *model, size_t label_count) {
+  td_picture_config self = *model->pictures;
+  self.labels = (int64_t)label_count;
+  for (size_t i = 0; model->shapes.count && i < model->shapes.items[0].count; i++) {
+    const td_shape *shape = &model->shapes.items[0].items[i].shape;
+    if (self.size.width || shape->rank != 4) continue;
+    const int64_t *sides = shape->dims + (shape->dims[1] <= 3 ? 2 : 1);
+    self.size = (td_picture_size){sides[1], sides[0]};
+  }
+  return self;
 }
 
 static void add_word(td_text *text, const char *word) {
@@ -199,6 +215,7 @@ td_digest td_model_config_digest(const td_model_config *model) {
     add_word(&text, NULL);
   }
   if (model->batch.size) add_word(&text, "batch");
+  if (model->pictures) td_json_finish(&text, td_picture_config_to_json(model->pictures), false);
   td_digest digest = td_digest_of(text.data, text.size);
   td_text_free(&text);
   return digest;

@@ -3,7 +3,7 @@
 
 #include "base/digest.h"
 #include "base/tensor.h"
-#include "config/schema.h"
+#include "config/picture_config.h"
 
 // Shapes for some of a model's inputs.
 typedef TD_LIST(td_tensor) td_shape_set;
@@ -35,6 +35,7 @@ typedef struct {
   int64_t priority;           // 1 runs first
   double idle_unload_seconds; // 0: never
   td_batch_config batch;
+  td_picture_config *pictures; // NULL without a task
 
   const td_yaml *entry; // as it was written; NULL unless it comes from a file
   const char *folder;   // where the entry's relative paths start
@@ -47,6 +48,9 @@ td_status td_add_model_config(td_arena *arena, td_model_configs *models, const c
                               const char *path);
 td_model_config *td_find_model_config(const td_model_configs *models, const char *name);
 td_status td_read_model_configs(const td_schema_context *, const td_yaml *, void *models);
+
+// The model's image and task, with what the rest of its entry implies.
+td_picture_config td_pictures_to_compile(const td_model_config *model, size_t label_count);
 
 // Covers the settings whose change makes a new version: not the priority, specialise, idle_unload,
 // keep_interface, or the figures of a batch.

@@ -1,5 +1,5 @@
 find_package(ZLIB REQUIRED)
-td_add_folder_library(daemon td_config td_jit PkgConfig::event ZLIB::ZLIB ${HTTP_PARSER_LIBRARY})
+td_add_folder_library(daemon td_config td_jit td_pictures PkgConfig::event ZLIB::ZLIB ${HTTP_PARSER_LIBRARY})
 td_add_program(tensord main.c td_daemon)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*)

@@ -16,9 +16,10 @@ typedef struct {
 
 static const char magic[8] = {'T', 'D', 'B', 'U', 'N', 'D', 'L', 'E'};
 static const char *const kind_names[] = {
-    [TD_SECTION_GRAPH] = "graph",     [TD_SECTION_WEIGHT] = "weight",
-    [TD_SECTION_OBJECT] = "object",   [TD_SECTION_DEVICE_CODE] = "device_code",
-    [TD_SECTION_LIBRARY] = "library", [TD_SECTION_VALUES] = "values"};
+    [TD_SECTION_GRAPH] = "graph",      [TD_SECTION_WEIGHT] = "weight",
+    [TD_SECTION_OBJECT] = "object",    [TD_SECTION_DEVICE_CODE] = "device_code",
+    [TD_SECTION_LIBRARY] = "library",  [TD_SECTION_VALUES] = "values",
+    [TD_SECTION_PICTURES] = "pictures"};
 
 static size_t padding_after(size_t size) {
   return (size_t)td_round_up((int64_t)size, TD_ALIGNMENT) - size;

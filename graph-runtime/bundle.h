@@ -8,6 +8,7 @@ enum { TD_BUNDLE_VERSION = 2 };
 
 #define TD_GRAPH_SECTION "main"
 #define TD_LIBRARY_SECTION "kernels"
+#define TD_PICTURES_SECTION "task"
 
 typedef enum {
   TD_SECTION_GRAPH,
@@ -16,6 +17,7 @@ typedef enum {
   TD_SECTION_DEVICE_CODE, // one kernel for another device
   TD_SECTION_LIBRARY,     // all of the objects, linked, for a program without LLVM
   TD_SECTION_VALUES,      // of an input, which were compiled into the program
+  TD_SECTION_PICTURES,    // marks the program that takes pictures, and describes it
 } td_section_kind;
 
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include "graph-runtime/bundle.h"
 #include "graph-runtime/heads.h"
+#include "jit/pictures.h"
 
 static td_status add_values(td_arena *arena, const td_bundle *program, td_tensor *input) {
   const td_section *values = td_bundle_find(program, TD_SECTION_VALUES, input->name);
@@ -52,10 +53,42 @@ static td_status add_to_ports(td_arena *arena, const td_tensors *tensors, bool i
   return agree ? TD_OK : td_fail(TD_MALFORMED, "its programs have different inputs or outputs");
 }
 
+static bool has_ports(const td_tensors *tensors, const td_ports *ports) {
+  bool has = tensors->count == ports->count;
+  for (size_t i = 0; has && i < ports->count; i++)
+    has = td_signatures_are_equal(&tensors->items[i], &ports->items[i].tensor, 1) &&
+          td_dtype_equal(tensors->items[i].type, ports->items[i].tensor.type);
+  return has;
+}
+
+static td_status describe_for_pictures(td_arena *arena, td_arena *scratch, const td_bundle *program,
+                                       td_bytes section, td_description *out) {
+  td_tensors inputs = {0}, outputs = {0};
+  const td_picture_facts *facts;
+  cJSON *json;
+  TD_TRY(td_json_parse(section, &json));
+  td_status status = td_picture_facts_read(arena, json, &facts);
+  cJSON_Delete(json);
+  TD_TRY(status);
+  TD_TRY(read_program(arena, scratch, program, &inputs, &outputs));
+  td_describe_pictures(arena, facts, out);
+  TD_PUSH(arena, &out->programs, inputs.items);
+  if (has_ports(&inputs, &out->inputs) && has_ports(&outputs, &out->outputs)) return TD_OK;
+  return td_fail(TD_MALFORMED, "its program for pictures has other inputs or outputs");
+}
+
 static td_status describe(td_arena *arena, td_arena *scratch, td_bytes file, td_description *out) {
   td_bundle bundle;
   TD_TRY(td_bundle_parse(scratch, file, &bundle));
   size_t count = td_bundle_program_count(&bundle);
+  const td_section *pictures = td_bundle_find(&bundle, TD_SECTION_PICTURES, TD_PICTURES_SECTION);
+  if (count && pictures) { // it is the last
+    td_description *own = TD_NEW(arena, td_description);
+    *own = (td_description){TD_BUNDLE_FORMAT, .first_program = --count, .bundle_bytes = file.size};
+    td_bundle program = td_bundle_program(scratch, &bundle, count);
+    TD_TRY(describe_for_pictures(arena, scratch, &program, pictures->bytes, own));
+    out->for_pictures = own;
+  }
   if (!count) return td_fail(TD_MALFORMED, "the bundle has no graph");
   for (size_t i = 0; i < count; i++) {
     td_arena own = {0};

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "jit/pictures.h"
 
 static const char *const role_names[] = {[TD_FILE_MODEL] = "model",
                                          [TD_FILE_PARAMS] = "params",
@@ -172,6 +173,10 @@ cJSON *td_description_to_json(const td_description *description) {
   for (size_t i = 0; i < description->programs.count; i++)
     cJSON_AddItemToArray(
         programs, td_signature_to_json(description->programs.items[i], description->inputs.count));
+  const td_description *for_pictures =
+      description->for_pictures ? description->for_pictures : description;
+  if (for_pictures->pictures)
+    cJSON_AddItemToObject(json, "pictures", td_picture_facts_to_json(for_pictures->pictures));
   cJSON *files = cJSON_AddArrayToObject(json, "files");
   for (size_t i = 0; i < description->files.count; i++) {
     const td_source_file *file = &description->files.items[i];
@@ -236,6 +241,8 @@ static td_status read_description(td_arena *arena, const cJSON *json, td_descrip
   out->format = td_arena_strdup(arena, out->format);
   TD_TRY(read_ports(arena, json, "inputs", &out->inputs));
   TD_TRY(read_ports(arena, json, "outputs", &out->outputs));
+  const cJSON *pictures = td_json_find(json, "pictures");
+  if (pictures) TD_TRY(td_picture_facts_read(arena, pictures, &out->pictures));
   TD_TRY(td_json_array(json, "files", &files));
   cJSON_ArrayForEach (file, files) TD_TRY(read_file_record(arena, file, &out->files));
   return out->files.count ? TD_OK : td_fail(TD_MALFORMED, "a description lists no files");

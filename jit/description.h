@@ -37,13 +37,15 @@ typedef struct {
 } td_source_file;
 typedef TD_LIST(td_source_file) td_source_files;
 
-typedef struct {
+typedef struct td_description {
   const char *format;
   td_ports inputs, outputs;
-  td_source_files files; // the model itself comes first
+  td_source_files files;                   // the model itself comes first
+  const struct td_picture_facts *pictures; // if this is of its program for pictures (pictures.h)
   // Only for a bundle.
   td_signatures programs;
-  size_t bundle_bytes;
+  size_t first_program, bundle_bytes;
+  const struct td_description *for_pictures; // if it has such a program
 } td_description;
 
 #define TD_BUNDLE_FORMAT "bundle"
@@ -74,6 +76,7 @@ typedef struct {
   // How it is to run. NULL is the default.
   bool forbids_fallback;
   const char *precision;
+  const char *pictures; // an image and a task, to get the program for pictures in the model's place
   td_vta_settings vta;
   td_copies copies; // if it lists any files, it lists all that the model reads
 } td_source;

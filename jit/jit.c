@@ -58,6 +58,8 @@ static td_status describe_source(td_jit *jit, td_arena *arena, td_digest content
   TD_PUSH(arena, &options, "--describe");
   // Which of a Relay function's parameters are inputs depends on the params file.
   TD_PUSH(arena, &circumstances, td_source_has_params(arena, &model->source) ? "params" : "alone");
+  td_add_option(arena, &options, "--pictures", model->source.pictures);
+  td_add_option(arena, &circumstances, "--pictures", model->source.pictures);
   td_digest key;
   TD_TRY(td_compiler_key(jit, contents, &circumstances, &key));
   if (recall_description(jit, arena, key, model)) return TD_OK;
@@ -86,15 +88,18 @@ static td_source copy_source(td_arena *arena, const td_source *source) {
   return copy;
 }
 
+void td_set_precision(td_arena *arena, td_target_spec *spec, const char *precision) {
+  if (precision && td_streq(precision, "fp16") && td_kind_has_option(spec->kind, "precision"))
+    td_spec_set_text(arena, spec, "precision", precision);
+}
+
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out) {
   td_target parsed;
   td_digest contents;
   bool compiled;
   TD_TRY(td_resolve_target(arena, target, &(td_device_settings){source->vta}, &parsed));
-  if (source->precision && td_streq(source->precision, "fp16") &&
-      td_kind_has_option(parsed.spec.kind, "precision"))
-    td_spec_set_text(arena, &parsed.spec, "precision", source->precision);
+  td_set_precision(arena, &parsed.spec, source->precision);
   *out = (td_jit_model){copy_source(arena, source), td_spec_print(arena, &parsed.spec)};
   if (td_spec_has_key(&parsed.spec, "gpu") && !source->forbids_fallback)
     out->fallback_target = td_spec_print(arena, &parsed.processor);
@@ -115,4 +120,12 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
     for (size_t i = 0; i < inputs->count; i++)
       inputs->items[i].decides_shapes |= inputs->items[i].may_decide;
   return TD_OK;
+}
+
+td_status td_jit_open_pictures(td_jit *jit, td_arena *arena, const td_jit_model *model,
+                               const td_picture_config *settings, td_jit_model *out) {
+  *out = *model;
+  out->source.pictures = td_picture_config_print(arena, settings);
+  TD_TRY(describe_source(jit, arena, model->description.files.items[0].digest, out));
+  return out->description.pictures ? TD_OK : td_fail(TD_SYSTEM, "the compiler described no task");
 }

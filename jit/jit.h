@@ -6,7 +6,7 @@
 
 #include "graph-runtime/program.h"
 #include "jit/cache.h"
-#include "jit/description.h"
+#include "jit/pictures.h"
 #include "jit/weight_store.h"
 
 typedef struct {
@@ -34,8 +34,13 @@ typedef struct {
 } td_jit_model;
 
 // If it fails for want of a file that the model names, the description lists that file.
+// Puts a config's `precision`, which may be NULL, into a target that has a choice.
+void td_set_precision(td_arena *arena, td_target_spec *spec, const char *precision);
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out);
+// The same model with an image and a task around it. It shares the memory of `model`.
+td_status td_jit_open_pictures(td_jit *jit, td_arena *arena, const td_jit_model *model,
+                               const td_picture_config *settings, td_jit_model *out);
 // The model's program for a signature, which is the general one or else fixes every shape. That the
 // model has no general program is TD_UNSUPPORTED. Fails if the files have changed and the result is
 // not cached. The program shares weights and devices through `jit`, and so must be freed before it.

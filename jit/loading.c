@@ -41,6 +41,7 @@ static td_status list_options(td_arena *arena, const td_jit_model *model,
   if (model->shares_weights && !is_general) TD_PUSH(arena, options, "--share-weights");
   if (model->source.forbids_fallback) TD_PUSH(arena, options, "--no-fallback");
   td_add_option(arena, options, "--target", model->target);
+  td_add_option(arena, options, "--pictures", model->source.pictures);
   for (size_t i = 0; i < model->description.inputs.count && !is_general; i++) {
     td_add_option(arena, options, "--shape", shape_argument(arena, &signature[i]));
     if (!signature[i].data) continue;

@@ -154,7 +154,7 @@ static td_status load_from_bundle(td_arena *arena, const td_source *source,
     td_weights_release(&hold);
     return status;
   }
-  td_bundle program = td_bundle_program(arena, &whole, index);
+  td_bundle program = td_bundle_program(arena, &whole, description->first_program + index);
   return td_program_link(arena, &program, hold, options, out);
 }
 

@@ -1,12 +1,24 @@
 #include "compiler/driver/compilation.h"
 
+#include "compiler/pictures/wrapper.h"
+
+td_status td_compilation_wrap(td_compilation *self, const char *pictures) {
+  td_picture_config settings;
+  TD_TRY(td_context(td_picture_config_parse(&self->arena, pictures, &settings), "--pictures"));
+  // Its weights are then packed as those of the model's own program are.
+  self->passes.has_fixed_layers = td_description_is_static(&self->import.description);
+  return td_wrap_for_pictures(&self->import, &settings, self->settings.labels, self->graph.folder);
+}
+
 td_status td_compilation_open(td_compilation *self) {
   td_cache cache = {self->settings.cache_folder};
   self->passes.target = &self->target;
   TD_TRY(td_host_init(&self->host, &self->arena, cache));
   self->kernels = (td_kernel_cache){&self->arena, &self->target, cache};
   self->graph = (td_graph){&self->arena, td_host_folder(&self->host)};
-  return td_import_open(&self->arena, &self->settings.source, &self->import);
+  TD_TRY(td_import_open(&self->arena, &self->settings.source, &self->import));
+  const char *pictures = self->settings.source.pictures;
+  return pictures ? td_compilation_wrap(self, pictures) : TD_OK;
 }
 
 td_status td_compilation_branch(const td_compilation *self, td_compilation *out) {
@@ -32,7 +44,8 @@ static bool frees_only_batch(const td_ports *inputs) {
 td_status td_compilation_trace(td_compilation *self, const td_tensor *inputs) {
   const td_ports *ports = &self->import.description.inputs;
   self->inputs = inputs;
-  self->passes.frees_only_batch = frees_only_batch(ports);
+  self->passes.frees_only_batch =
+      frees_only_batch(&td_unwrapped_description(&self->import)->inputs);
   for (size_t i = 0; i < ports->count && self->import.frontend; i++)
     if (ports->items[i].any_rank && !td_shape_is_static(&inputs[i].shape))
       return td_fail(TD_UNSUPPORTED, "the model does not say how many dimensions input \"%s\" has",

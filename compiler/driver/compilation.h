@@ -8,6 +8,9 @@
 typedef struct {
   td_source source;
   const char *output, *target, *emit, *cache_folder, *described_target;
+  const char *config, *configured_model;
+  const char *added_pictures; // as the source's, for one more program beside the model's own
+  td_words labels;            // for that program
   double tune_seconds;
   td_words shapes, values, held_weights;
   bool describe, check, list_passes, for_cache, json, only_general, omits_general;
@@ -28,6 +31,8 @@ typedef struct {
 
 // Reads the model, once the settings and the target are there.
 td_status td_compilation_open(td_compilation *self);
+// From now on it is of the model's program for pictures. Opening does this if the source says so.
+td_status td_compilation_wrap(td_compilation *self, const char *pictures);
 // A compilation has one graph. This opens another of the same model, which must be released even
 // if that fails, and before `self` is.
 td_status td_compilation_branch(const td_compilation *self, td_compilation *out);

@@ -5,14 +5,17 @@
 #include "base/memory.h"
 #include "compiler/driver/arguments.h"
 #include "compiler/driver/back_ends.h"
+#include "compiler/driver/configured.h"
 #include "compiler/driver/emit.h"
 #include "compiler/driver/report.h"
 #include "config/address.h"
 #include "devices/device.h"
 #include "devices/vta/target.h"
+#include "jit/jit.h"
 
 static const char usage[] =
     "Usage: tensorc MODEL [OPTION...]\n"
+    "       tensorc --config FILE [--model NAME] [OPTION...]\n"
     "       tensorc --describe-target TARGET\n"
     "Compiles a model into a bundle that tensord serves. The bundle is MODEL's stem with\n"
     "\".bundle\", in the current folder, unless -o names another. It has a general program,\n"
@@ -32,7 +35,13 @@ static td_status choose_target(td_compilation *self, const td_stage_writer *stag
           : self->settings.tune_seconds && td_streq(text, "auto");
   if (is_local)
     TD_TRY(td_resolve_target(&self->arena, text, &(td_device_settings){0}, &self->target));
-  TD_TRY(td_vta_adapt_target(&self->arena, "", &(td_device_settings){0}, &self->target));
+  TD_TRY(td_vta_adapt_target(&self->arena, "", &(td_device_settings){self->settings.source.vta},
+                             &self->target));
+  if (self->settings.source.precision) {
+    td_set_precision(&self->arena, &self->target.spec, self->settings.source.precision);
+    TD_TRY(td_target_parse(&self->arena, td_spec_print(&self->arena, &self->target.spec),
+                           &self->target));
+  }
   if (stage->key && !td_streq(self->target.kind, stage->key) &&
       !td_target_has_key(&self->target, stage->key))
     return td_fail(TD_INVALID, "--emit %s needs a %s target", stage->name, stage->key);
@@ -80,6 +89,7 @@ static td_status check(td_compilation *self) {
 static td_status compile(td_compilation *self) {
   const td_settings *given = &self->settings;
   const td_stage_writer *stage = td_find_stage(given->emit);
+  if (given->config) TD_TRY(td_apply_model_entry(self, given->config, given->configured_model));
   TD_TRY(choose_target(self, stage));
   TD_TRY(td_compilation_open(self));
   if (given->check) return check(self);
@@ -149,6 +159,9 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
   out->emit = "bundle";
   const td_option options[] = {
       {"-o", "FILE", "where to write", .value = &out->output},
+      {"--config", "FILE", "take the model, its target, precision, image and task from there",
+       .value = &out->config},
+      {"--model", "NAME", "which of that config's models", .value = &out->configured_model},
       {"--params", "FILE", "the weights of graph JSON or Relay (default: its stem with .params)",
        .value = &out->source.params},
       {"--target", "TARGET", "auto (the default), cpu, a preset, a tag or a target string",
@@ -182,11 +195,14 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--copy", "DIGEST:PATH", "for tensord: read a file from its copy", .values = &copies},
       {"--share-weights", NULL, "for tensord: pack weights as the general program does",
        .flag = &passes->shares_weights},
+      {"--pictures", "JSON", "for tensord: compile only the program for this image and task",
+       .value = &out->source.pictures},
       {"--json", NULL, "print the result as JSON", .flag = &out->json},
   };
   td_words words = td_parse_command_line(
       &self->arena, &(td_command_line){usage, options, TD_COUNT(options)}, argc, argv);
-  bool needs_model = !out->described_target && !out->list_passes;
+  bool needs_model = !out->described_target && !out->list_passes && !out->config;
+  if (out->configured_model && !out->config) td_exit_usage("--model needs --config");
   if (words.count != needs_model) td_exit_usage(needs_model ? "give one model" : "give no model");
   if (needs_model) out->source.model = words.items[0];
   read_copies(self, &copies);

@@ -7,6 +7,7 @@
 #include "compiler/driver/emit.h"
 #include "compiler/driver/gpu_trial.h"
 #include "graph-runtime/library.h"
+#include "jit/pictures.h"
 #include "jit/shared_library.h"
 
 static td_status assemble_and_try_out(td_compilation *self, td_bundle *out) {
@@ -96,7 +97,8 @@ static bool is_the_models_fault(td_status failure) {
 
 td_status td_suggest_shapes(const td_compilation *self, td_status failure) {
   const td_description *model = &self->import.description;
-  if (!failure || !is_the_models_fault(failure) || !self->import.frontend) return failure;
+  if (!failure || !is_the_models_fault(failure) || !self->import.frontend || model->pictures)
+    return failure;
   for (size_t i = 0; i < model->inputs.count && self->inputs; i++) {
     if (!td_shape_is_static(&self->inputs[i].shape))
       return td_context(failure,
@@ -128,6 +130,25 @@ static td_status add_general(td_compilation *self, td_bundle *bundle) {
   return TD_OK;
 }
 
+static td_status add_for_pictures(td_compilation *self, td_compilation *own, td_bundle *bundle) {
+  const td_back_end *device = own->passes.back_end;
+  if (device && device->needs_fixed_shapes && !own->passes.forbids_fallback) {
+    td_log(TD_LOG_WARNING, "%s needs fixed shapes, so the bundle runs pictures on the CPU",
+           device->name);
+    own->passes.back_end = NULL;
+  }
+  own->settings.tune_seconds = 0;
+  own->settings.held_weights = self->settings.held_weights;
+  td_bundle program;
+  td_text facts = {0};
+  TD_TRY(build(own, td_general_signature(&own->arena, &own->import.description), &program));
+  td_json_finish(&facts, td_picture_facts_to_json(own->import.description.pictures), false);
+  td_bundle_add(&own->arena, &program, TD_SECTION_PICTURES, TD_PICTURES_SECTION,
+                (td_bytes){td_arena_adopt(&own->arena, facts.data), facts.size});
+  self->kernels.compiled += td_kernels_compiled(own);
+  return add_copy(self, &program, bundle);
+}
+
 static void report(td_compilation *self, const char *key, const char *text) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, key, text);
@@ -146,8 +167,9 @@ static td_status explain_failure(td_compilation *self, td_status failure) {
   return TD_OK;
 }
 
-td_status td_write_programs(td_compilation *self, const td_signatures *specialised,
-                            const char *path) {
+// `for_pictures` may be NULL.
+static td_status write_programs(td_compilation *self, const td_signatures *specialised,
+                                td_compilation *for_pictures, const char *path) {
   bool has_general = !specialised->count || !(self->settings.omits_general ||
                                               td_description_is_static(&self->import.description));
   self->passes.shares_weights |= specialised->count + has_general > 1;
@@ -165,9 +187,23 @@ td_status td_write_programs(td_compilation *self, const td_signatures *specialis
   }
   td_status failure = has_general ? add_general(self, &bundle) : TD_OK;
   if (failure) return explain_failure(self, failure);
+  if (for_pictures)
+    TD_TRY(td_context(add_for_pictures(self, for_pictures, &bundle), "the program for pictures"));
   TD_TRY(td_bundle_write(path, &bundle));
   if (self->settings.json) report(self, "bundle", path);
   else
     td_text_printf(&self->printed, "%s: %zu kernels compiled\n", path, td_kernels_compiled(self));
   return TD_OK;
+}
+
+td_status td_write_programs(td_compilation *self, const td_signatures *specialised,
+                            const char *path) {
+  if (!self->settings.added_pictures) return write_programs(self, specialised, NULL, path);
+  // First, so that a task which does not fit is told before anything is compiled.
+  td_compilation for_pictures;
+  td_status status = td_compilation_branch(self, &for_pictures);
+  if (!status) status = td_compilation_wrap(&for_pictures, self->settings.added_pictures);
+  if (!status) status = write_programs(self, specialised, &for_pictures, path);
+  td_compilation_release(&for_pictures);
+  return status;
 }

@@ -1,5 +1,7 @@
 #include "compiler/driver/report.h"
 
+#include "jit/pictures.h"
+
 static void print_json(td_compilation *self, cJSON *json) {
   td_json_finish(&self->printed, json, true);
   td_text_puts(&self->printed, "\n");
@@ -29,6 +31,10 @@ void td_report_model(td_compilation *self) {
     td_signature_print(description->programs.items[i], description->inputs.count, &self->printed);
     td_text_puts(&self->printed, "\n");
   }
+  if (description->for_pictures)
+    td_text_printf(
+        &self->printed, "pictures: %s\n",
+        td_picture_config_print(&self->arena, &description->for_pictures->pictures->settings));
 }
 
 void td_report_faulty_file(td_compilation *self) {

@@ -94,6 +94,17 @@ td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *
   return td_context(status, "loading %s", import->source.model);
 }
 
+td_quantization td_import_quantization(const td_import *import, const char *port) {
+  const td_frontend *frontend = import->frontend;
+  return frontend && frontend->quantization ? frontend->quantization(import, port)
+                                            : (td_quantization){0};
+}
+
+const char *td_import_metadata(const td_import *import, const char *key) {
+  const td_frontend *frontend = import->frontend;
+  return frontend && frontend->metadata ? frontend->metadata(import, key) : NULL;
+}
+
 bool td_import_note(td_import *import, td_status status) {
   if (!status) return false;
   bool listed = false;

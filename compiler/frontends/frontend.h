@@ -20,6 +20,12 @@ typedef struct {
   const char *faulty_file; // external data that is missing or incomplete
 } td_import;
 
+// An integer q stands for scale * (q - zero_point). Without a scale, it stands for itself.
+typedef struct {
+  double scale;
+  int64_t zero_point;
+} td_quantization;
+
 struct td_frontend {
   const char *format;
   bool (*recognises)(td_bytes file);
@@ -30,6 +36,9 @@ struct td_frontend {
   td_status (*trace)(td_import *, const td_value *inputs, td_graph *);
   // Optional: notes more of the problems that any shapes would have, by tracing with a guess.
   void (*rehearse)(td_import *);
+  // Both optional: see td_import_quantization and td_import_metadata.
+  td_quantization (*quantization)(const td_import *, const char *port);
+  const char *(*metadata)(const td_import *, const char *key);
 };
 
 td_status td_import_open(td_arena *arena, const td_source *source, td_import *out);
@@ -37,6 +46,10 @@ td_status td_import_open(td_arena *arena, const td_source *source, td_import *ou
 // The graph is complete only if there are no problems afterwards.
 td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *graph);
 td_status td_import_problems(const td_import *import);
+// Of an input or an output, by its name.
+td_quantization td_import_quantization(const td_import *import, const char *port);
+// What the model's exporter recorded under a key, or NULL.
+const char *td_import_metadata(const td_import *import, const char *key);
 
 // For frontends.
 // The value that td_import_trace makes of one input.

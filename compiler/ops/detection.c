@@ -4,7 +4,7 @@
 typedef struct {
   td_ir *ir;
   td_writer *w;
-  const td_te *boxes, *scores;
+  const td_te *boxes, *scores, *groups;
   td_expr batch, category;
   td_te *candidates; // the boxes that are neither chosen nor suppressed, in their first order
   td_expr remaining; // how many of those there are
@@ -71,22 +71,31 @@ static void choose(const selector *self, td_expr chosen, td_expr limit) {
   TD_LOOP(w, i, count) {
     td_expr box = TD_AT(self->candidates, i);
     td_expr apart = td_not(ir, td_lt(ir, limit, overlap(self, best, box)));
+    if (self->groups)
+      apart = td_or(
+          ir, apart,
+          td_ne(ir, TD_AT(self->groups, self->batch, box), TD_AT(self->groups, self->batch, best)));
     keep_if(self, td_and(ir, td_ne(ir, box, best), apart), box);
   }
 }
 
 // From boxes [batch, n, 4], scores [batch, class, n], the overlap above which a box is suppressed
 // and the score that it must exceed (or reach, with keep_equal_score), gives the chosen boxes of
-// each class by falling score: [batch, class, max_output], filled up with -1.
+// each class by falling score: [batch, class, max_output], filled up with -1. With a fifth
+// input, [batch, n], a box suppresses only those that have the same number there.
 static td_te *select_boxes(const td_op_call *call) {
   td_ir *ir = call->ir;
   td_writer *w = td_new_writer(ir);
-  selector self = {ir, w, call->inputs[0], call->inputs[1]};
+  selector self = {ir, w, call->inputs[0], call->inputs[1],
+                   call->count > 4 ? call->inputs[4] : NULL};
   td_dims boxes = td_extents(self.boxes), scores = td_extents(self.scores);
   if (scores.rank != 3 ||
       !td_require_equal_dims(&boxes, &TD_DIMS(scores.dims[0], scores.dims[2], 4)))
     return td_op_fail(call, "boxes of %s do not fit scores of %s", td_dims_format(&boxes).text,
                       td_dims_format(&scores).text);
+  td_dims groups = self.groups ? td_extents(self.groups) : TD_DIMS(scores.dims[0], scores.dims[2]);
+  if (!td_require_equal_dims(&groups, &TD_DIMS(scores.dims[0], scores.dims[2])))
+    return td_op_fail(call, "there must be one group for each box");
   if (!td_require_equal(td_element_count(call->inputs[2]), 1) ||
       !td_require_equal(td_element_count(call->inputs[3]), 1))
     return td_op_fail(call, "each threshold must be one number");
@@ -116,6 +125,6 @@ static td_te *select_boxes(const td_op_call *call) {
 }
 
 const td_op td_detection_ops[] = {
-    {"vision.select_boxes", TD_OPAQUE, 4, 4, select_boxes},
+    {"vision.select_boxes", TD_OPAQUE, 4, 5, select_boxes},
     {0},
 };

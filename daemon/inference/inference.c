@@ -197,7 +197,7 @@ static void choose_version(void *context);
 static void after_swap(void *context) {
   td_inference *self = context;
   td_model *model = self->call.model;
-  if (model->serving == self->version && model->error) {
+  if (model->serving == td_whole_version(self->version) && model->error) {
     td_inference_fails(self,
                        td_fail(TD_UNAVAILABLE, "model \"%s\" cannot take a new shape for now: %s",
                                model->config->name, td_status_message(model->error)));
@@ -220,7 +220,7 @@ static void after_compiling(void *context) {
   }
   td_status failure = self->variant->failure;
   bool can_move = !(self->sequence && self->sequence->state && !self->decoded.starts_sequence),
-       is_replaced = model->serving != self->version,
+       is_replaced = model->serving != td_whole_version(self->version),
        is_changing = !is_replaced && td_model_is_changing(model);
   if (td_status_memory_wanted(failure) || !can_move ||
       !(is_replaced || is_changing || model->error)) {
@@ -277,7 +277,8 @@ static void claim_program(td_inference *self) {
 
 static void use_version(td_inference *self, td_version *version, const td_tensor *state) {
   if (td_inference_fails(self, td_check_version(version, self->call.version))) return;
-  self->version = td_version_retain(version);
+  if (self->call.is_picture && td_inference_fails(self, td_check_takes_pictures(version))) return;
+  self->version = td_version_retain(self->call.is_picture ? version->pictures : version);
   self->state = state;
   if (!td_inference_fails(self, bind_tensors(self))) claim_program(self);
 }

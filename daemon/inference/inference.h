@@ -36,7 +36,8 @@ typedef struct {
   const td_regions *regions; // that the request may name
   int64_t received_ns, decoding_cost;
   bool is_profile;
-  bool is_batch; // of requests that have their places in the queue already
+  bool is_batch;   // of requests that have their places in the queue already
+  bool is_picture; // for the version's program for pictures (prediction.h)
 } td_inference_call;
 
 typedef struct td_inference td_inference;

@@ -8,7 +8,7 @@ static td_variant *oldest_spare(const td_version *version) {
   td_variant *oldest = NULL;
   for (td_variant *at = version->variants; at; at = at->next)
     if (at->program && at != latest && !at->is_configured && !at->claims) oldest = at;
-  return oldest;
+  return !oldest && version->pictures ? oldest_spare(version->pictures) : oldest;
 }
 
 static bool evict_specialisation(const td_registry *registry) {
@@ -25,14 +25,14 @@ static bool evict_specialisation(const td_registry *registry) {
 static bool has_unclaimed_program(const td_version *version) {
   for (const td_variant *at = version->variants; at; at = at->next)
     if (at->program && !at->claims) return true;
-  return false;
+  return version->pictures && has_unclaimed_program(version->pictures);
 }
 
 // A request that is only waiting for memory has no claim, and keeps nothing.
 static bool is_claimed(const td_version *version) {
   for (const td_variant *at = version->variants; at; at = at->next)
     if (at->claims) return true;
-  return false;
+  return version->pictures && is_claimed(version->pictures);
 }
 
 // A busy model goes last, since it keeps the weights that its programs share.

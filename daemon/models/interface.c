@@ -2,21 +2,7 @@
 
 #include <string.h>
 
-#include "base/encoding.h"
-#include "base/file.h"
-
-td_words td_parse_labels(td_arena *arena, td_bytes file) {
-  td_words labels = {0};
-  for (char *line = td_decode_text(arena, file), *next; *line; line = next) {
-    size_t length = strcspn(line, "\r\n");
-    next = line + length + (td_starts_with(line + length, "\r\n") ? 2 : line[length] != '\0');
-    while (length && strchr(" \t", line[length - 1])) length--;
-    line[length] = '\0';
-    TD_PUSH(arena, &labels, line + strspn(line, " \t"));
-  }
-  while (labels.count && !*labels.items[labels.count - 1]) labels.count--;
-  return labels;
-}
+#include "config/labels.h"
 
 const td_state_link *td_state_of_input(const td_interface *self, size_t input) {
   for (size_t i = 0; i < self->state.count; i++)
@@ -123,8 +109,5 @@ td_status td_interface_create(td_arena *arena, const td_description *description
   if (config->batch.size)
     TD_TRY(td_context(allow_joining(out), "batch: requests cannot be joined"));
   if (!config->labels) return TD_OK;
-  td_bytes file;
-  TD_TRY(td_context(td_read_file(arena, config->labels, &file), "labels"));
-  out->labels = td_parse_labels(arena, file);
-  return out->labels.count ? TD_OK : td_fail(TD_INVALID, "labels: %s is empty", config->labels);
+  return td_read_labels(arena, config->labels, &out->labels);
 }

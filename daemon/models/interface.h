@@ -3,7 +3,7 @@
 
 #include "base/command_line.h"
 #include "config/model_config.h"
-#include "jit/description.h"
+#include "jit/pictures.h"
 
 // An input that the daemon fills with an output of the sequence's last request.
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
   td_words labels;
   bool is_batching; // every input and output has a free first dimension, and others after it
   bool can_join;    // the config has `batch`, and the model allows it
+  const td_picture_facts *pictures; // only of a version for pictures
 } td_interface;
 
 td_status td_interface_create(td_arena *arena, const td_description *description,
@@ -27,6 +28,3 @@ const td_state_link *td_state_of_input(const td_interface *interface, size_t inp
 bool td_output_is_internal(const td_interface *interface, size_t output);
 // Whether a tensor has the port's type, and a shape that it takes.
 td_status td_check_against_port(const td_port *port, const td_tensor *tensor);
-
-// A label for each line.
-td_words td_parse_labels(td_arena *arena, td_bytes file);

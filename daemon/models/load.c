@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "daemon/crashes.h"
 #include "daemon/models/first_programs.h"
+#include "daemon/models/picture_version.h"
 #include "daemon/watch.h"
 #include "graph-runtime/run.h"
 #include "jit/job.h"
@@ -89,7 +90,9 @@ static td_status compile_version(td_loading *self) {
                              &version->interface));
   TD_TRY(td_context(td_check_read(&self->arena, &config->check, &version->interface, &self->check),
                     "check"));
-  return td_compile_first_programs(self);
+  TD_TRY(td_open_picture_version(version, config));
+  TD_TRY(td_compile_first_programs(self));
+  return td_compile_picture_version(version);
 }
 
 // A bundle is opened by reading all of it, and a second copy of what already serves may not fit.

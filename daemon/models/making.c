@@ -147,7 +147,7 @@ static void stop_awaiting(td_variant *self) {
   if (td_worker_cancel(self->worker, &self->work)) {
     self->worker = NULL;
     self->claims--;
-    self->version->references--; // never the last: the caller has one
+    td_version_release(self->version); // never the last: the caller has one
   } else if (self->version->is_retired) {
     self->work.is_interrupted = true;
   } else {
@@ -169,11 +169,13 @@ void td_version_call_off_compiles(td_version *version) {
     td_attempt_begin(&self->for_requests, &version->engine->requests);
     td_attempt_begin(&self->for_loads, &version->engine->loads);
   }
+  if (version->pictures) td_version_call_off_compiles(version->pictures);
 }
 
 void td_version_retire(td_version *version) {
   if (!version) return;
   version->is_retired = true;
+  if (version->pictures) td_version_retire(td_version_retain(version->pictures));
   for (td_variant *self = version->variants; self; self = self->next)
     if (is_unawaited(self)) self->work.is_interrupted = true;
   td_version_release(version);

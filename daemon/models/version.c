@@ -17,7 +17,7 @@ td_version *td_version_create(td_engine *engine, const char *name) {
 }
 
 td_version *td_version_retain(td_version *version) {
-  version->references++;
+  td_whole_version(version)->references++;
   return version;
 }
 
@@ -36,6 +36,7 @@ static void free_version(void *context) {
     next = self->next;
     free_variant(self);
   }
+  if (version->pictures) free_version(version->pictures);
   td_history_release(&version->history);
   td_status_free(version->obstacle);
   td_status_free(version->broken_assumption);
@@ -44,9 +45,15 @@ static void free_version(void *context) {
 }
 
 void td_version_release(td_version *version) {
-  if (!version || --version->references) return;
-  if (version->specialising_timer) event_free(version->specialising_timer);
+  if (!version || --(version = td_whole_version(version))->references) return;
+  for (td_version *part = version; part; part = part->pictures)
+    if (part->specialising_timer) event_free(part->specialising_timer);
   td_janitor_dispose(&version->engine->janitor, free_version, version);
+}
+
+td_status td_check_takes_pictures(const td_version *version) {
+  if (version->pictures) return TD_OK;
+  return td_fail(TD_INVALID, "model \"%s\" takes no pictures, since it has no task", version->name);
 }
 
 td_status td_check_version(const td_version *version, const char *wanted) {
@@ -166,14 +173,16 @@ void td_variant_unload(td_variant *self) {
 
 void td_version_unload(td_version *version) {
   for (td_variant *self = version->variants; self; self = self->next) td_variant_unload(self);
+  if (version->pictures) td_version_unload(version->pictures);
 }
 
 size_t td_version_bytes(const td_version *version) {
-  if (!td_version_latest(version)) return 0;
+  if (!td_version_program_count(version)) return 0;
   size_t bytes = td_weights_bytes(&version->engine->jit.weights,
                                   td_source_digest(&version->model.description.files));
-  for (const td_variant *self = version->variants; self; self = self->next)
-    if (self->program) bytes += td_arena_bytes(&self->program->arena);
+  for (const td_version *part = version; part; part = part->pictures)
+    for (const td_variant *self = part->variants; self; self = self->next)
+      if (self->program) bytes += td_arena_bytes(&self->program->arena);
   return bytes;
 }
 
@@ -187,5 +196,5 @@ size_t td_version_program_count(const td_version *version) {
   size_t count = 0;
   for (const td_variant *self = version->variants; self; self = self->next)
     count += self->program != NULL;
-  return count;
+  return count + (version->pictures ? td_version_program_count(version->pictures) : 0);
 }

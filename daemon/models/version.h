@@ -54,6 +54,8 @@ typedef struct td_version {
   int64_t begun_in_background;
   uint64_t specialised, evicted;
   bool is_retired;
+  // See picture_version.h. A reference to that version is one to its owner.
+  struct td_version *pictures, *owner;
 } td_version;
 
 // Whether the load left it to be compiled in the background, which has not been done yet.
@@ -64,6 +66,10 @@ static inline bool td_is_deferred(const td_variant *variant) {
 td_version *td_version_create(td_engine *engine, const char *name);
 td_version *td_version_retain(td_version *version);
 void td_version_release(td_version *version);
+static inline td_version *td_whole_version(td_version *version) {
+  return version->owner ? version->owner : version;
+}
+td_status td_check_takes_pictures(const td_version *version);
 // Fails unless `wanted` is NULL or this version's number.
 td_status td_check_version(const td_version *version, const char *wanted);
 

@@ -8,7 +8,7 @@
 #include "daemon/http/inflate.h"
 #include "daemon/protocol/access.h"
 
-enum { MAX_CONTROL_BYTES = 1 << 20 };
+enum { MAX_CONTROL_BYTES = 1 << 20, MAX_UNPROVEN_BYTES = 16 << 20 };
 
 enum {
   NEEDS_NO_TOKEN = 1, // for the probes of a load balancer, and the page that asks for it
@@ -17,6 +17,7 @@ enum {
   NEEDS_VERSION = 8,
   NEEDS_SHARED_MEMORY = 16,
   NEEDS_PUSH = 32,
+  TAKES_KEY_IN_FORM = 128, // so its handler checks the token
   RUNS_MODEL = TAKES_LARGE_BODY | IS_QUEUED | NEEDS_VERSION,
 };
 
@@ -29,6 +30,10 @@ static const struct route {
 } routes[] = {
     {"POST", "v2/models/{model}/infer", td_serve_inference, RUNS_MODEL},
     {"POST", "v2/models/{model}/profile", td_serve_profile, RUNS_MODEL},
+    {"POST", "v2/models/{model}/predict", td_serve_prediction, RUNS_MODEL},
+    {"POST", "v2/models/{model}/predict/profile", td_serve_picture_profile, RUNS_MODEL},
+    {"POST", "v1/vision/detection", td_serve_deepstack, TAKES_KEY_IN_FORM | TAKES_LARGE_BODY},
+    {"POST", "v1/vision/custom/{name}", td_serve_deepstack, TAKES_KEY_IN_FORM | TAKES_LARGE_BODY},
     {"GET", "v2/models/stats", td_serve_statistics},
     {"GET", "v2/models/{model}", td_serve_model_metadata, NEEDS_VERSION},
     {"GET", "v2/models/{model}/ready", td_serve_model_readiness},
@@ -144,7 +149,7 @@ static td_refusal check_permission(const passage *self) {
   const td_request *request = self->call.request;
   unsigned traits = self->route ? self->route->traits : 0;
   td_refusal refusal = td_check_browser(self->call.daemon, request);
-  if (!refusal.error && !(traits & NEEDS_NO_TOKEN))
+  if (!refusal.error && !(traits & (NEEDS_NO_TOKEN | TAKES_KEY_IN_FORM)))
     refusal =
         td_check_token(self->call.daemon, request, td_request_header(request, "Authorization"));
   if (refusal.error) return refusal;
@@ -160,7 +165,20 @@ static td_refusal check_permission(const passage *self) {
   return (td_refusal){0};
 }
 
+// Anybody can make the daemon hold a body whose token is inside it, so that must be modest.
+static td_refusal check_unproven_body(const passage *self, size_t size) {
+  const td_request *request = self->call.request;
+  if (size <= MAX_UNPROVEN_BYTES && !td_request_header(request, "Content-Encoding"))
+    return (td_refusal){0};
+  td_refusal refusal =
+      td_check_token(self->call.daemon, request, td_request_header(request, "Authorization"));
+  refusal.error =
+      td_context(refusal.error, "the body is encoded, or over %d bytes", MAX_UNPROVEN_BYTES);
+  return refusal;
+}
+
 static td_refusal check_body_size(const passage *self, size_t size) {
+  if (self->route->traits & TAKES_KEY_IN_FORM) return check_unproven_body(self, size);
   if (self->route->traits & TAKES_LARGE_BODY || size <= MAX_CONTROL_BYTES) return (td_refusal){0};
   return (td_refusal){
       413, td_fail(TD_EXHAUSTED, "this route takes a body of at most %d bytes", MAX_CONTROL_BYTES)};

@@ -5,6 +5,7 @@
 #include "base/budget.h"
 #include "base/clock.h"
 #include "daemon/models/choice.h"
+#include "daemon/models/picture_version.h"
 #include "daemon/protocol/routes.h"
 
 static void add_error(cJSON *json, const char *key, td_status error) {
@@ -46,6 +47,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
     cJSON_AddNumberToObject(json, "load_seconds", model->load_seconds);
     add_version(arena, json, model->serving);
   }
+  cJSON_AddItemToObject(json, "pictures", td_describe_picture_version(arena, model->serving));
   if (!td_json_find(json, "kernels")) cJSON_AddObjectToObject(json, "kernels");
   return json;
 }

@@ -1,6 +1,6 @@
 // The config, and the same bytes as a file of labels.
 #include "config/config.h"
-#include "daemon/models/interface.h"
+#include "config/labels.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

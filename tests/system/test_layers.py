@@ -7,7 +7,17 @@ import pytest
 
 from tests.support.daemon import ROOT
 
-LAYERS = ["base", "config", "vta-driver", "devices", "graph-runtime", "jit", "compiler", "daemon"]
+LAYERS = [
+    "base",
+    "config",
+    "vta-driver",
+    "devices",
+    "pictures",
+    "graph-runtime",
+    "jit",
+    "compiler",
+    "daemon",
+]
 FORBIDDEN = {folder: LAYERS[index + 1 :] for index, folder in enumerate(LAYERS[:-1])} | {
     "daemon": ["compiler"],
     "daemon/inference": ["daemon/http", "daemon/protocol"],

@@ -295,12 +295,28 @@ static td_status parse_function(const parser *self, td_bytes message, td_onnx_mo
   return TD_OK;
 }
 
+static td_status entry_field(const td_field *field, void *context) {
+  const parser *self = context;
+  const char **key_and_value = self->record;
+  if (field->number == 1 || field->number == 2)
+    key_and_value[field->number - 1] = text_of(self, field);
+  return TD_OK;
+}
+
+static td_status parse_metadata(const parser *self, td_bytes message, td_onnx_model *model) {
+  const char *key_and_value[] = {"", ""};
+  TD_TRY(parse(self, message, entry_field, key_and_value));
+  td_map_put_name(self->arena, &model->metadata, key_and_value[0], key_and_value[1]);
+  return TD_OK;
+}
+
 static td_status model_field(const td_field *field, void *context) {
   const parser *self = context;
   td_onnx_model *model = self->record;
   switch (field->number) {
   case 7: return parse(self, field->bytes, graph_field, &model->graph);
   case 8: return parse_opset(self, field->bytes, &model->opset);
+  case 14: return parse_metadata(self, field->bytes, model);
   case 25: return parse_function(self, field->bytes, model);
   default: return TD_OK;
   }

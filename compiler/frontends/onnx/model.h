@@ -72,7 +72,7 @@ typedef struct {
 typedef struct {
   int64_t opset; // of the default domain
   td_onnx_graph graph;
-  td_map functions;
+  td_map functions, metadata;
   td_onnx_tensors external; // those whose data is in another file
 } td_onnx_model;
 

@@ -63,5 +63,49 @@ static td_status describe(td_import *import) {
   return TD_OK;
 }
 
-const td_frontend td_onnx_frontend = {"onnx", recognises, describe, td_onnx_trace,
-                                      td_onnx_rehearse};
+// 0 unless the node's input is a constant of one element.
+static double scalar_input(const td_onnx_graph *graph, const td_onnx_node *node, size_t position) {
+  const td_onnx_tensor *found = NULL;
+  if (position >= node->inputs.count) return 0;
+  const char *name = node->inputs.items[position];
+  for (size_t i = 0; i < graph->initializers.count; i++)
+    if (td_streq(graph->initializers.items[i]->value.name, name))
+      found = graph->initializers.items[i];
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const td_onnx_node *maker = &graph->nodes.items[i];
+    const td_onnx_attr *value = td_onnx_attr_in(&maker->attrs, "value");
+    if (td_streq(maker->op, "Constant") && value && maker->outputs.count &&
+        td_streq(maker->outputs.items[0], name))
+      found = value->tensor;
+  }
+  if (!found || found->problem || !found->value.data || td_shape_elements(&found->value.shape) != 1)
+    return 0;
+  return td_scalar_to_real(found->value.type,
+                           td_load_scalar(found->value.type, found->value.data, 0));
+}
+
+// A port's own type says nothing, but the node at that edge of the model does.
+static td_quantization quantization(const td_import *import, const char *port) {
+  const td_onnx_graph *graph = &((const td_onnx_model *)import->model)->graph;
+  for (size_t i = 0; i < graph->nodes.count; i++) {
+    const td_onnx_node *node = &graph->nodes.items[i];
+    if (!node->inputs.count || !node->outputs.count) continue;
+    bool is_layer = td_streq(node->op, "QLinearConv") || td_streq(node->op, "QLinearMatMul"),
+         reads = td_streq(node->inputs.items[0], port) &&
+                 (is_layer || td_streq(node->op, "DequantizeLinear")),
+         writes = td_streq(node->outputs.items[0], port) &&
+                  (is_layer || td_streq(node->op, "QuantizeLinear"));
+    size_t position = writes && is_layer ? 6 : 1;
+    double scale = reads || writes ? scalar_input(graph, node, position) : 0;
+    if (scale > 0)
+      return (td_quantization){scale, (int64_t)scalar_input(graph, node, position + 1)};
+  }
+  return (td_quantization){0};
+}
+
+static const char *metadata(const td_import *import, const char *key) {
+  return td_map_get_name(&((const td_onnx_model *)import->model)->metadata, key);
+}
+
+const td_frontend td_onnx_frontend = {"onnx",           recognises,   describe, td_onnx_trace,
+                                      td_onnx_rehearse, quantization, metadata};

@@ -226,4 +226,18 @@ static void rehearse(td_import *import) {
   note_problems(import, inputs);
 }
 
-const td_frontend td_tflite_frontend = {"tflite", recognises, describe, trace, rehearse};
+static td_quantization quantization(const td_import *import, const char *port) {
+  const td_tflite_graph *main = &((const model *)import->model)->file.graphs.items[0];
+  for (size_t i = 0; i < main->inputs.count + main->outputs.count; i++) {
+    const td_tflite_tensor *tensor = i < main->inputs.count
+                                         ? main->inputs.items[i]
+                                         : main->outputs.items[i - main->inputs.count];
+    if (td_streq(tensor->tensor.name, port) && tensor->scales.count == 1 &&
+        !td_is_float(tensor->tensor.type))
+      return (td_quantization){tensor->scales.items[0], tensor->zero_points.items[0]};
+  }
+  return (td_quantization){0};
+}
+
+const td_frontend td_tflite_frontend = {"tflite", recognises, describe,
+                                        trace,    rehearse,   quantization};

@@ -84,7 +84,7 @@ static td_value first_free_input(const td_graph *graph) {
 }
 
 bool td_shares_weights(const td_graph *graph, const td_pass_options *options) {
-  return options->shares_weights || first_free_input(graph);
+  return !options->has_fixed_layers && (options->shares_weights || first_free_input(graph));
 }
 
 static bool announce(const td_pass_options *options, const char *name, bool ran) {

@@ -1,3 +1,4 @@
+#include "config/labels.h"
 #include "daemon/inference/classification.h"
 
 #include <math.h>

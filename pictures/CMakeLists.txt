@@ -1,0 +1,11 @@
+td_add_folder_library(pictures td_config td_devices)
+if(TENSORD_PICTURES AND jpeg_FOUND AND spng_FOUND)
+  target_link_libraries(td_pictures PRIVATE PkgConfig::jpeg PkgConfig::spng)
+  if(TENSORD_STATIC OR ANDROID)
+    target_link_libraries(td_pictures PRIVATE z m) # for a static libspng
+  endif()
+  set_source_files_properties(codecs_absent.c PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  message(STATUS "Without libjpeg-turbo and libspng: this build will read no pictures")
+  set_source_files_properties(jpeg.c png.c PROPERTIES HEADER_FILE_ONLY ON)
+endif()

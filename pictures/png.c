@@ -1,0 +1,159 @@
+// libspng gives a PNG a row at a time. It is reduced by averaging squares of pixels, so the whole
+// picture is never in memory. Alpha is dropped, as the libraries that train models drop it.
+#include <spng.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "pictures/codec.h"
+
+// A square's sum must fit 32 bits. The metadata is held by the library, and may be compressed.
+enum { LARGEST_REDUCTION = 4096, MOST_METADATA_BYTES = 8 << 20 };
+
+// Where the pixels of each pass of an interlaced picture lie in a row.
+static const struct {
+  int64_t first, step;
+} passes[] = {{0, 8}, {4, 8}, {0, 4}, {2, 4}, {0, 2}, {1, 2}, {0, 1}};
+
+typedef struct {
+  td_decoding *decoding;
+  spng_ctx *png;
+  td_arena scratch;
+  bool is_interlaced;
+  int64_t reduction;
+  td_picture_size reduced;
+  uint8_t *row;
+  uint32_t *sums; // of one reduced row, or of all if it is interlaced
+} reader;
+
+static td_status status_of(int error) {
+  if (!error) return TD_OK;
+  if (error == SPNG_EMEM) return td_fail_for_memory(1, "there is no memory to decode the PNG");
+  if (error == SPNG_IO_EOF || error == SPNG_EOF || error == SPNG_EIDAT_TOO_SHORT)
+    return td_fail(TD_MALFORMED, "the PNG is truncated");
+  if (error == SPNG_ECHUNK_LIMITS)
+    return td_fail(TD_EXHAUSTED, "the PNG's metadata is past the limit of %d bytes or 1000 chunks",
+                   MOST_METADATA_BYTES);
+  return td_fail(TD_MALFORMED, "the PNG cannot be decoded: %s", spng_strerror(error));
+}
+
+static uint32_t big_endian(const uint8_t *bytes) {
+  return (uint32_t)bytes[0] << 24 | (uint32_t)(bytes[1] << 16 | bytes[2] << 8 | bytes[3]);
+}
+
+// The library would reach EXIF that follows the pixels too late, and never see a missing end.
+static td_status survey_chunks(td_bytes file, td_bytes *exif) {
+  enum { SIGNATURE_BYTES = 8, FRAME_BYTES = 12 };
+  for (uint64_t at = SIGNATURE_BYTES, size; at + FRAME_BYTES <= file.size;
+       at += size + FRAME_BYTES) {
+    const uint8_t *chunk = file.data + at;
+    if ((size = big_endian(chunk)) > file.size - at - FRAME_BYTES) break;
+    if (memcmp(chunk + 4, "IEND", 4) == 0) return TD_OK;
+    if (memcmp(chunk + 4, "eXIf", 4) == 0) *exif = (td_bytes){chunk + 8, (size_t)size};
+  }
+  return status_of(SPNG_EOF);
+}
+
+static uint32_t *sums_of(const reader *self, int64_t y) {
+  return self->sums + (self->is_interlaced ? y * self->reduced.width * 3 : 0);
+}
+
+static void add_row(const reader *self, int64_t y, int pass) {
+  uint32_t *sums = sums_of(self, y / self->reduction);
+  const uint8_t *pixel = self->row;
+  int64_t x = self->is_interlaced ? passes[pass].first : 0,
+          step = self->is_interlaced ? passes[pass].step : 1;
+  for (int64_t end = self->reduction; x < self->decoding->stored_size.width;
+       x += step, pixel += 3) {
+    for (; x >= end; end += self->reduction) sums += 3;
+    for (int i = 0; i < 3; i++) sums[i] += pixel[i];
+  }
+}
+
+static void put_averages(const reader *self, int64_t y) {
+  td_picture_size stored = self->decoding->stored_size;
+  uint32_t *sums = sums_of(self, y);
+  int64_t side = self->reduction, rows = td_min64(side, stored.height - y * side);
+  for (int64_t x = 0; x < self->reduced.width; x++) {
+    uint32_t count = (uint32_t)(rows * td_min64(side, stored.width - x * side));
+    for (int64_t i = x * 3; i < x * 3 + 3; i++) {
+      self->row[i] = (uint8_t)((sums[i] + count / 2) / count);
+      sums[i] = 0;
+    }
+  }
+  td_decoding_put_row(self->decoding, y, self->row);
+}
+
+static td_status read_rows(reader *self) {
+  td_picture_size stored = self->decoding->stored_size;
+  for (int error = 0; error != SPNG_EOI;) {
+    struct spng_row_info row;
+    TD_TRY(td_turn_go_on(self->decoding->turn));
+    TD_TRY(status_of(spng_get_row_info(self->png, &row)));
+    error = spng_decode_scanline(self->png, self->row, (size_t)stored.width * 3);
+    if (error != SPNG_EOI) TD_TRY(status_of(error));
+    int64_t y = row.row_num;
+    if (!self->is_interlaced && self->reduction == 1) {
+      td_decoding_put_row(self->decoding, y, self->row);
+      continue;
+    }
+    add_row(self, y, row.pass);
+    if (!self->is_interlaced && ((y + 1) % self->reduction == 0 || y + 1 == stored.height))
+      put_averages(self, y / self->reduction);
+  }
+  for (int64_t y = 0; self->is_interlaced && y < self->reduced.height; y++) put_averages(self, y);
+  return TD_OK;
+}
+
+static td_status allocate_rows(reader *self) {
+  td_picture_size stored = self->decoding->stored_size;
+  self->reduced = (td_picture_size){td_ceil_div(stored.width, self->reduction),
+                                    td_ceil_div(stored.height, self->reduction)};
+  size_t bytes = (size_t)self->reduced.width * 3 * sizeof *self->sums *
+                 (size_t)(self->is_interlaced ? self->reduced.height : 1);
+  TD_TRY(td_arena_alloc_data(&self->scratch, bytes, (void **)&self->sums));
+  memset(self->sums, 0, bytes);
+  return td_arena_alloc_data(&self->scratch, (size_t)stored.width * 3, (void **)&self->row);
+}
+
+static td_status read_picture(reader *self) {
+  td_decoding *decoding = self->decoding;
+  struct spng_ihdr header;
+  td_bytes exif = {0};
+  TD_TRY(status_of(spng_set_png_buffer(self->png, decoding->file.data, decoding->file.size)));
+  TD_TRY(status_of(spng_set_chunk_limits(self->png, MOST_METADATA_BYTES, MOST_METADATA_BYTES)));
+  TD_TRY(status_of(spng_get_ihdr(self->png, &header)));
+  td_status truncation = survey_chunks(decoding->file, &exif),
+            excess = td_decoding_take_header(
+                decoding, (td_picture_size){header.width, header.height}, exif, &self->reduction);
+  if (excess) td_status_free(truncation);
+  TD_TRY(excess ? excess : truncation);
+  self->is_interlaced = header.interlace_method;
+  self->reduction = td_min64(self->reduction, LARGEST_REDUCTION);
+  TD_TRY(td_decoding_begin_rows(decoding, self->reduction));
+  TD_TRY(allocate_rows(self));
+  TD_TRY(status_of(spng_decode_image(self->png, NULL, 0, SPNG_FMT_RGB8, SPNG_DECODE_PROGRESSIVE)));
+  return read_rows(self);
+}
+
+td_status td_decode_png(td_decoding *decoding) {
+  reader self = {decoding, spng_ctx_new(0)};
+  td_status status = self.png ? read_picture(&self) : status_of(SPNG_EMEM);
+  spng_ctx_free(self.png);
+  td_arena_release(&self.scratch);
+  return status;
+}
+
+td_status td_picture_encode_png(td_arena *arena, const td_picture *picture, td_bytes *out) {
+  struct spng_ihdr header = {(uint32_t)picture->size.width, (uint32_t)picture->size.height, 8,
+                             SPNG_COLOR_TYPE_TRUECOLOR};
+  spng_ctx *png = spng_ctx_new(SPNG_CTX_ENCODER);
+  int error = png ? spng_set_option(png, SPNG_ENCODE_TO_BUFFER, 1) : SPNG_EMEM;
+  if (!error) error = spng_set_option(png, SPNG_IMG_COMPRESSION_LEVEL, 2);
+  if (!error) error = spng_set_ihdr(png, &header);
+  if (!error)
+    error = spng_encode_image(png, picture->pixels, (size_t)header.width * header.height * 3,
+                              SPNG_FMT_PNG, SPNG_ENCODE_FINALIZE);
+  if (!error) out->data = td_arena_adopt(arena, spng_get_png_buffer(png, &out->size, &error));
+  spng_ctx_free(png);
+  return error ? td_fail(TD_SYSTEM, "cannot write a PNG: %s", spng_strerror(error)) : TD_OK;
+}
