@@ -1,16 +1,20 @@
 """The status page, and other sites' pages, in headless Chromium."""
 
 import http.server
+import io
 import re
 import shutil
 import signal
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from tests.support.browser import OTHER_SITE, PROGRAM, Browser
 from tests.support.daemon import Daemon, write_atomically
+from tests.support.models import save_model
 from tests.support.service import mark_of, save_marked
 
 MARKUP = "<img src=x onerror=alert(1)>&amp;\"'?#%41"
@@ -146,6 +150,106 @@ def test_a_daemon_that_hangs_is_unreachable_too(browser, folder):
         finally:
             daemon.process.send_signal(signal.SIGCONT)
         tab.see("Ready", "#summary")
+
+
+# In the form of YOLOv10's output, the box around all that is red, of class 1; and an empty row.
+RED_FINDER = """finder (float[1, 3, 128, 128] x) => (float[1, 2, 6] y) {
+    red, green, blue = Split<axis = 1>(x)
+    redness = Sub(red, green)
+    is_red = Greater(redness, half)
+    mask = Cast<to = 1>(is_red)
+    spread = Mul(mask, distances)
+    farthest = ReduceMax<axes = [2, 3], keepdims = 0>(spread)
+    found = Einsum<equation = "nk,krc->nrc">(farthest, signs)
+    y = Add(found, rest)
+}"""
+
+
+@pytest.fixture(scope="module")
+def camera(folder):
+    rows, columns = np.mgrid[:128, :128].astype("f")
+    rest = np.zeros((1, 2, 6), "f")
+    rest[0, 0] = [128, 128, 0, 0, 0.9, 1]
+    finder = save_model(
+        folder / "finder.onnx",
+        RED_FINDER,
+        half=np.float32(0.5),
+        distances=np.stack([128 - columns, 128 - rows, columns + 1, rows + 1]),
+        signs=np.stack([np.diag(np.float32([-1, -1, 1, 1, 0, 0]))[:4], np.zeros((4, 6), "f")], 1),
+        rest=rest,
+    )
+    text = """colours (float[1, 3, 8, 8] x) => (float[1, 3] y) {
+        y = ReduceMean<axes = [2, 3], keepdims = 0>(x)
+    }"""
+    colours = save_model(folder / "colours.onnx", text)
+    (folder / "finder.txt").write_text(f"nothing\n{MARKUP}\n")
+    (folder / "colours.txt").write_text("reddish\ngreenish\nbluish\n")
+    models = {
+        "m": {"path": folder / "m.onnx"},
+        MARKUP: {"path": finder, "labels": folder / "finder.txt", "task": {"detect": "yolov10"}},
+        "colours": {"path": colours, "labels": folder / "colours.txt", "task": "classify"},
+    }
+    with serve(folder, models=models) as daemon:
+        yield daemon
+
+
+def save_picture(path, orientation=1):
+    picture = Image.new("RGB", (640, 400), (0, 120, 0))
+    picture.paste((255, 0, 0), (60, 40, 280, 170))
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    picture.save(path, exif=exif)
+    return path
+
+
+def assert_box_surrounds_the_red(tab, picture):
+    """Compares the box with the pixels that Chromium paints."""
+    tab.wait_for(lambda: tab.rectangles(f".frame:has(.box) img[alt='{picture.name}']"))
+    tab.run("() => document.querySelector('.frame img').decode()")
+    tab.centre_of(".frame")
+    (box,) = tab.rectangles(".box")
+    tab.run("() => document.querySelector('.box').style.opacity = 0")
+    pixels = np.asarray(Image.open(io.BytesIO(tab.screenshot())).convert("RGB"))
+    rows, columns = np.nonzero((pixels[..., 0] > 230) & (pixels[..., 1:].max(-1) < 30))
+    red = np.array([columns.min(), rows.min(), columns.max(), rows.max()])
+    assert box == pytest.approx(red / tab.run("() => devicePixelRatio"), abs=7)
+
+
+def test_a_dropped_picture_gets_its_box_however_it_is_turned(browser, camera, tmp_path):
+    with browser.tab(url_of(camera)) as tab:
+        tab.imitate(1000, 700)
+        tab.see("Choose a picture")
+        for name in ["1.png", "6.png", "2.jpg", "3.jpg", "6.jpg", "7.jpg"]:
+            picture = save_picture(tmp_path / name, orientation=int(name[0]))
+            tab.drop(picture, "#drop" if name == "1.png" else "#traffic")
+            assert_box_surrounds_the_red(tab, picture)
+        assert tab.text(".box") == f"{MARKUP} 90%" and len(tab.rectangles("img")) == 1
+        tab.see("1 prediction in 400 × 640 pixels")
+
+        (tmp_path / "cut.jpg").write_bytes(picture.read_bytes()[:900])
+        tab.drop(tmp_path / "cut.jpg", "#drop")
+        tab.see("cut.jpg: ", "#picture .notice")
+        assert not tab.rectangles(".box")
+
+
+def test_a_phone_chooses_a_picture_and_a_model(browser, camera, tmp_path):
+    with browser.tab(url_of(camera)) as tab:
+        tab.imitate(360, 740, "dark", is_phone=True)
+        tab.see("Choose a picture")
+        picture = save_picture(tmp_path / "portrait.jpg", orientation=8)
+        tab.choose(picture, "#drop")
+        assert_box_surrounds_the_red(tab, picture)
+        assert tab.run("() => document.documentElement.scrollWidth") == 360
+
+        choose = """(name) => {
+            const list = document.querySelector("select");
+            list.value = name;
+            list.dispatchEvent(new Event("change"));
+            return [...list.options].map((option) => option.text);
+        }"""
+        assert tab.run(choose, "colours") == [MARKUP, "colours"]
+        tab.see("bluish", "#picture")
+        assert tab.text("#picture .line").startswith("greenish") and not tab.rectangles(".box")
 
 
 FETCH = "async (url, options) => (await fetch(url, options)).status"
