@@ -80,6 +80,7 @@ static td_status describe_for_pictures(td_arena *arena, td_arena *scratch, const
 static td_status describe(td_arena *arena, td_arena *scratch, td_bytes file, td_description *out) {
   td_bundle bundle;
   TD_TRY(td_bundle_parse(scratch, file, &bundle));
+  out->target = td_arena_strdup(arena, bundle.target);
   size_t count = td_bundle_program_count(&bundle);
   const td_section *pictures = td_bundle_find(&bundle, TD_SECTION_PICTURES, TD_PICTURES_SECTION);
   if (count && pictures) { // it is the last

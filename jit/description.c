@@ -167,6 +167,7 @@ static void add_ports(cJSON *json, const char *key, const td_ports *ports) {
 cJSON *td_description_to_json(const td_description *description) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "format", description->format);
+  if (description->target) td_json_add_string(json, "target", description->target);
   add_ports(json, "inputs", &description->inputs);
   add_ports(json, "outputs", &description->outputs);
   cJSON *programs = description->programs.count ? cJSON_AddArrayToObject(json, "programs") : NULL;

@@ -44,6 +44,7 @@ typedef struct td_description {
   const struct td_picture_facts *pictures; // if this is of its program for pictures (pictures.h)
   // Only for a bundle.
   td_signatures programs;
+  const char *target;
   size_t first_program, bundle_bytes;
   const struct td_description *for_pictures; // if it has such a program
 } td_description;

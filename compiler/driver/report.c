@@ -24,6 +24,7 @@ void td_report_model(td_compilation *self) {
     return;
   }
   td_text_printf(&self->printed, "format: %s\n", description->format);
+  if (description->target) td_text_printf(&self->printed, "target: %s\n", description->target);
   print_ports(&self->printed, "input ", &description->inputs);
   print_ports(&self->printed, "output", &description->outputs);
   for (size_t i = 0; i < description->programs.count; i++) {

@@ -1,5 +1,6 @@
 """What whoever is on call has to go by: the log, the counts of refusals, and readiness."""
 
+import json
 import os
 import re
 import signal
@@ -229,3 +230,12 @@ def test_labels_go_only_on_outputs_that_they_fit(serve, folder):
         words = ["--socket", daemon.socket, "infer", "heads", folder / "x.npy", "--top", 1]
         printed = run("tensorctl", *words).stdout
     assert printed == "boxes:\n  2: 4\nscores:\n  2: 4  c\nrows:\n  4: 4  b\n"
+
+
+def test_a_bundle_says_what_it_was_compiled_for(model, tmp_path):
+    bundle = tmp_path / "m.bundle"
+    run("tensorc", model, "--target", "llvm -mtriple=aarch64-linux-gnu", "-o", bundle)
+    target = json.loads(run("tensorc", bundle, "--describe", "--json").stdout)["target"]
+    assert "-mtriple=aarch64-linux-gnu" in target
+    assert f"\ntarget: {target}\n" in run("tensorc", bundle, "--describe").stdout
+    assert "target" not in run("tensorc", model, "--describe").stdout
