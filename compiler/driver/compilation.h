@@ -11,6 +11,7 @@ typedef struct {
   const char *config, *configured_model;
   const char *added_pictures; // as the source's, for one more program beside the model's own
   td_words labels;            // for that program
+  const char *records_folder; // that --tune adds to
   double tune_seconds;
   td_words shapes, values, held_weights;
   bool describe, check, list_passes, for_cache, json, only_general, omits_general;

@@ -18,7 +18,9 @@ static td_status optimize(td_compilation *self) {
   if (td_announce_pass(&self->passes, "fuse"))
     td_print_groups(&self->graph, td_group_kernels(&self->graph, &self->passes), self->passes.log);
   double seconds = self->settings.tune_seconds;
-  return seconds ? td_tune(&self->graph, &self->passes, &self->kernels, seconds) : TD_OK;
+  return seconds ? td_tune(&self->graph, &self->passes, &self->kernels,
+                           self->settings.records_folder, seconds)
+                 : TD_OK;
 }
 
 td_status td_optimize_and_assemble(td_compilation *self, td_bundle *out) {

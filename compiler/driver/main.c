@@ -8,6 +8,7 @@
 #include "compiler/driver/configured.h"
 #include "compiler/driver/emit.h"
 #include "compiler/driver/report.h"
+#include "compiler/tune/folder.h"
 #include "config/address.h"
 #include "devices/device.h"
 #include "devices/vta/target.h"
@@ -135,8 +136,12 @@ static void read_tuning_options(td_compilation *self, const char *seconds) {
   if (!td_parse_real(seconds, &out->tune_seconds) ||
       !(out->tune_seconds > 0 && out->tune_seconds < 1e9))
     td_exit_usage("--tune takes a number of seconds above 0");
+  // Code is never taken from the service's folder: root would run what the service can write.
+  out->records_folder =
+      out->cache_folder ? out->cache_folder : td_usual_records_folder(&self->arena);
   if (!out->cache_folder) out->cache_folder = td_default_cache_folder(&self->arena);
-  if (!out->cache_folder) td_exit_usage("--tune needs --cache-dir, since there is no home folder");
+  if (!out->records_folder)
+    td_exit_usage("--tune needs --cache-dir, since there is no home folder");
 }
 
 static void read_copies(td_compilation *self, const td_words *words) {
@@ -182,8 +187,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--print-after", "PASS", "show the graph after a pass, or after all, on standard error",
        .values = &passes->printed},
       {"--emit", "STAGE", "stop at a stage and write that", .value = &out->emit},
-      {"--tune", "SECONDS",
-       "first search for faster schedules, and record them in the cache folder", .value = &tune},
+      {"--tune", "SECONDS", "first search for faster schedules, and record them for the daemon",
+       .value = &tune},
       {"--describe", NULL, "print the model's inputs and outputs", .flag = &out->describe},
       {"--check", NULL, "list everything in the model that is unsupported", .flag = &out->check},
       {"--describe-target", "TARGET", "print a target as JSON", .value = &out->described_target},

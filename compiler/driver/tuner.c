@@ -3,6 +3,8 @@
 // with the model as it was. That also cancels whatever else the machine is doing.
 #include "compiler/driver/tuner.h"
 
+#include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/median.h"
+#include "base/memory.h"
 #include "compiler/driver/gpu_trial.h"
 #include "compiler/driver/trial.h"
 #include "compiler/tune/search.h"
@@ -17,7 +20,7 @@
 #include "graph-runtime/profile.h"
 #include "jit/tuning.h"
 
-enum { MIN_TURNS = 7, MAX_TURNS = 64 };
+enum { MIN_TURNS = 7, MAX_TURNS = 64, FIRST_SAVE_SECONDS = 2, MOST_UNSAVED_SECONDS = 60 };
 static const double seconds_per_comparison = 0.4;
 static const double least_gain = 0.03; // what is smaller may be noise
 
@@ -28,18 +31,37 @@ typedef struct {
   td_tensor reference;
   td_knob_list candidate;   // empty if it has none in this round
   double best_ratio, ratio; // of its time to that under the old records
+  bool is_saved;            // the file has a winner of this run
 } workload;
 
 typedef struct {
   td_arena *arena;
   const td_graph *graph;
   td_bench bench;
+  const char *path;
   td_records *records;
   td_trial original;
   TD_LIST(workload) workloads;
   size_t candidates, improved;
   double before_ms, after_ms;
 } tuner;
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static atomic_bool is_interrupted;
+
+static void on_stop_signal(int number) {
+  (void)number;
+  is_interrupted = true;
+}
+
+// The second of a kind ends the process at once. One that is ignored, as under nohup, stays so.
+static void catch_stop_signals(struct sigaction *previous) {
+  struct sigaction action = {.sa_handler = on_stop_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+  for (size_t i = 0; i < TD_COUNT(stop_signals); i++) {
+    sigaction(stop_signals[i], NULL, &previous[i]);
+    if (previous[i].sa_handler != SIG_IGN) sigaction(stop_signals[i], &action, NULL);
+  }
+}
 
 static workload *find_workload(const tuner *self, const char *name) {
   for (size_t i = 0; i < self->workloads.count; i++)
@@ -82,7 +104,8 @@ static size_t choose_candidates(tuner *self, int64_t deadline) {
   for (size_t i = 0; i < self->workloads.count; i++) {
     workload *work = &self->workloads.items[i];
     work->candidate = (td_knob_list){0};
-    if ((count && td_now_ns() > deadline) || !td_next_candidate(&work->search, &work->candidate))
+    if (is_interrupted || (count && td_now_ns() > deadline) ||
+        !td_next_candidate(&work->search, &work->candidate))
       continue;
     self->candidates++;
     count++;
@@ -165,16 +188,32 @@ static td_status run_round(tuner *self) {
   return status;
 }
 
-// The best of many measurements flatters, so a winner has to win once more.
-static td_status confirm_winners(tuner *self) {
-  for (size_t i = 0; i < self->workloads.count; i++)
-    self->workloads.items[i].candidate = (td_knob_list){0};
+// The best of many measurements flatters, so a winner has to win once more. One that does not goes
+// back to what it had, also in the file.
+static td_status save_winners(tuner *self) {
+  size_t count = self->workloads.count;
+  for (size_t i = 0; i < count; i++) self->workloads.items[i].candidate = (td_knob_list){0};
   TD_TRY(run_round(self));
+  td_record_change *changes = TD_NEW_ARRAY(self->arena, td_record_change, count);
+  self->improved = 0;
+  for (size_t i = 0; i < count; i++) {
+    workload *work = &self->workloads.items[i];
+    bool wins = work->best_ratio < 1 && work->ratio < 1 - least_gain / 2;
+    td_knob_list knobs =
+        wins ? work->search.settings : td_records_get(self->arena, self->records, work->name);
+    changes[i] = (td_record_change){{work->name, knobs}, wins || work->is_saved};
+    self->improved += work->is_saved = wins;
+  }
+  return td_records_merge(self->path, changes, count);
+}
+
+// For the compilation that follows, and for the time that is reported.
+static td_status adopt_winners(tuner *self) {
   for (size_t i = 0; i < self->workloads.count; i++) {
     workload *work = &self->workloads.items[i];
-    if (work->best_ratio < 1 && work->ratio < 1 - least_gain / 2) self->improved++;
+    if (work->is_saved)
+      td_records_set(self->arena, self->records, work->name, work->search.settings);
     else work->search.settings = td_records_get(self->arena, self->records, work->name);
-    td_records_set(self->arena, self->records, work->name, work->search.settings);
   }
   return run_round(self);
 }
@@ -184,19 +223,25 @@ static td_status search(tuner *self, double seconds) {
   bool shows_progress = isatty(STDERR_FILENO);
   TD_TRY(td_trial_open(&self->bench, self->graph, self->records, &self->original));
   collect_workloads(self);
-  while (choose_candidates(self, deadline)) {
+  for (double next_save = FIRST_SAVE_SECONDS; choose_candidates(self, deadline);) {
     TD_TRY(run_round(self));
     if (shows_progress)
       fprintf(stderr, "\rtuning: %.0f of %.0f s, %zu candidates", td_seconds_since(start), seconds,
               self->candidates);
     if (td_now_ns() > deadline) break;
+    // Against a power cut or SIGKILL. Ever more seldom, since it takes a round.
+    double elapsed = td_seconds_since(start);
+    if (elapsed < next_save) continue;
+    TD_TRY(save_winners(self));
+    next_save = td_seconds_since(start) + fmin(elapsed, MOST_UNSAVED_SECONDS);
   }
   if (shows_progress) fputs("\r\033[K", stderr);
-  return confirm_winners(self);
+  TD_TRY(save_winners(self));
+  return adopt_winners(self);
 }
 
 td_status td_tune(const td_graph *graph, const td_pass_options *passes, td_kernel_cache *kernels,
-                  double seconds) {
+                  const char *folder, double seconds) {
   td_arena *arena = kernels->arena;
   for (size_t i = 0; i < graph->inputs.count; i++)
     if (!td_dims_are_fixed(&graph->inputs.items[i]->shape))
@@ -204,26 +249,29 @@ td_status td_tune(const td_graph *graph, const td_pass_options *passes, td_kerne
                      graph->inputs.items[i]->name);
   TD_TRY(td_context(td_target_check_host(kernels->target), "tuning needs the target's machine"));
   if (td_spec_has_key(&kernels->target->spec, "gpu")) TD_TRY(td_find_gpu(kernels->target));
-  TD_TRY(td_make_folders(kernels->cache.folder));
-  const char *path = td_path_join(arena, kernels->cache.folder, TD_RECORDS_FILE);
+  TD_TRY(td_make_folders(folder));
+  const char *path = td_path_join(arena, folder, TD_RECORDS_FILE);
   // The losers' code is not worth keeping in the cache.
   td_kernel_cache candidates = {arena, kernels->target};
-  tuner self = {arena, graph, {&candidates, passes}, TD_NEW(arena, td_records)};
+  tuner self = {arena, graph, {&candidates, passes}, path, TD_NEW(arena, td_records)};
   TD_TRY(td_records_read(arena, path, self.records));
   // Found out now, rather than after the search.
-  TD_TRY(td_records_write(path, self.records));
+  TD_TRY(td_records_merge(path, NULL, 0));
   TD_TRY(td_thread_pool_create(td_cpu_detect()->threads, &self.bench.pool));
 
+  struct sigaction previous[TD_COUNT(stop_signals)];
+  catch_stop_signals(previous);
   td_status status = search(&self, seconds);
+  for (size_t i = 0; i < TD_COUNT(stop_signals); i++)
+    sigaction(stop_signals[i], &previous[i], NULL);
   td_trial_release(&self.original);
   td_thread_pool_destroy(self.bench.pool);
   td_kernel_cache_release(&candidates);
   kernels->records = self.records;
   TD_TRY(status);
-  TD_TRY(td_records_write(path, self.records));
   td_log(TD_LOG_INFO,
          "tried %zu candidates and improved %zu of %zu kernels: %.3f ms, from %.3f; the records "
          "are in %s",
          self.candidates, self.improved, self.workloads.count, self.after_ms, self.before_ms, path);
-  return TD_OK;
+  return is_interrupted ? td_fail(TD_UNAVAILABLE, "interrupted, so nothing is compiled") : TD_OK;
 }

@@ -1,8 +1,11 @@
 #include "compiler/tune/records.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -129,7 +132,24 @@ td_status td_records_read(td_arena *arena, const char *path, td_records *out) {
   return td_context(td_records_parse(arena, text, out), "reading %s", path);
 }
 
-td_status td_records_write(const char *path, const td_records *records) {
+typedef struct {
+  td_text text;
+  struct stat folder;
+} new_file;
+
+// It goes to the folder's owner, so that a service can read what root wrote, under any umask.
+static td_status write_for_owner(int fd, const void *context) {
+  const new_file *file = context;
+  struct stat info;
+  if (fstat(fd, &info) || !S_ISREG(info.st_mode)) return td_fail(TD_INVALID, "it is not a file");
+  if (!geteuid() && fchown(fd, file->folder.st_uid, file->folder.st_gid) && errno != EINVAL &&
+      errno != EPERM)
+    return td_fail_errno("cannot change its owner");
+  TD_TRY(td_write_all(fd, file->text.data, file->text.size));
+  return fsync(fd) ? td_fail_errno("cannot write") : TD_OK;
+}
+
+static td_status write_records(const char *path, int folder, const td_records *records) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, "format", format_name);
   td_json_add_int(json, "version", TD_RECORDS_VERSION);
@@ -142,10 +162,38 @@ td_status td_records_write(const char *path, const td_records *records) {
     for (size_t j = 0; j < record->knobs.count; j++)
       td_json_add_int(knobs, record->knobs.items[j].name, record->knobs.items[j].value);
   }
-  td_text text = {0};
-  td_json_finish(&text, json, true);
-  td_text_puts(&text, "\n");
-  td_status status = td_write_file(path, td_bytes_of(text.data));
-  td_text_free(&text);
+  new_file file = {0};
+  td_json_finish(&file.text, json, true);
+  td_text_puts(&file.text, "\n");
+  td_status status = fstat(folder, &file.folder)
+                         ? td_fail_errno("cannot examine the folder of %s", path)
+                         : td_write_file_with(path, write_for_owner, &file);
+  td_text_free(&file.text);
+  return status;
+}
+
+static td_status merge(td_arena *arena, const char *path, int folder,
+                       const td_record_change *changes, size_t count) {
+  td_records records;
+  TD_TRY(td_records_read(arena, path, &records));
+  for (size_t i = 0; i < count; i++) {
+    const td_record *record = &changes[i].record;
+    if (changes[i].is_measured || !td_map_get_name(&records.by_workload, record->workload))
+      td_records_set(arena, &records, record->workload, record->knobs);
+  }
+  return write_records(path, folder, &records);
+}
+
+// The lock is on the folder, since the file is replaced. Where there are no locks, it goes without.
+td_status td_records_merge(const char *path, const td_record_change *changes, size_t count) {
+  td_arena arena = {0};
+  int folder = open(td_path_folder(&arena, path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  td_status status = folder < 0 ? td_fail_errno("cannot open the folder of %s", path) : TD_OK;
+  if (!status) {
+    while (flock(folder, LOCK_EX) && errno == EINTR) continue;
+    status = merge(&arena, path, folder, changes, count);
+    close(folder);
+  }
+  td_arena_release(&arena);
   return status;
 }

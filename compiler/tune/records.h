@@ -29,4 +29,10 @@ void td_records_set(td_arena *arena, td_records *records, const char *workload, 
 td_status td_records_parse(td_arena *arena, td_bytes text, td_records *out);
 // A file that does not exist holds no records.
 td_status td_records_read(td_arena *arena, const char *path, td_records *out);
-td_status td_records_write(const char *path, const td_records *records);
+// Makes `changes` to the file as it is by now, which another run may have added to. A workload's
+// record is replaced only by one that `is_measured`.
+typedef struct {
+  td_record record;
+  bool is_measured;
+} td_record_change;
+td_status td_records_merge(const char *path, const td_record_change *changes, size_t count);

@@ -3,13 +3,13 @@
 import os
 import random
 import shutil
-import subprocess
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.daemon import Daemon, run
 from tests.support.models import save_small_network
+from tests.support.mounts import in_its_own_mounts
 from tests.support.service import assert_answers_right
 
 
@@ -88,14 +88,6 @@ def test_entries_under_each_others_names_are_not_believed(model, cache):
 def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, model):
     (tmp_path / "file").touch()
     assert kernels_compiled_to_serve(model, tmp_path / "file" / "cache") > 0
-
-
-def in_its_own_mounts(*commands):
-    """A wrapper that runs the commands and then the daemon where no other process sees mounts."""
-    prefix = ["unshare", "--map-root-user", "--mount"]
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("mount namespaces are not available")
-    return [*prefix, "sh", "-ec", "; ".join([*commands, 'exec "$@"']), "sh"]
 
 
 @pytest.mark.parametrize("size", ["4k", "40k"])

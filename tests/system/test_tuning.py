@@ -1,13 +1,20 @@
 """tensorc --tune, and the records that it leaves for later compiles and for the daemon."""
 
 import json
+import os
 import re
 import shutil
+import signal
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
 
 import pytest
 
-from tests.support.daemon import Daemon, relative_error, run
+from tests.support.daemon import BIN, Daemon, relative_error, run
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
+from tests.support.mounts import in_its_own_mounts
 
 INPUTS = {"x": random_tensor(1, 32, 14, 14)}
 # One sum at a time leaves most of any processor idle.
@@ -104,3 +111,98 @@ def test_tuning_needs_the_machine_and_a_time(model, tmp_path):
     foreign = run("tensorc", model, "--tune", "1", *options, check=False)
     assert foreign.returncode == 1 and "tuning needs the target's machine" in foreign.stderr
     assert run("tensorc", model, "--tune", "soon", check=False).returncode == 2
+
+
+def records_in(folder):
+    records = json.loads((folder / "tuning.json").read_text())["records"]
+    return {record["workload"]: record["knobs"] for record in records}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def long_search(model, folder):
+    """It has read the records, and catches signals, by the time that the block begins."""
+
+    def catches_signals():
+        with open(f"/proc/{search.pid}/status") as status:
+            caught = int(re.search(r"SigCgt:\s*(\w+)", status.read())[1], 16)
+        return caught >> (signal.SIGTERM - 1) & 1
+
+    options = ["--tune", "600", "--cache-dir", folder, "-o", folder / "net.bundle"]
+    with subprocess.Popen(
+        [BIN / "tensorc", model, *options], stderr=subprocess.PIPE, text=True
+    ) as search:
+        try:
+            wait_until(catches_signals)
+            yield search
+        finally:
+            search.kill()
+
+
+def test_an_interrupted_search_keeps_its_winners(workload, tmp_path):
+    # So large that the candidates last well beyond the first save.
+    text = "net (float[1, 32, 224, 224] x) => (float[1, 48, 224, 224] y) { y = Conv(x, w) }"
+    model = save_model(tmp_path / "net.onnx", text, w=random_tensor(48, 32, 1, 1))
+    workload = workload.replace("14, 14", "224, 224")
+    write_records(tmp_path, workload, SLOW)
+    with long_search(model, tmp_path) as search:
+        # What SIGKILL would leave.
+        wait_until(lambda: records_in(tmp_path)[workload] != SLOW)
+        assert search.poll() is None
+        search.send_signal(signal.SIGTERM)
+        assert search.wait(300) == 1 and "improved 1 of 1 kernels" in search.stderr.read()
+    assert records_in(tmp_path)[workload] != SLOW and not (tmp_path / "net.bundle").exists()
+
+
+def test_a_search_merges_with_what_another_has_saved_meanwhile(model, workload, tmp_path):
+    text = "net (float[8, 32] x) => (float[8, 48] y) { y = MatMul(x, w) }"
+    other = save_model(tmp_path / "other.onnx", text, w=random_tensor(32, 48))
+    with long_search(model, tmp_path) as search:
+        search.send_signal(signal.SIGSTOP)
+        run("tensorc", other, "--tune", "0.01", "--cache-dir", tmp_path, "--emit", "graph")
+        theirs = records_in(tmp_path)
+        search.send_signal(signal.SIGTERM)
+        search.send_signal(signal.SIGCONT)
+        assert search.wait(300) == 1 and "interrupted" in search.stderr.read()
+    ours = records_in(tmp_path)
+    assert ours.pop(workload) is not None and len(ours) == 1 and ours.items() <= theirs.items()
+
+
+@pytest.mark.parametrize("place", ["var/tensord", "named", "home/tensord"])
+def test_records_go_where_the_daemon_looks(model, workload, tmp_path, place):
+    """The service's usual folder, the one that its config names, and that of the user's daemon."""
+    for name in ("etc/tensord", "var", "home"):
+        (tmp_path / name).mkdir(parents=True)
+    config = {"cache": {"dir": str(tmp_path / place)}} if place == "named" else {"models": {}}
+    (tmp_path / "etc/tensord/tensord.yaml").write_text(json.dumps(config))
+    wrapper = in_its_own_mounts(
+        f"cp /etc/ld.so.cache {tmp_path}/etc",
+        f"mount --bind {tmp_path}/var /var/cache",
+        f"mount --bind {tmp_path}/etc /etc",
+    )
+    environment = os.environ | {
+        "XDG_CACHE_HOME": str(tmp_path / "home"),
+        "XDG_RUNTIME_DIR": str(tmp_path),
+    }
+    with socket.socket(socket.AF_UNIX) as own_daemon:
+        own_daemon.bind(str(tmp_path / "tensord.sock"))
+        if place == "home/tensord":
+            own_daemon.listen()
+        command = [*wrapper, BIN / "tensorc", model, "--tune", "0.01", "--emit", "loops"]
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+    assert list(tmp_path.rglob("tuning.json")) == [tmp_path / place / "tuning.json"]
+    assert workload in records_in(tmp_path / place)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_what_root_records_belongs_to_the_folders_owner(model, tmp_path):
+    os.chown(tmp_path, 12345, 12346)
+    run("tensorc", model, "--tune", "0.01", "--cache-dir", tmp_path, "--emit", "graph", umask=0o077)
+    info = (tmp_path / "tuning.json").stat()
+    assert (info.st_uid, info.st_gid) == (12345, 12346)
