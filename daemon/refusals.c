@@ -35,7 +35,7 @@ void td_refusals_release(td_refusals *self) {
 }
 
 static void print_client(td_text *out, int fd) {
-  struct sockaddr_storage address;
+  struct sockaddr_storage address = {AF_UNSPEC};
   struct ucred process;
   socklen_t size = sizeof address;
   char host[NI_MAXHOST];

@@ -22,7 +22,9 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem memory, cl_bool blocks,
                           cl_event *done) {
   static cl_int failure;
   const char *trigger = getenv("MOCK_OPENCL_TRIGGER");
-  FILE *file = strcmp(program_invocation_short_name, "tensord") == 0 ? fopen(trigger, "re") : NULL;
+  FILE *file = trigger && strcmp(program_invocation_short_name, "tensord") == 0
+                   ? fopen(trigger, "re")
+                   : NULL;
   char text[16];
   if (file && fgets(text, sizeof text, file) && !unlink(trigger))
     failure = (cl_int)strtol(text, NULL, 10);

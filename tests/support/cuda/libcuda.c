@@ -121,7 +121,8 @@ static CUresult pending_error(void) {
   if (!file) return lasting;
   assert(fgets(text, sizeof text, file) && !fclose(file) && !unlink(trigger));
   CUresult code = (CUresult)strtol(text, NULL, 10);
-  return code == OUT_OF_RESOURCES ? code : (lasting = code);
+  if (code != OUT_OF_RESOURCES) lasting = code;
+  return code;
 }
 
 CUresult cuGetErrorString(CUresult code, const char **out) {
