@@ -117,6 +117,11 @@ def test_features_are_detected(core, tmp_path):
     assert ("+dotprod" in described) == ("+fullfp16" in described) == (core == "cortex-a76")
 
 
+def test_the_matrix_features_are_detected(tmp_path):
+    described = emulate("aarch64", "max", tmp_path).run("tensorc", "--describe-target", "cpu")
+    assert "+i8mm" in described and "+bf16" in described
+
+
 @long
 @pytest.mark.parametrize("core", CORES)
 def test_the_static_build_needs_nothing_but_proc(case, core):
@@ -145,6 +150,12 @@ def test_the_static_build_needs_nothing_but_proc(case, core):
     ("preset", "core", "target"),
     [
         pytest.param("aarch64-runtime", "cortex-a72", "rasp4b64", marks=long),
+        pytest.param("aarch64-runtime", "cortex-a53", "ultra96", marks=long),
+        pytest.param("aarch64-runtime", "cortex-a76", "rasp5", marks=long),
+        *(
+            pytest.param("aarch64-runtime", "max", f"rk3588 -mcpu={cpu}", marks=long)
+            for cpu in ["cortex-a55", "cortex-a510", "cortex-a78", "cortex-a720", "neoverse-v2"]
+        ),
         ("armhf", "cortex-a7", "rasp3b"),
     ],
 )
@@ -171,6 +182,8 @@ def test_a_general_bundle_takes_any_shape(preset, core, target, model, tmp_path)
     ("preset", "core", "target", "feature"),
     [
         ("aarch64", "cortex-a53", "llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a76", "fullfp16"),
+        ("aarch64", "cortex-a76", "rasp5 -mattr=+i8mm", "i8mm"),
+        ("aarch64", "cortex-a76", "rasp5 -mattr=+bf16", "bf16"),
         ("armhf", "cortex-a9", "rasp4b", "vfp4"),
     ],
 )
