@@ -133,7 +133,7 @@ static td_status read_picture(reader *self) {
   jpeg->scale_num = 1;
   for (jpeg->scale_denom = DCTSIZE; jpeg->scale_denom > most;) jpeg->scale_denom /= 2;
   jpeg->out_color_space = jpeg->num_components == 4 ? JCS_CMYK : JCS_EXT_RGB;
-  TD_TRY(td_decoding_begin_rows(decoding, jpeg->scale_denom));
+  TD_TRY(td_decoding_begin_rows(decoding, jpeg->scale_denom, false));
   TD_TRY(charge_library_memory(self));
   jpeg_start_decompress(jpeg);
   read_rows(self);

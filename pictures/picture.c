@@ -13,6 +13,7 @@ static const struct format {
   size_t offset, size;
   const char *signature;
   td_status (*decode)(td_decoding *);
+  bool is_no_picture;
 } formats[] = {
     {"JPEG", 0, 2, "\xff\xd8", td_decode_jpeg},
     {"PNG", 0, 4, "\x89PNG", td_decode_png},
@@ -33,13 +34,13 @@ static const struct format {
     {"PPM", 0, 2, "P6"},
     {"ICO", 0, 4, "\0\0\1\0"},
     {"QOI", 0, 4, "qoif"},
-    {"PDF", 0, 4, "%PDF"},
+    {"PDF", 0, 4, "%PDF", .is_no_picture = true},
     {"SVG", 0, 4, "<svg"},
-    {"XML or SVG", 0, 5, "<?xml"},
-    {"JSON", 0, 1, "{"},
-    {"base64 text", 0, 4, "/9j/"},
-    {"base64 text", 0, 6, "iVBORw"},
-    {"a data URL", 0, 5, "data:"},
+    {"XML or SVG", 0, 5, "<?xml", .is_no_picture = true},
+    {"JSON", 0, 1, "{", .is_no_picture = true},
+    {"base64 text", 0, 4, "/9j/", .is_no_picture = true},
+    {"base64 text", 0, 6, "iVBORw", .is_no_picture = true},
+    {"a data URL", 0, 5, "data:", .is_no_picture = true},
 };
 
 static const struct format *format_of(td_bytes file) {
@@ -50,7 +51,7 @@ static const struct format *format_of(td_bytes file) {
   return NULL;
 }
 
-bool td_is_picture(td_bytes file) { return format_of(file) && format_of(file)->decode; }
+bool td_is_picture(td_bytes start) { return format_of(start) && !format_of(start)->is_no_picture; }
 
 // What makes a stored picture upright: its rows become columns, and then it is mirrored.
 static bool is_transposed(int orientation) { return orientation >= 5; }
@@ -76,15 +77,17 @@ td_status td_decoding_take_header(td_decoding *self, td_picture_size size, td_by
   return TD_OK;
 }
 
-td_status td_decoding_begin_rows(td_decoding *self, int64_t reduction) {
+td_status td_decoding_begin_rows(td_decoding *self, int64_t reduction, bool spreads_remainder) {
   td_picture *out = &self->picture;
-  out->reduction = reduction;
   out->size = (td_picture_size){td_ceil_div(out->full_size.width, reduction),
                                 td_ceil_div(out->full_size.height, reduction)};
+  out->covered = spreads_remainder
+                     ? out->full_size
+                     : (td_picture_size){out->size.width * reduction, out->size.height * reduction};
   if (mirrors_across(self->orientation))
-    out->overhang.width = out->size.width * reduction - out->full_size.width;
+    out->overhang.width = out->covered.width - out->full_size.width;
   if (mirrors_down(self->orientation))
-    out->overhang.height = out->size.height * reduction - out->full_size.height;
+    out->overhang.height = out->covered.height - out->full_size.height;
   return td_arena_alloc_data(self->arena, (size_t)(out->size.width * out->size.height * 3),
                              (void **)&out->pixels);
 }

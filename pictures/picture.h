@@ -11,13 +11,14 @@ typedef struct {
   uint8_t *pixels; // three bytes each, aligned for a tensor
   td_picture_size size;
 
-  // The upright picture in the file. Each pixel above stands for `reduction` of its pixels along a
-  // side, and where that leaves a remainder, they begin `overhang` outside its left or top.
-  td_picture_size full_size, overhang;
-  int64_t reduction;
+  // The upright picture in the file, and the part of it that those pixels cover. That reaches past
+  // two of its edges where a JPEG was reduced by a factor that left a remainder.
+  td_picture_size full_size, covered, overhang; // the last is at the left and the top
 } td_picture;
 
-bool td_is_picture(td_bytes file);
+// By so many of its first bytes, and in any format, also one that decoding will refuse.
+enum { TD_PICTURE_SIGNATURE_BYTES = 12 };
+bool td_is_picture(td_bytes start);
 // Fails in a build without the libraries.
 td_status td_check_picture_codecs(void);
 // Without `wanted` it has its full size. All memory is charged to the budget. `turn` may be NULL.

@@ -1,4 +1,4 @@
-// libspng gives a PNG a row at a time. It is reduced by averaging squares of pixels, so the whole
+// libspng gives a PNG a row at a time. It is reduced by averaging blocks of pixels, so the whole
 // picture is never in memory. Alpha is dropped, as the libraries that train models drop it.
 #include <spng.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "pictures/codec.h"
 
-// A square's sum must fit 32 bits. The metadata is held by the library, and may be compressed.
+// A block's sum must fit 32 bits. The metadata is held by the library, and may be compressed.
 enum { LARGEST_REDUCTION = 4096, MOST_METADATA_BYTES = 8 << 20 };
 
 // Where the pixels of each pass of an interlaced picture lie in a row.
@@ -21,6 +21,7 @@ typedef struct {
   bool is_interlaced;
   int64_t reduction;
   td_picture_size reduced;
+  int32_t *first_columns; // of each block, and then the width
   uint8_t *row;
   uint32_t *sums; // of one reduced row, or of all if it is interlaced
 } reader;
@@ -57,24 +58,30 @@ static uint32_t *sums_of(const reader *self, int64_t y) {
   return self->sums + (self->is_interlaced ? y * self->reduced.width * 3 : 0);
 }
 
-static void add_row(const reader *self, int64_t y, int pass) {
-  uint32_t *sums = sums_of(self, y / self->reduction);
+// Along a side of `stored` pixels that become `reduced`: blocks differ in size by at most one.
+static int64_t block_start(int64_t block, int64_t stored, int64_t reduced) {
+  return td_ceil_div(block * stored, reduced);
+}
+
+static int64_t first_row(const reader *self, int64_t block) {
+  return block_start(block, self->decoding->stored_size.height, self->reduced.height);
+}
+
+static void add_row(const reader *self, int64_t block, int pass) {
+  uint32_t *sums = sums_of(self, block);
   const uint8_t *pixel = self->row;
   int64_t x = self->is_interlaced ? passes[pass].first : 0,
           step = self->is_interlaced ? passes[pass].step : 1;
-  for (int64_t end = self->reduction; x < self->decoding->stored_size.width;
-       x += step, pixel += 3) {
-    for (; x >= end; end += self->reduction) sums += 3;
-    for (int i = 0; i < 3; i++) sums[i] += pixel[i];
-  }
+  for (int64_t column = 0; column < self->reduced.width; column++, sums += 3)
+    for (; x < self->first_columns[column + 1]; x += step, pixel += 3)
+      for (int i = 0; i < 3; i++) sums[i] += pixel[i];
 }
 
 static void put_averages(const reader *self, int64_t y) {
-  td_picture_size stored = self->decoding->stored_size;
   uint32_t *sums = sums_of(self, y);
-  int64_t side = self->reduction, rows = td_min64(side, stored.height - y * side);
+  int64_t rows = first_row(self, y + 1) - first_row(self, y);
   for (int64_t x = 0; x < self->reduced.width; x++) {
-    uint32_t count = (uint32_t)(rows * td_min64(side, stored.width - x * side));
+    uint32_t count = (uint32_t)(rows * (self->first_columns[x + 1] - self->first_columns[x]));
     for (int64_t i = x * 3; i < x * 3 + 3; i++) {
       self->row[i] = (uint8_t)((sums[i] + count / 2) / count);
       sums[i] = 0;
@@ -96,9 +103,9 @@ static td_status read_rows(reader *self) {
       td_decoding_put_row(self->decoding, y, self->row);
       continue;
     }
-    add_row(self, y, row.pass);
-    if (!self->is_interlaced && ((y + 1) % self->reduction == 0 || y + 1 == stored.height))
-      put_averages(self, y / self->reduction);
+    int64_t block = y * self->reduced.height / stored.height;
+    add_row(self, block, row.pass);
+    if (!self->is_interlaced && y + 1 == first_row(self, block + 1)) put_averages(self, block);
   }
   for (int64_t y = 0; self->is_interlaced && y < self->reduced.height; y++) put_averages(self, y);
   return TD_OK;
@@ -112,6 +119,9 @@ static td_status allocate_rows(reader *self) {
                  (size_t)(self->is_interlaced ? self->reduced.height : 1);
   TD_TRY(td_arena_alloc_data(&self->scratch, bytes, (void **)&self->sums));
   memset(self->sums, 0, bytes);
+  self->first_columns = TD_NEW_ARRAY(&self->scratch, int32_t, self->reduced.width + 1);
+  for (int64_t x = 0; x <= self->reduced.width; x++)
+    self->first_columns[x] = (int32_t)block_start(x, stored.width, self->reduced.width);
   return td_arena_alloc_data(&self->scratch, (size_t)stored.width * 3, (void **)&self->row);
 }
 
@@ -129,7 +139,7 @@ static td_status read_picture(reader *self) {
   TD_TRY(excess ? excess : truncation);
   self->is_interlaced = header.interlace_method;
   self->reduction = td_min64(self->reduction, LARGEST_REDUCTION);
-  TD_TRY(td_decoding_begin_rows(decoding, self->reduction));
+  TD_TRY(td_decoding_begin_rows(decoding, self->reduction, true));
   TD_TRY(allocate_rows(self));
   TD_TRY(status_of(spng_decode_image(self->png, NULL, 0, SPNG_FMT_RGB8, SPNG_DECODE_PROGRESSIVE)));
   return read_rows(self);

@@ -3,6 +3,7 @@ target_include_directories(td_client PUBLIC include)
 
 if(TENSORD_TESTS) # the tests build these as a user would; this tells the linter how
   add_library(td_client_users OBJECT ${PROJECT_SOURCE_DIR}/tests/system/c_client.c
+                                     ${PROJECT_SOURCE_DIR}/tests/system/c_predict.c
                                      ${PROJECT_SOURCE_DIR}/tests/bench/round_trip.c)
   target_include_directories(td_client_users PRIVATE include)
 endif()

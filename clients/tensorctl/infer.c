@@ -10,6 +10,7 @@
 #include "base/map.h"
 #include "base/npy.h"
 #include "clients/c/tensors.h"
+#include "clients/tensorctl/predict.h"
 #include "clients/tensorctl/request.h"
 
 enum { SHOWN_ELEMENTS = 10, SHOWN_DIGITS = 6 };
@@ -140,6 +141,7 @@ static td_status run_timed(td_invocation *self, const tensord_request *request,
 }
 
 td_status td_command_infer(td_invocation *self) {
+  if (td_is_given_a_picture(self)) return td_infer_on_picture(self);
   td_model_request model;
   tensord_result result = {0};
   double ms = 0;

@@ -14,6 +14,7 @@ static const char usage[] =
     "\n"
     "Commands:\n"
     "  infer NAME [INPUT=]FILE.npy...       run a model; unnamed files go to its inputs in order\n"
+    "  infer NAME PICTURE                   what a model with a task finds in a JPEG or PNG\n"
     "  status [NAME]                        the state of every model, or all about one\n"
     "  describe NAME                        a model's inputs and outputs\n"
     "  load NAME                            read a model's files again, and wait for the outcome\n"
@@ -119,7 +120,8 @@ int main(int argc, char **argv) {
       {"--timeout", "SECONDS", "give up on a daemon that is silent for so long",
        .value = &given.timeout},
       {"--json", NULL, "print JSON", .flag = &self.json},
-      {"-o", "DIR", "infer: write each output to DIR/NAME.npy", .value = &self.output_folder},
+      {"-o", "DIR", "infer: write each output to DIR/NAME.npy; with a picture, a marked .png",
+       .value = &self.output_folder},
       {"--top", "K", "infer: the K largest elements, with labels; profile: the K slowest kernels",
        .value = &given.top},
       {"--shape", "INPUT=SHAPE", "bench, profile: for an input with no file, as in x=1x3x224x224",

@@ -25,17 +25,22 @@ static const char *label_of(td_arena *arena, const td_words *labels, int32_t cla
   return is_named ? labels->items[class] : td_arena_printf(arena, "%" PRId32, class);
 }
 
-static double in_full_size(float position, int64_t reduction, int64_t overhang, int64_t side) {
-  return fmin(fmax((double)position * (double)reduction - (double)overhang, 0), (double)side);
+static double full_x(const td_picture *picture, double x) {
+  x = x * (double)picture->covered.width / (double)picture->size.width;
+  return fmin(fmax(x - (double)picture->overhang.width, 0), (double)picture->full_size.width);
+}
+
+static double full_y(const td_picture *picture, double y) {
+  y = y * (double)picture->covered.height / (double)picture->size.height;
+  return fmin(fmax(y - (double)picture->overhang.height, 0), (double)picture->full_size.height);
 }
 
 // False if nothing of it lies within the picture, as happens in a letterbox's margins.
 static bool place_box(const float *corners, const td_picture *picture, td_prediction *out) {
-  td_picture_size overhang = picture->overhang, size = picture->full_size;
-  out->x_min = in_full_size(corners[0], picture->reduction, overhang.width, size.width);
-  out->y_min = in_full_size(corners[1], picture->reduction, overhang.height, size.height);
-  out->x_max = in_full_size(corners[2], picture->reduction, overhang.width, size.width);
-  out->y_max = in_full_size(corners[3], picture->reduction, overhang.height, size.height);
+  out->x_min = full_x(picture, corners[0]);
+  out->y_min = full_y(picture, corners[1]);
+  out->x_max = full_x(picture, corners[2]);
+  out->y_max = full_y(picture, corners[3]);
   return out->x_min < out->x_max && out->y_min < out->y_max &&
          !isnan(corners[0] + corners[1] + corners[2] + corners[3]);
 }

@@ -2,7 +2,7 @@
 
 from ._client import Client, Model, Port, Request
 from ._errors import Busy, Denied, Error, Invalid, NotFound, TimedOut, Unreachable
-from ._protocol import Class, Options, Outputs
+from ._protocol import Class, Options, Outputs, Prediction
 
 __all__ = [
     "Busy",
@@ -16,6 +16,7 @@ __all__ = [
     "Options",
     "Outputs",
     "Port",
+    "Prediction",
     "Request",
     "TimedOut",
     "Unreachable",

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote
 
@@ -17,7 +18,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _endpoint, _protocol
 from ._connection import Connection, Message, message
 from ._errors import Error
-from ._protocol import Array, Class, Options, Outputs
+from ._protocol import Array, Class, Options, Outputs, Prediction
 from ._shared_memory import Region
 
 if TYPE_CHECKING:
@@ -140,6 +141,21 @@ class Client:
         arrays = {name: _protocol.as_wire_array(value) for name, value in inputs.items()}
         request = self._inference(f"{_route(model, version)}/infer", arrays, [wanted], options)
         return self._exchange(request, _protocol.decode_classes)
+
+    def predict(
+        self,
+        model: str,
+        picture: bytes | str | os.PathLike[str],
+        *,
+        min_confidence: float | None = None,
+        version: str | None = None,
+    ) -> list[Prediction]:
+        """What a model with a task finds in a JPEG or PNG, or in the file at a path; best first."""
+        file = Path(picture).read_bytes() if isinstance(picture, str | os.PathLike) else picture
+        query = "" if min_confidence is None else f"?min_confidence={float(min_confidence)}"
+        path = f"{_route(model, version)}/predict{query}"
+        request = message(self._endpoint, "POST", path, binary=[memoryview(file).cast("B")])
+        return _protocol.read_predictions(self._exchange(request, _decode_json))
 
     def describe(self, model: str) -> Model:
         metadata = self.get(_route(model))

@@ -75,6 +75,24 @@ class Class(NamedTuple):
     label: str | None
 
 
+class Prediction(NamedTuple):
+    label: str
+    confidence: float
+    # Left, top, right and bottom in the upright picture's pixels. A classifier gives none.
+    box: tuple[float, float, float, float] | None
+
+
+def read_predictions(reply: dict[str, Any]) -> list[Prediction]:
+    return [
+        Prediction(
+            p["label"],
+            p["confidence"],
+            (p["x_min"], p["y_min"], p["x_max"], p["y_max"]) if "x_min" in p else None,
+        )
+        for p in reply["predictions"]
+    ]
+
+
 def as_wire_array(value: ArrayLike) -> Array:
     """Contiguous and little-endian, copied only if need be."""
     array = np.asarray(value, order="C")

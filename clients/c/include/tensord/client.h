@@ -127,6 +127,25 @@ typedef struct {
 
 tensord_code tensord_describe(tensord_client *client, const char *name, tensord_model *model);
 
+// Pictures, for a model that has a task
+
+typedef struct {
+  const char *label;
+  double confidence;
+  bool has_box;                      // a classifier's have none
+  double x_min, y_min, x_max, y_max; // in the pixels of the upright picture
+} tensord_prediction;
+
+typedef struct {
+  const tensord_prediction *items; // the best first
+  size_t count;
+  int64_t width, height; // of the upright picture
+} tensord_predictions;
+
+// `picture` is the contents of a JPEG or PNG file.
+tensord_code tensord_predict(tensord_client *client, const char *model, const void *picture,
+                             size_t bytes, tensord_predictions *predictions);
+
 // Shared memory, for a daemon on this machine with listen.shared_memory on. An input whose `data`
 // lies in it, and an output that goes `into` it, do not pass through the socket.
 

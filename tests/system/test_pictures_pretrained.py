@@ -1,0 +1,54 @@
+"""Real photographs through real models, against their makers' own pipelines."""
+
+import json
+import subprocess
+
+import pytest
+from PIL import Image
+
+from tests.support.daemon import ROOT, Daemon
+from tests.support.pictures import box_of, overlap, predict, turned
+
+FOLDER = ROOT / "build" / "makers"
+pytestmark = pytest.mark.long
+
+
+def answers(name, task):
+    """For each photograph as it is and stored sideways: ours, and the maker's."""
+    if not (FOLDER / f"{name}.json").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        script = """source scripts/common.sh
+            use_python .venv-bench tests/bench/requirements.txt
+            python -m tests.support.makers "$@" """
+        subprocess.run(["bash", "-c", script, "scripts/test", FOLDER, name], cwd=ROOT, check=True)
+    entry = {"path": FOLDER / f"{name}.onnx", "labels": FOLDER / f"{name}.txt", "task": task}
+    with Daemon(config={"models": {name: entry}}) as daemon:
+        for photograph, want in json.loads((FOLDER / f"{name}.json").read_text()).items():
+            upright = Image.open(FOLDER / photograph).convert("RGB")
+            files = [
+                (FOLDER / photograph).read_bytes(),
+                turned(upright, 6, "PNG"),
+                turned(upright, 8),
+            ]
+            for file in files:
+                yield photograph, predict(daemon, name, file), want
+        assert daemon.metric("tensord_compile_waits_total") == 0
+
+
+def test_resnet18_gives_timms_labels():
+    for photograph, got, want in answers("resnet18", "classify"):
+        print(photograph, got[0], want[0])
+        # timm's own first two are within half a point for the astronaut.
+        tied = [w["label"] for w in want if w["confidence"] > want[0]["confidence"] - 0.005]
+        assert got[0]["label"] in tied, photograph
+
+
+def test_detr_gives_the_pipelines_labels_and_boxes():
+    """Whatever one side is sure of, the other must have found."""
+    for photograph, got, want in answers("detr", {"detect": "detr", "score": 0.3}):
+        for sure, others in [(got, want), (want, got)]:
+            for each in (p for p in sure if p["confidence"] > 0.9):
+                alike = [box_of(other) for other in others if other["label"] == each["label"]]
+                best = max((overlap(box_of(each), box) for box in alike), default=0)
+                print(photograph, each["label"], f"{best:.3f}")
+                assert best >= 0.9, (photograph, each)
