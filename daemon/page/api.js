@@ -19,7 +19,7 @@
  * @property {string} [device_error]
  * @property {{node: string, reason: string}[]} [fallbacks]
  * @property {{general: boolean, reason: ?string, specialised: unknown[]}} [shapes]
- * @property {?{task: string}} [pictures]
+ * @property {?Pick<Model, "kernels" | "fallbacks" | "device_error" | "shapes">} pictures
  */
 
 /**

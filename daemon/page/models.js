@@ -25,6 +25,7 @@ function statePill({ state, loading, error }) {
 /** @param {Model} model */
 function modelFacts(model) {
   const { shapes, loaded_at } = model;
+  const specialised = shapes?.general ? shapes.specialised.length : 0;
   const kernels = Object.entries(model.kernels).map(([device, count]) => `${count} on ${device}`);
   /** @type {Intl.DateTimeFormatOptions} */
   const brief = { dateStyle: "medium", timeStyle: "short" };
@@ -35,7 +36,7 @@ function modelFacts(model) {
     ["Requests", formatNumber(model.requests)],
     ["Memory", formatBytes(model.memory_bytes)],
     ["Kernels", kernels.join(", ")],
-    ["Shapes", shapes?.general && `any, ${shapes.specialised.length} specialised`],
+    ["Specialised", specialised > 0 && formatCount(specialised, "shape")],
   ]);
 }
 
@@ -65,6 +66,8 @@ function modelNotices(model) {
  */
 function modelView([name, model], index) {
   const serves = model.state === "READY";
+  // A model that takes pictures has a second program for them, whose placement is the one shown.
+  const placed = { ...model, ...model.pictures };
   const open = profiles.get(name);
   const button = element("button", !open ? "Profile" : open.profile ? "Hide profile" : "Timing…");
   button.dataset.profile = name;
@@ -77,8 +80,8 @@ function modelView([name, model], index) {
       serves && button,
     ),
     element("p.quiet.path", model.path),
-    serves && modelFacts(model),
-    modelNotices(model),
+    serves && modelFacts(placed),
+    modelNotices(placed),
     open?.profile ? profileView(open.profile) : null,
   );
   return styled(view, { colour: colourAt(index) });
@@ -104,6 +107,6 @@ modelsSection.addEventListener("click", async ({ target }) => {
   const open = profiles.get(name);
   showModels(shownModels);
   if (!open) return;
-  open.profile = await takeProfile(name);
+  open.profile = await takeProfile(name, Boolean(shownModels[name]?.pictures));
   showModels(shownModels);
 });

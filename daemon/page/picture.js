@@ -30,6 +30,16 @@ export function showPictureModels(models) {
   find("#no-picture-model", HTMLElement).hidden = names.length > 0;
 }
 
+/**
+ * The picture on the page, or else a blank frame.
+ * @returns {Promise<?Blob>}
+ */
+export function samplePicture() {
+  if (picture) return Promise.resolve(picture.file);
+  const canvas = Object.assign(document.createElement("canvas"), { width: 1280, height: 720 });
+  return new Promise((resolve) => canvas.toBlob(resolve, "image/jpeg"));
+}
+
 export function forgetPicture() {
   lastAttempt.abort();
   if (picture) URL.revokeObjectURL(picture.image.src);
@@ -53,7 +63,9 @@ function findingsView({ predictions, width, height }, image, ns) {
     const line = element("div.row.line", label, bar(found.confidence), element("span", confidence));
     lines.push(styled(line, { colour }));
     if (!("x_min" in found)) continue;
-    const box = element("div.box", element("span", `${found.label} ${confidence}`));
+    const caption = element("span", `${found.label} ${confidence}`);
+    caption.classList.toggle("leftwards", found.x_min > 0.7 * width);
+    const box = element("div.box", caption);
     boxes.unshift(styled(box, { // so that the best lies on top
       colour,
       left: found.x_min / width,
@@ -64,7 +76,17 @@ function findingsView({ predictions, width, height }, image, ns) {
   }
   const summary = `${formatCount(lines.length, "prediction")} in ${width} × ${height} pixels, ` +
     `after ${formatTime(ns)} with the upload`;
-  return [element("div.frame", image, ...boxes), ...lines, element("p.quiet", summary)];
+  // As with a PNG whose EXIF follows its pixels, which Chromium ignores.
+  const shownShape = Math.sign(image.naturalWidth - image.naturalHeight);
+  const isShownOtherwise = boxes.length > 0 && shownShape !== Math.sign(width - height);
+  return element(
+    "div",
+    element("div.frame", image, ...(isShownOtherwise ? [] : boxes)),
+    ...lines,
+    element("p.quiet", summary),
+    isShownOtherwise &&
+      notice("warn", "No boxes:", "this browser does not show the picture as the daemon reads it."),
+  );
 }
 
 async function predict() {
@@ -79,7 +101,8 @@ async function predict() {
     /** @type {Findings} */
     const findings = await ask(route, { method: "POST", body: file, signal });
     const ns = (performance.now() - start) * 1e6;
-    pictureResult.replaceChildren(...findingsView(findings, image, ns));
+    await image.decode().catch(() => {}); // what was found is worth listing all the same
+    if (!signal.aborted) pictureResult.replaceChildren(findingsView(findings, image, ns));
   } catch (error) {
     if (!signal.aborted) update(pictureResult, notice("bad", `${file.name}:`, causeOf(error)));
   }

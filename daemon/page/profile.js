@@ -2,6 +2,7 @@
 import { ask, causeOf, modelRoute } from "./api.js";
 import { bar, element, notice } from "./dom.js";
 import { formatCount, formatNumber, formatShare, formatTime } from "./format.js";
+import { samplePicture } from "./picture.js";
 
 /**
  * @typedef {{name: string, device: string, ns: number, flops: number}} Kernel
@@ -12,10 +13,14 @@ const LISTED_KERNELS = 8;
 
 /**
  * @param {string} name
+ * @param {boolean} takesPictures Then the program that matters is the one that resizes them too.
  * @returns {Promise<Profile | string>} A string is why there is none.
  */
-export const takeProfile = (name) =>
-  ask(modelRoute(name, "profile"), { method: "POST" }).catch(causeOf);
+export async function takeProfile(name, takesPictures) {
+  const route = modelRoute(name, takesPictures ? "predict/profile" : "profile");
+  const body = takesPictures ? await samplePicture() : null;
+  return ask(route, { method: "POST", body }).catch(causeOf);
+}
 
 /** @param {Profile | string} profile */
 export function profileView(profile) {

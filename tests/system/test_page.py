@@ -226,6 +226,14 @@ def test_a_dropped_picture_gets_its_box_however_it_is_turned(browser, camera, tm
         assert tab.text(".box") == f"{MARKUP} 90%" and len(tab.rectangles("img")) == 1
         tab.see("1 prediction in 400 × 640 pixels")
 
+        paste = """(bytes) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.items.add(new File([new Uint8Array(bytes)], "pasted.png"));
+            document.dispatchEvent(new ClipboardEvent("paste", {clipboardData}));
+        }"""
+        tab.run(paste, list(save_picture(tmp_path / "pasted.png").read_bytes()))
+        assert_box_surrounds_the_red(tab, tmp_path / "pasted.png")
+
         (tmp_path / "cut.jpg").write_bytes(picture.read_bytes()[:900])
         tab.drop(tmp_path / "cut.jpg", "#drop")
         tab.see("cut.jpg: ", "#picture .notice")
@@ -250,6 +258,16 @@ def test_a_phone_chooses_a_picture_and_a_model(browser, camera, tmp_path):
         assert tab.run(choose, "colours") == [MARKUP, "colours"]
         tab.see("bluish", "#picture")
         assert tab.text("#picture .line").startswith("greenish") and not tab.rectangles(".box")
+
+
+def test_the_profile_of_a_model_with_a_task_is_that_of_a_picture(browser, camera, tmp_path):
+    picture = save_picture(tmp_path / "picture.jpg").read_bytes()
+    count = len(camera.post("/v2/models/colours/predict/profile", picture)["kernels"])
+    assert count > len(camera.post("/v2/models/colours/profile")["kernels"])
+    with browser.tab(url_of(camera)) as tab:
+        tab.see("colours Ready")
+        tab.click("[data-profile=colours]")
+        tab.see(f"{count} kernels in", ".profile")
 
 
 FETCH = "async (url, options) => (await fetch(url, options)).status"
