@@ -67,19 +67,20 @@ function latencyScale(samples) {
 }
 
 /**
- * A missing value breaks the line. One that stands alone becomes a dot.
+ * A long gap breaks the line. A value that stands alone becomes a dot.
  * @param {Sample[]} samples
  * @param {Scale} scale
  * @param {number} now
  */
 function pathThrough(samples, scale, now) {
   let path = "";
-  let isJoined = false;
+  let lastSeconds = -Infinity;
   for (const sample of samples) {
     const height = scale.heightOf(sample);
+    if (!Number.isFinite(height)) continue;
     const point = `${1 - (now - sample.seconds) / SPAN_SECONDS},${1 - height}`;
-    if (Number.isFinite(height)) path += isJoined ? `L${point}` : `M${point}h0.0001`;
-    isJoined = Number.isFinite(height);
+    path += sample.seconds - lastSeconds <= GAP_SECONDS ? `L${point}` : `M${point}h0.0001`;
+    lastSeconds = sample.seconds;
   }
   return path;
 }
