@@ -43,6 +43,7 @@
  * @property {number} memory_bytes
  * @property {?number} max_memory_bytes
  * @property {?string} config_error
+ * @property {string} config_source
  * @property {string[]} needs_restart
  * @property {Device[]} devices
  * @property {Record<string, Model>} models

@@ -42,6 +42,8 @@ function showStatus(status, statistics) {
   update(
     notices,
     notice("bad", "The config was refused:", status.config_error),
+    status.config_source === "last_good" &&
+      notice("warn", "Running on the last good config,", "not the one in the file."),
     notice("warn", "These changes need a restart:", status.needs_restart.join(", ")),
   );
   showTraffic(statistics, Object.keys(status.models));
