@@ -103,4 +103,4 @@ export const modelRoute = (name, action) => `v2/models/${encodeURIComponent(name
 
 /** @param {unknown} error */
 export const causeOf = (error) =>
-  error instanceof Refusal ? error.message : "The daemon did not answer.";
+  error instanceof Refusal ? error.message : "It could not be sent, or the daemon did not answer.";

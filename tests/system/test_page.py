@@ -135,6 +135,9 @@ def test_it_says_when_the_daemon_is_gone_and_recovers(browser, folder):
         tab.see("m Ready")
         daemon.stop()
         tab.see("The daemon is unreachable since")
+        tab.centre_of("#devices")
+        ((_, top, _, _),) = tab.rectangles("#notices")
+        assert top == 0 < tab.run("() => scrollY")
         with serve(folder, "--http", daemon.address, models={"new": {"path": folder / "m.onnx"}}):
             tab.see("new Ready")
             assert "nreachable" not in tab.text()
