@@ -77,7 +77,7 @@ td_status td_crash_record_check(const char *record) {
   for (size_t i = 0; i < lines.size; i++) crashes += lines.data[i] == '\n';
   td_status status = TD_OK;
   if (crashes >= CRASHES_TO_SET_ASIDE)
-    status = td_fail(TD_UNAVAILABLE,
+    status = td_fail(TD_INVALID,
                      "set aside: it was running in %zu crashes of the daemon in a row (%.*s). "
                      "Replace its files, or POST /v2/repository/models/NAME/load to try it again",
                      crashes, (int)strcspn((const char *)lines.data, "\n"), lines.data);

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "base/clock.h"
@@ -10,6 +11,8 @@
 #include "daemon/models/eviction.h"
 #include "daemon/protocol/routes.h"
 #include "daemon/relaunch.h"
+#include "daemon/state/inheritance.h"
+#include "daemon/state/last_config.h"
 #include "devices/cpu/detect.h"
 
 enum { SECONDS_TO_DELIVER_REPLIES = 5 };
@@ -51,7 +54,8 @@ static void apply(td_daemon *self, td_settings *settings, bool rereads_models) {
   td_engine_configure(&self->engine, config);
   warn_of_restart(self);
   if (!config->shared_memory) td_regions_unregister(&self->regions, NULL);
-  if (config->allow_push) td_pushed_add_models(&self->pushed, settings);
+  if (!self->has_last_config)
+    td_last_config_keep(&self->engine.ledger, settings, self->first_settings);
   td_engine_trim_cache(&self->engine);
   td_registry_apply(&self->registry, settings, rereads_models);
 }
@@ -77,12 +81,17 @@ void td_daemon_reload(td_daemon *self, bool rereads_models) {
   self->config_error = read_settings(self, &settings);
   if (!self->config_error) self->config_error = check_exposure(self, &settings->config);
   if (!self->config_error) {
+    self->has_last_config = false;
     apply(self, settings, rereads_models);
     return;
   }
   td_settings_release(settings);
   td_log(TD_LOG_ERROR, "the config stays as it was: %s", td_status_message(self->config_error));
   if (!td_registry_is_loading(&self->registry)) tell_service_manager(self);
+}
+
+void td_daemon_refresh_models(td_daemon *self) {
+  td_registry_apply(&self->registry, self->settings, false);
 }
 
 // A model that a client has unloaded is not missed.
@@ -130,7 +139,7 @@ static void note_reply(int fd, const td_request *request, const td_reply *reply,
   td_note_reply(&((td_daemon *)context)->refusals, fd, request, reply);
 }
 
-static td_status start_listening(td_daemon *self, const td_config *config) {
+static td_status start_server(td_daemon *self) {
   struct rlimit files;
   if (getrlimit(RLIMIT_NOFILE, &files) == 0)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
@@ -139,11 +148,65 @@ static td_status start_listening(td_daemon *self, const td_config *config) {
   td_refusals_init(&self->refusals, self->base);
   for (size_t i = 0; i < self->systemd.sockets.count; i++)
     TD_TRY(td_http_listen_on(&self->http, self->systemd.sockets.items[i]));
-  if (config->socket && !self->systemd.sockets.count)
+  return TD_OK;
+}
+
+// It goes on from where a call with another config has failed.
+static td_status start_listening(td_daemon *self, const td_config *config) {
+  if (config->socket && !self->http.listeners)
     TD_TRY(td_http_listen_unix(&self->http, config->socket));
   if (config->http && !td_http_listens_on_tcp(&self->http))
     TD_TRY(td_http_listen_tcp(&self->http, config->http));
   return check_exposure(self, config);
+}
+
+static td_status start_with_config(td_daemon *self) {
+  TD_TRY(read_settings(self, &self->first_settings));
+  td_log_set_level(self->first_settings->config.log_level);
+  return start_listening(self, &self->first_settings->config);
+}
+
+// Whoever starts the daemon by hand would rather be told that the config is broken.
+static bool is_unattended(const td_daemon *self, td_arena *arena) {
+  return self->systemd.manager.size || self->systemd.sockets.count ||
+         td_service_state_folder(arena) || self->arguments->state_folder ||
+         getenv(TD_RELAUNCHED_VARIABLE);
+}
+
+static td_status restore_last_config(td_daemon *self, td_arena *arena) {
+  td_settings_release(self->first_settings);
+  self->first_settings = NULL;
+  TD_TRY(td_place_open(&self->place, arena, self->arguments, NULL));
+  if (!self->place.folder) return td_fail(TD_NOT_FOUND, "nothing is kept");
+  TD_TRY(td_last_config_read(arena, self->place.folder, self->arguments, &self->first_settings));
+  return start_listening(self, &self->first_settings->config);
+}
+
+// Passes the refusal on if there is no way round it.
+static td_status start_with_last_config(td_daemon *self, td_arena *arena, td_status refusal) {
+  if (!self->arguments->config || !is_unattended(self, arena)) return refusal;
+  td_status failure = restore_last_config(self, arena);
+  self->has_last_config = !failure;
+  td_status_free(failure);
+  if (!self->has_last_config) return refusal;
+  self->config_error = refusal;
+  td_log(TD_LOG_ERROR, "starting with the last good config: %s", td_status_message(refusal));
+  return TD_OK;
+}
+
+static void open_ledger(td_daemon *self, td_arena *arena, const td_config *config) {
+  td_place *place = &self->place;
+  td_ledger *ledger = &self->engine.ledger;
+  if (!place->folder) ledger->obstacle = td_place_open(place, arena, self->arguments, config);
+  if (ledger->obstacle)
+    td_log(TD_LOG_WARNING, "no version will survive a restart: %s",
+           td_status_message(ledger->obstacle));
+  if (!place->folder) return;
+  td_ledger_open(ledger, arena, place->folder);
+  if (place->is_adopted || !self->arguments->config) td_forget_other_models(ledger, config);
+  td_status failure =
+      place->is_new && self->arguments->config ? td_inherit_pushes(ledger, config) : TD_OK;
+  td_log_status(TD_LOG_WARNING, failure ? failure : td_place_sign(place));
 }
 
 static td_status start(td_daemon *self, td_arena *arena) {
@@ -151,7 +214,9 @@ static td_status start(td_daemon *self, td_arena *arena) {
   self->registry =
       (td_registry){&self->engine, td_watcher_create(self->base), tell_service_manager, self};
   self->config_watch = td_watch_create(self->registry.watcher, on_config_changed, self);
-  TD_TRY(read_settings(self, &self->first_settings));
+  TD_TRY(start_server(self));
+  td_status refusal = start_with_config(self);
+  if (refusal) TD_TRY(start_with_last_config(self, arena, refusal));
   const td_config *config = &self->first_settings->config;
   td_log_set_level(config->log_level);
   TD_TRY(td_engine_start(&self->engine, arena, self->base, config));
@@ -160,10 +225,9 @@ static td_status start(td_daemon *self, td_arena *arena) {
   self->gpus = (td_gpu_recovery){on_gpu_lost, on_gpu_found, self, self->engine.loader,
                                  self->engine.jit.cache.folder};
   TD_TRY(td_gpu_recovery_start(&self->gpus, self->base));
-  TD_TRY(start_listening(self, config));
   td_log(TD_LOG_INFO, "CPU: %s (%s), %d threads", td_cpu_detect()->name, td_cpu_detect()->llvm_cpu,
          td_thread_pool_size(self->engine.pool));
-  td_pushed_init(&self->pushed, arena, config->cache_folder);
+  open_ledger(self, arena, config);
   apply(self, td_settings_retain(self->first_settings), false);
   return TD_OK;
 }
@@ -199,6 +263,7 @@ static void stop(td_daemon *self) {
   while (td_engine_is_busy(&self->engine)) turn_briefly(self);
   td_engine_stop(&self->engine);
   td_gpu_recovery_stop(&self->gpus);
+  td_place_close(&self->place);
   td_watcher_destroy(self->registry.watcher);
   td_regions_unregister(&self->regions, NULL);
   td_refusals_release(&self->refusals);

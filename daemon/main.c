@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/npy.h"
 #include "daemon/daemon.h"
+#include "daemon/state/cover.h"
 #include "devices/target.h"
 
 static const char usage[] =
@@ -71,6 +72,9 @@ int main(int argc, char **argv) {
        .flag = &given.shared_memory},
       {"--cache-dir", "DIR", "where compiled models are kept (default: $XDG_CACHE_HOME/tensord)",
        .value = &given.cache_folder},
+      {"--state-dir", "DIR",
+       "where pushes and good versions are kept, or off (default: $XDG_STATE_HOME/tensord)",
+       .value = &given.state_folder},
       {"--threads", "N", "threads for CPU kernels (default: one per fast core)", .value = &threads},
       {"--syslog", NULL, "log to syslog, or Android's logcat, instead of standard error",
        .flag = &uses_syslog},

@@ -9,11 +9,21 @@
 #include "base/text.h"
 #include "vta-driver/config.h"
 
-static td_status read_token(td_settings *self) {
+// `kept` takes the file's place, unless it is NULL.
+static td_status read_text(td_settings *self, const char *path, const char *kept, td_bytes *out,
+                           const char **text) {
+  if (kept) *out = td_bytes_of(kept);
+  else TD_TRY(td_read_file(&self->arena, path, out));
+  td_bytes utf8 = td_as_utf8(&self->arena, *out);
+  *text = td_arena_strndup(&self->arena, (const char *)utf8.data, utf8.size);
+  return TD_OK;
+}
+
+static td_status read_token(td_settings *self, const char *kept) {
   static const char spaces[] = " \t\r\n";
   const char *path = self->config.token_file;
   td_bytes file;
-  TD_TRY(td_read_file(&self->arena, path, &file));
+  TD_TRY(read_text(self, path, kept, &file, &self->texts.token));
   char *token = td_decode_text(&self->arena, file);
   token += strspn(token, spaces);
   char *end = token + strcspn(token, spaces);
@@ -24,17 +34,40 @@ static td_status read_token(td_settings *self) {
   return TD_OK;
 }
 
-static td_status read_devices(td_settings *self) {
+// A token that has been replaced since must not come back.
+static td_status read_newest_token(td_settings *self, const char *kept) {
+  td_status status = read_token(self, NULL);
+  if (!status || !kept) return status;
+  td_status_free(status);
+  return read_token(self, kept);
+}
+
+static td_status read_vta_config(td_settings *self, const char *kept, td_digest *digest) {
+  const char *path = self->config.vta.config;
+  td_bytes file;
+  TD_TRY(read_text(self, path, kept, &file, &self->texts.vta));
+  self->devices.vta.config_text = self->texts.vta;
+  *digest = td_digest_of_string(self->texts.vta);
+  return td_context(td_vta_config_parse(file, &(td_vta_config){0}), "%s", path);
+}
+
+static td_status read_config(td_settings *self, const char *path, const char *kept) {
+  td_bytes file;
+  TD_TRY(read_text(self, path, kept, &file, &self->texts.config));
+  return td_context(
+      td_config_parse(&self->arena, file, td_path_folder(&self->arena, path), &self->config), "%s",
+      path);
+}
+
+static td_status read_devices(td_settings *self, const td_settings_texts *kept) {
   const td_vta_section *vta = &self->config.vta;
   self->devices.vta = (td_vta_settings){vta->config,          vta->bitstream, vta->memory,
                                         vta->timeout_seconds, vta->coherent,  vta->strict};
   td_digest files[2] = {0};
-  if (vta->config) {
-    TD_TRY(td_context(td_vta_config_read(vta->config, &(td_vta_config){0}), "vta.config"));
-    TD_TRY(td_context(td_digest_file(vta->config, &files[0]), "vta.config"));
-  }
-  if (vta->bitstream)
-    TD_TRY(td_context(td_digest_file(vta->bitstream, &files[1]), "vta.bitstream"));
+  if (vta->config) TD_TRY(td_context(read_vta_config(self, kept->vta, &files[0]), "vta.config"));
+  td_status unread = vta->bitstream ? td_digest_file(vta->bitstream, &files[1]) : TD_OK;
+  if (!kept->config) TD_TRY(td_context(unread, "vta.bitstream"));
+  td_status_free(unread); // the models that need no VTA still serve
   const char *text = td_arena_printf(&self->arena, "%s %s %a %d %d %s", files[0].hex, files[1].hex,
                                      vta->timeout_seconds, vta->coherent, vta->strict,
                                      vta->memory ? vta->memory : "");
@@ -42,9 +75,10 @@ static td_status read_devices(td_settings *self) {
   return TD_OK;
 }
 
-static td_status read_settings(td_settings *self, const td_arguments *given) {
+static td_status read_settings(td_settings *self, const td_arguments *given,
+                               const td_settings_texts *kept) {
   td_config *config = &self->config;
-  if (given->config) TD_TRY(td_config_read(&self->arena, given->config, config));
+  if (given->config) TD_TRY(read_config(self, given->config, kept->config));
   if (given->http) config->http = given->http;
   if (given->socket) config->socket = given->socket;
   if (given->cache_folder) config->cache_folder = given->cache_folder;
@@ -56,15 +90,30 @@ static td_status read_settings(td_settings *self, const td_arguments *given) {
         td_add_model_config(&self->arena, &config->models, td_path_stem(&self->arena, path), path));
   }
   TD_TRY(td_config_finish(&self->arena, config));
-  TD_TRY(read_devices(self));
-  return config->token_file ? td_context(read_token(self), "listen.token_file") : TD_OK;
+  TD_TRY(read_devices(self, kept));
+  return config->token_file ? td_context(read_newest_token(self, kept->token), "listen.token_file")
+                            : TD_OK;
+}
+
+static td_settings *create(void) {
+  td_settings *self = td_alloc(sizeof *self);
+  *self = (td_settings){.references = 1, .config = td_config_defaults()};
+  return self;
+}
+
+td_status td_settings_restore(const td_arguments *arguments, const td_settings_texts *texts,
+                              td_settings **out) {
+  td_settings *self = create();
+  td_status status = read_settings(self, arguments, texts);
+  if (status) td_settings_release(self);
+  else *out = self;
+  return status;
 }
 
 td_status td_settings_read(const td_arguments *arguments, td_arena *arena, td_words *files,
                            td_settings **out) {
-  td_settings *self = td_alloc(sizeof *self);
-  *self = (td_settings){.references = 1, .config = td_config_defaults()};
-  td_status status = read_settings(self, arguments);
+  td_settings *self = create();
+  td_status status = read_settings(self, arguments, &(td_settings_texts){0});
   const char *paths[] = {arguments->config, self->config.token_file, self->config.vta.config,
                          self->config.vta.bitstream};
   for (size_t i = 0; i < TD_COUNT(paths); i++)

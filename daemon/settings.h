@@ -8,16 +8,22 @@
 
 // They take precedence over the config.
 typedef struct {
-  const char *config, *http, *socket, *cache_folder;
+  const char *config, *http, *socket, *cache_folder, *state_folder;
   int64_t threads;
   bool shared_memory;
   td_words models;
   char *const *argv;
 } td_arguments;
 
+// The files that settings are made of, in UTF-8. NULL for one that there is not.
+typedef struct {
+  const char *config, *token, *vta;
+} td_settings_texts;
+
 typedef struct {
   td_arena arena;
   size_t references;
+  td_settings_texts texts;
   td_config config;
   const char *token; // NULL without listen.token_file
   td_device_settings devices;
@@ -27,6 +33,9 @@ typedef struct {
 // `files` receives the paths that the settings depend on, also after a failure.
 td_status td_settings_read(const td_arguments *arguments, td_arena *arena, td_words *files,
                            td_settings **out);
+// From the texts of earlier settings. A token file that can be read still counts.
+td_status td_settings_restore(const td_arguments *arguments, const td_settings_texts *texts,
+                              td_settings **out);
 td_settings *td_settings_retain(td_settings *settings);
 void td_settings_release(td_settings *settings);
 

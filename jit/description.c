@@ -236,7 +236,7 @@ static td_status read_file_record(td_arena *arena, const cJSON *json, td_source_
   return TD_OK;
 }
 
-static td_status read_description(td_arena *arena, const cJSON *json, td_description *out) {
+td_status td_description_from_json(td_arena *arena, const cJSON *json, td_description *out) {
   const cJSON *files, *file;
   TD_TRY(td_json_string(json, "format", &out->format));
   out->format = td_arena_strdup(arena, out->format);
@@ -253,7 +253,7 @@ td_status td_description_parse(td_arena *arena, td_bytes text, td_description *o
   *out = (td_description){0};
   cJSON *json;
   TD_TRY(td_json_parse(text, &json));
-  td_status status = read_description(arena, json, out);
+  td_status status = td_description_from_json(arena, json, out);
   cJSON_Delete(json);
   return status;
 }

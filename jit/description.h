@@ -101,4 +101,5 @@ size_t td_freedom_of(const td_description *description, const td_tensor *signatu
 bool td_is_general_signature(const td_description *description, const td_tensor *signature);
 
 cJSON *td_description_to_json(const td_description *description);
+td_status td_description_from_json(td_arena *arena, const cJSON *json, td_description *out);
 td_status td_description_parse(td_arena *arena, td_bytes text, td_description *out);

@@ -27,6 +27,7 @@ td_status td_command_devices(td_invocation *self);
 td_status td_command_reload(td_invocation *self);
 td_status td_command_push(td_invocation *self);
 td_status td_command_unpush(td_invocation *self);
+td_status td_command_rollback(td_invocation *self);
 td_status td_command_bench(td_invocation *self);
 td_status td_command_profile(td_invocation *self);
 

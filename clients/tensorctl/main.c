@@ -24,7 +24,9 @@ static const char usage[] =
     "  bench NAME [[INPUT=]FILE.npy...]     measure throughput and latency\n"
     "  profile NAME [[INPUT=]FILE.npy...]   time each kernel\n"
     "  push NAME BUNDLE                     add or replace a model\n"
-    "  unpush NAME                          remove a model that was pushed\n";
+    "  unpush NAME                          remove a model that was pushed\n"
+    "  rollback NAME                        serve the version before, until the next change or "
+    "push\n";
 
 static const struct command {
   const char *name;
@@ -45,6 +47,7 @@ static const struct command {
     {"profile", td_command_profile, 1, SIZE_MAX, "a model's name", "--shape --top --trace "},
     {"push", td_command_push, 2, 2, "a model's name and a bundle"},
     {"unpush", td_command_unpush, 1, 1, "a model's name"},
+    {"rollback", td_command_rollback, 1, 1, "a model's name"},
 };
 
 static const struct command *find_command(td_words words) {

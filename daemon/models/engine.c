@@ -8,7 +8,9 @@ enum { MOST_TURN_TAKERS = 64, MOST_LOADERS = 4 };
 
 td_status td_engine_start(td_engine *self, td_arena *arena, struct event_base *base,
                           const td_config *config) {
-  *self = (td_engine){base, .codec_lane = {PTHREAD_MUTEX_INITIALIZER}};
+  *self = (td_engine){
+      base, .codec_lane = {PTHREAD_MUTEX_INITIALIZER},
+      .ledger = {.store.lock = PTHREAD_MUTEX_INITIALIZER, .lock = PTHREAD_MUTEX_INITIALIZER}};
   td_jit_init(&self->jit, arena,
               config->cache_folder ? td_arena_strdup(arena, config->cache_folder) : NULL);
   self->jit.compile_seconds = config->limits.compile_seconds;
@@ -19,6 +21,7 @@ td_status td_engine_start(td_engine *self, td_arena *arena, struct event_base *b
   TD_TRY(td_worker_create(base, "codec", MOST_TURN_TAKERS, &self->codec));
   TD_TRY(td_worker_create(base, "compiler", (int)config->limits.compile_jobs, &self->compiler));
   TD_TRY(td_worker_create(base, "loader", MOST_LOADERS, &self->loader));
+  TD_TRY(td_worker_create(base, "ledger", 1, &self->ledger.writer));
   TD_TRY(td_janitor_start(&self->janitor, base));
   td_trimmer_start(&self->trimmer, base, &self->janitor, &self->jit.devices);
   TD_TRY(td_keeper_start(&self->keeper, base, &self->janitor, &self->jit.devices.cpu.workspaces));
@@ -33,19 +36,21 @@ void td_engine_configure(td_engine *self, const td_config *config) {
 }
 
 bool td_engine_is_busy(const td_engine *self) {
-  const td_worker *workers[] = {self->executor, self->codec, self->compiler, self->loader,
-                                self->janitor.worker};
+  const td_worker *workers[] = {self->executor, self->codec,         self->compiler,
+                                self->loader,   self->ledger.writer, self->janitor.worker};
   for (size_t i = 0; i < TD_COUNT(workers); i++)
     if (workers[i] && td_worker_pending(workers[i])) return true;
   return false;
 }
 
 void td_engine_stop(td_engine *self) {
-  td_worker *workers[] = {self->executor, self->codec, self->compiler, self->loader};
+  td_worker *workers[] = {self->executor, self->codec, self->compiler, self->loader,
+                          self->ledger.writer};
   for (size_t i = 0; i < TD_COUNT(workers); i++) td_worker_destroy(workers[i]);
   td_watchdog_release(&self->watchdog);
   td_trimmer_stop(&self->trimmer);
   td_janitor_stop(&self->janitor);
+  td_ledger_close(&self->ledger);
   td_thread_pool_destroy(self->pool);
   td_keeper_stop(&self->keeper);
 }

@@ -5,6 +5,7 @@
 #include "daemon/memory/keeper.h"
 #include "daemon/memory/trimmer.h"
 #include "daemon/rivals.h"
+#include "daemon/state/ledger.h"
 #include "daemon/watchdog.h"
 #include "graph-runtime/run.h"
 #include "jit/jit.h"
@@ -21,6 +22,7 @@ typedef struct {
   td_usage modelless_codec_usage;
   td_watchdog watchdog;
 
+  td_ledger ledger; // keeps nothing until it is opened
   td_janitor janitor;
   td_keeper keeper;
   td_trimmer trimmer;

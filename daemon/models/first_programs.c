@@ -1,6 +1,7 @@
 #include "daemon/models/first_programs.h"
 
 #include "base/log.h"
+#include "daemon/models/compatibility.h"
 #include "daemon/models/making.h"
 #include "jit/precompiled.h"
 
@@ -64,8 +65,8 @@ static td_status compile_configured(td_loading *self, const td_shape_set *shapes
   const td_ports *ports = &version->interface.inputs;
   td_tensor *inputs;
   TD_TRY(read_shapes(self, shapes, &inputs));
-  // A bundle has its programs already. The shapes still give the state its size.
-  if (version->model.description.programs.count) return TD_OK;
+  if (version->model.description.programs.count)
+    return shapes->count ? td_context(td_check_bundle_takes(version, inputs), "shapes") : TD_OK;
   for (size_t i = 0; i < ports->count; i++) {
     if (!ports->items[i].decides_shapes || inputs[i].data) continue;
     if (self->check.inputs) inputs[i] = self->check.inputs[i];
@@ -94,7 +95,7 @@ static td_status add_usual(td_loading *self) {
   const td_description *model = &self->version->model.description;
   const td_program *general =
       td_description_is_static(model) ? NULL : general_program(self->version);
-  if (general && !general->stands_in && !td_is_precompiled(model) && !self->previous &&
+  if (general && !general->stands_in && !td_is_precompiled(model) && !self->replaces &&
       !self->check.inputs)
     return defer_usual(self);
   td_status failure = compile_configured(self, &(td_shape_set){0});
@@ -127,18 +128,6 @@ static td_status provide_for(td_loading *self, const td_tensor *inputs, td_varia
   return TD_OK;
 }
 
-static bool still_fit(const td_loading *self, const td_tensor *inputs) {
-  const td_ports *ports = &self->version->interface.inputs;
-  bool fit = ports->count == self->previous->interface.inputs.count;
-  for (size_t i = 0; fit && i < ports->count; i++) {
-    td_status misfit = td_check_against_port(&ports->items[i], &inputs[i]);
-    fit = !misfit && td_streq(ports->items[i].tensor.name, inputs[i].name) &&
-          (inputs[i].data || !ports->items[i].decides_shapes || general_program(self->version));
-    td_status_free(misfit);
-  }
-  return fit;
-}
-
 static bool has_proved_itself(const td_version *version) {
   for (const td_variant *at = version->variants; at; at = at->next)
     if (at != version->general) return true;
@@ -150,9 +139,9 @@ static bool has_proved_itself(const td_version *version) {
 static td_status provide_for_recent(td_loading *self) {
   td_status failure = TD_OK;
   for (size_t i = self->recent.count; i--;) {
-    if (!still_fit(self, self->recent.items[i])) continue;
+    if (!td_ports_take(self->version, &self->recent.items[i])) continue;
     td_status_free(failure);
-    failure = provide_for(self, self->recent.items[i], &(td_variant *){NULL});
+    failure = provide_for(self, self->recent.items[i].items, &(td_variant *){NULL});
   }
   if (!has_proved_itself(self->version))
     return td_context(failure, "it fails on the shapes in use (to swap it in, list others under "

@@ -7,104 +7,172 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
+#include "daemon/models/compatibility.h"
 #include "daemon/models/first_programs.h"
+#include "daemon/models/keeping.h"
 #include "daemon/models/picture_version.h"
-#include "daemon/watch.h"
+#include "daemon/state/cover.h"
 #include "graph-runtime/run.h"
 #include "jit/job.h"
 #include "jit/tuning.h"
 
 enum { MAX_RECENT_SHAPES = 4 };
 
-static void add_path(td_arena *arena, td_words *paths, const char *path) {
-  if (path) TD_PUSH(arena, paths, path);
+static td_source source_of(const td_loading *self) {
+  const td_model_config *config = &self->origin.config;
+  return (td_source){config->path,
+                     config->params,
+                     config->library,
+                     .forbids_fallback = !config->fallback,
+                     .precision = config->precision,
+                     .vta = self->settings->devices.vta,
+                     .copies = self->origin.copies};
 }
 
-// Those that the daemon reads itself, and the compiler does not.
-static void add_side_files(td_arena *arena, const td_model_config *config, td_words *paths) {
-  add_path(arena, paths, config->labels);
-  for (size_t i = 0; i < config->check.inputs.count; i++)
-    add_path(arena, paths, config->check.inputs.items[i].value);
-  for (size_t i = 0; i < config->check.outputs.count; i++)
-    add_path(arena, paths, config->check.outputs.items[i].value);
+// A file that cannot be read gets zeros, and its reader will report it.
+static td_digest digest_of(td_loading *self, const char *path) {
+  td_digest digest = {0};
+  td_status_free(td_digest_file(td_locate(&self->arena, &self->origin.copies, path), &digest));
+  return digest;
 }
 
-td_words td_configured_files(td_arena *arena, const td_model_config *config) {
-  td_words paths = {0};
-  add_path(arena, &paths, config->path);
-  add_path(arena, &paths, config->params);
-  add_path(arena, &paths, config->library);
-  add_side_files(arena, config, &paths);
-  return paths;
+static td_snapshot take_snapshot(td_loading *self, const td_source_files *files) {
+  td_arena *arena = &self->arena;
+  td_source source = source_of(self);
+  td_snapshot snapshot = {self->origin.config};
+  for (size_t i = 0; i < files->count; i++)
+    TD_PUSH(arena, &snapshot.files,
+            (td_file_digest){td_source_original(arena, &source, &files->items[i]),
+                             files->items[i].digest});
+  td_words side = td_side_files(arena, &snapshot.config);
+  for (size_t i = 0; i < side.count; i++)
+    TD_PUSH(arena, &snapshot.files,
+            (td_file_digest){side.items[i], digest_of(self, side.items[i])});
+  return snapshot;
 }
 
-const char *td_model_crash_record(td_arena *arena, const td_engine *engine,
-                                  const td_model_config *config) {
-  td_words paths = td_configured_files(arena, config);
-  add_path(arena, &paths, td_path_with_ending(arena, config->path, ".params"));
-  td_digest both[] = {td_stamp_files(&paths), td_model_config_digest(config)};
-  return td_crash_record(arena, engine->jit.cache.folder, config->name,
-                         td_digest_of(both, sizeof both));
+static td_digest digest_contents(td_loading *self, const td_snapshot *snapshot,
+                                 const char *target) {
+  const char *cache = self->engine->jit.cache.folder;
+  td_digest records = {0};
+  if (cache) records = digest_of(self, td_path_join(&self->arena, cache, TD_RECORDS_FILE));
+  return td_digest_of_string(
+      td_arena_printf(&self->arena, "%s %s %s %s", td_snapshot_digest(snapshot).hex,
+                      self->settings->devices_digest.hex, target, records.hex));
 }
 
-static td_digest digest_contents(td_loading *self, const td_version *version) {
-  const char *cache = version->engine->jit.cache.folder;
-  td_words paths = {0};
-  add_side_files(&self->arena, self->config, &paths);
-  if (cache) add_path(&self->arena, &paths, td_path_join(&self->arena, cache, TD_RECORDS_FILE));
-  const char *text = td_arena_printf(
-      &self->arena, "%s %s %s %s", td_model_config_digest(self->config).hex,
-      self->settings->devices_digest.hex, td_source_digest(&version->model.description.files).hex,
-      version->model.target);
-  for (size_t i = 0; i < paths.count; i++) {
-    td_digest digest = {0};
-    td_status_free(td_digest_file(paths.items[i], &digest)); // its reader will report it
-    text = td_arena_printf(&self->arena, "%s %s", text, digest.hex);
-  }
-  return td_digest_of_string(text);
+// From here on the version reads each file from its copy, as soon as there is one.
+static void hold_files(td_loading *self, const td_snapshot *snapshot) {
+  td_version *version = self->version;
+  td_store *store = &self->engine->ledger.store;
+  td_copies *copies = &version->model.source.copies;
+  version->held = td_file_digests_copy(&version->arena, &snapshot->files);
+  td_store_retain(store, &version->held);
+  for (size_t i = 0; i < version->held.count; i++)
+    td_store_has(store, version->held.items[i].digest); // which removes a damaged one
+  *copies = (td_copies){copies->folder ? copies->folder : store->folder, version->held};
+}
+
+static void note_files_to_watch(td_loading *self) {
+  const td_source_files *files = &self->version->model.description.files;
+  const td_file_digests *covered = &self->origin.covered.files;
+  td_source source = source_of(self);
+  for (size_t i = 0; i < covered->count; i++)
+    TD_PUSH(&self->arena, &self->files, covered->items[i].path);
+  for (size_t i = 0; i < files->count && self->origin.kind == TD_FROM_CONFIG; i++)
+    TD_PUSH(&self->arena, &self->files,
+            td_source_original(&self->arena, &source, &files->items[i]));
+}
+
+static td_status find_origin(td_loading *self) {
+  td_version *version = self->version;
+  td_engine *engine = self->engine;
+  TD_TRY(td_origin_find(&self->origin, &self->arena, &engine->ledger, self->settings, self->entry,
+                        &self->errand, self->previous ? &self->previous->snapshot : NULL));
+  self->config = td_origin_located_config(&self->origin, &self->arena);
+  version->crash_record = td_crash_record(&version->arena, engine->jit.cache.folder, version->name,
+                                          self->origin.crash_key);
+  if (self->errand.forgives_crashes) td_crash_record_clear(version->crash_record);
+  return td_crash_record_check(version->crash_record);
 }
 
 static td_status open_version(td_loading *self) {
   td_version *version = self->version;
-  const td_model_config *config = self->config;
-  td_source source = {config->path,
-                      config->params,
-                      config->library,
-                      .forbids_fallback = !config->fallback,
-                      .precision = config->precision,
-                      .vta = self->settings->devices.vta};
-  TD_TRY(td_crash_record_check(version->crash_record));
-  TD_TRY(td_jit_open(&version->engine->jit, &version->arena, &source, config->target,
+  TD_TRY(find_origin(self));
+  td_blame_loading(version->crash_record);
+  td_source source = source_of(self);
+  TD_TRY(td_jit_open(&self->engine->jit, &version->arena, &source, self->config->target,
                      &version->model));
-  const td_source_files *files = &version->model.description.files;
-  for (size_t i = 0; i < files->count; i++)
-    add_path(&self->arena, &self->files, td_source_path(&self->arena, &source, &files->items[i]));
-  version->contents = digest_contents(self, version);
+  td_snapshot snapshot = take_snapshot(self, &version->model.description.files);
+  version->snapshot = td_snapshot_digest(&snapshot);
+  version->contents = digest_contents(self, &snapshot, version->model.target);
+  hold_files(self, &snapshot);
+  return TD_OK;
+}
+
+// An update that was refused must be refused again after a restart, when nothing serves.
+static const td_description *find_replaced(td_loading *self) {
+  const td_record *record = &self->origin.record;
+  if (self->previous) {
+    td_description interface = td_client_interface(&self->arena, self->previous);
+    return td_arena_copy(&self->arena, &interface, sizeof interface);
+  }
+  if (self->origin.kind == TD_FROM_LAST_GOOD || !td_record_find(record, self->version->snapshot))
+    return NULL;
+  const td_description *interface = &record->versions.items[0].interface;
+  return interface->format ? interface : NULL;
+}
+
+static void recall_traffic(td_loading *self) {
+  const td_record *record = &self->origin.record;
+  for (size_t i = 0; i < record->traffic.count; i++)
+    TD_PUSH(&self->arena, &self->recent, record->traffic.items[i]);
+}
+
+static td_status check_requests(td_loading *self) {
+  const td_version *version = self->version;
+  td_description interface = td_client_interface(&self->arena, version);
+  TD_TRY(td_check_compatible(self->replaces, &interface));
+  for (size_t i = 0; i < self->recent.count && version->model.description.programs.count; i++)
+    if (td_ports_take(version, &self->recent.items[i]))
+      TD_TRY(td_check_bundle_takes(version, self->recent.items[i].items));
+  return TD_OK;
+}
+
+static td_status check_interface(td_loading *self) {
+  td_status difference =
+      td_context(check_requests(self), "it cannot take the old version's requests");
+  if (self->entry->keeps_interface && self->origin.kind != TD_FROM_ROLLBACK)
+    return td_context(difference, "keep_interface");
+  self->version->warning = difference;
   return TD_OK;
 }
 
 static td_status compile_version(td_loading *self) {
   td_version *version = self->version;
   const td_model_config *config = self->config;
+  self->replaces = find_replaced(self);
+  if (self->replaces && !self->recent.count) recall_traffic(self);
   TD_TRY(td_interface_create(&version->arena, &version->model.description, config,
                              &version->interface));
   TD_TRY(td_context(td_check_read(&self->arena, &config->check, &version->interface, &self->check),
                     "check"));
   TD_TRY(td_open_picture_version(version, config));
   TD_TRY(td_compile_first_programs(self));
-  return td_compile_picture_version(version);
+  TD_TRY(td_compile_picture_version(version));
+  return self->replaces ? check_interface(self) : TD_OK;
 }
 
 // A bundle is opened by reading all of it, and a second copy of what already serves may not fit.
 static bool has_same_files(td_loading *self) {
   const td_jit_model *model = &self->previous->model;
-  for (size_t i = 0; i < model->description.files.count; i++) {
-    const td_source_file *file = &model->description.files.items[i];
-    td_digest now = {0};
-    td_status_free(td_digest_file(td_source_path(&self->arena, &model->source, file), &now));
-    if (!td_digest_equal(now, file->digest)) return false;
+  const td_source_files *files = &model->description.files;
+  td_snapshot snapshot = take_snapshot(self, files);
+  for (size_t i = 0; i < files->count; i++) {
+    const td_file_digest *file = &snapshot.files.items[i];
+    if (!file->path || !td_digest_equal(digest_of(self, file->path), file->digest)) return false;
   }
-  return td_digest_equal(digest_contents(self, self->previous), self->previous->contents);
+  return td_digest_equal(digest_contents(self, &snapshot, model->target), self->previous->contents);
 }
 
 static bool is_unchanged(td_loading *self) {
@@ -116,8 +184,8 @@ static bool is_unchanged(td_loading *self) {
 static void compile(void *context) {
   td_loading *self = context;
   td_job_cancel_on(&self->is_cancelled);
-  td_blame_loading(self->version->crash_record);
   self->error = open_version(self);
+  note_files_to_watch(self);
   if ((self->is_unchanged = is_unchanged(self))) {
     td_status_free(self->error);
     self->error = TD_OK;
@@ -168,7 +236,7 @@ static td_status try_out_version(td_loading *self) {
     TD_TRY(td_check_outputs(&self->check, run.outputs));
   }
   // With no older version to answer meanwhile, a warm-up would only delay the first request.
-  for (const td_variant *at = self->version->variants; at && self->previous; at = at->next)
+  for (const td_variant *at = self->version->variants; at && self->replaces; at = at->next)
     if (at != self->checked) TD_TRY(warm_up(self, at));
   return TD_OK;
 }
@@ -208,15 +276,38 @@ static void finish(void *context) {
   td_attempt_end(&attempt);
 }
 
-static void after_compiling(void *context) {
+static void keep(void *context) {
   td_loading *self = context;
-  if (self->error || self->is_unchanged || !(self->previous || self->check.inputs)) {
+  (self->error ? td_keep_refusal : td_keep_loaded)(self);
+}
+
+static void after_trying_out(void *context) {
+  td_loading *self = context;
+  td_ledger *ledger = &self->engine->ledger;
+  if (!self->error && self->is_cancelled)
+    self->error = td_fail(TD_UNAVAILABLE, "the load was cancelled");
+  bool is_refusal = self->replaces && self->recent.count && self->origin.kind == TD_FROM_CONFIG &&
+                    !td_is_passing_failure(self->error);
+  if (!ledger->folder || (self->error && !is_refusal)) {
     finish(self);
     return;
   }
-  self->work = (td_work){
-      try_out,     finish, self, self->config->priority, &self->engine->jit.devices.cpu.lane,
-      &self->usage};
+  self->keeping = (td_work){keep, finish, self};
+  td_worker_submit(ledger->writer, &self->keeping);
+}
+
+static void after_compiling(void *context) {
+  td_loading *self = context;
+  if (self->error || self->is_unchanged || !(self->replaces || self->check.inputs)) {
+    after_trying_out(self);
+    return;
+  }
+  self->work = (td_work){try_out,
+                         after_trying_out,
+                         self,
+                         self->config->priority,
+                         &self->engine->jit.devices.cpu.lane,
+                         &self->usage};
   td_engine_execute(self->engine, &self->work);
 }
 
@@ -229,8 +320,7 @@ static void begin(void *context) {
   self->error = TD_OK;
   self->files = (td_words){0};
   self->checked = NULL;
-  self->version = td_version_create(engine, self->config->name);
-  self->version->crash_record = td_model_crash_record(&self->version->arena, engine, self->config);
+  self->version = td_version_create(engine, self->entry->name);
   self->work = (td_work){compile, after_compiling, self, TD_RANK_LOAD};
   td_worker_submit(engine->compiler, &self->work);
 }
@@ -238,7 +328,8 @@ static void begin(void *context) {
 static void note_recent(td_loading *self, const td_tensor *signature) {
   size_t count = self->previous->interface.inputs.count;
   if (self->recent.count < MAX_RECENT_SHAPES)
-    TD_PUSH(&self->arena, &self->recent, td_signature_copy(&self->arena, signature, count));
+    TD_PUSH(&self->arena, &self->recent,
+            (td_tensors){td_signature_copy(&self->arena, signature, count), count});
 }
 
 static void note_recent_shapes(td_loading *self) {
@@ -255,7 +346,7 @@ static void note_recent_shapes(td_loading *self) {
 }
 
 td_loading *td_loading_start(td_engine *engine, td_settings *settings,
-                             const td_model_config *config, td_version *previous,
+                             const td_model_config *config, td_version *previous, td_errand errand,
                              void (*done)(void *), void *context) {
   td_loading *self = td_alloc(sizeof *self);
   *self = (td_loading){.done = done,
@@ -263,7 +354,8 @@ td_loading *td_loading_start(td_engine *engine, td_settings *settings,
                        .started_ns = td_now_ns(),
                        .engine = engine,
                        .settings = td_settings_retain(settings),
-                       .config = config,
+                       .errand = errand,
+                       .entry = config,
                        .previous = previous ? td_version_retain(previous) : NULL};
   if (previous) note_recent_shapes(self);
   begin(self);
@@ -277,6 +369,7 @@ void td_loading_cancel(td_loading *self) {
 
 void td_loading_free(td_loading *self) {
   td_status_free(self->error);
+  td_status_free(self->store_error);
   td_version_release(self->version);
   td_version_release(self->previous);
   td_settings_release(self->settings);

@@ -8,16 +8,17 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "daemon/crashes.h"
 #include "daemon/models/making.h"
 #include "daemon/models/specialiser.h"
+#include "daemon/state/cover.h"
 #include "daemon/timer.h"
 
-enum { FIRST_RETRY_SECONDS = 1, LONGEST_RETRY_SECONDS = 64 };
+enum { FIRST_RETRY_SECONDS = 1, LONGEST_RETRY_SECONDS = 64, IDLE_SECONDS_PER_SECOND_OF_RETRY = 20 };
 
 static td_words files_to_watch(td_arena *arena, const td_model *self) {
   const char *path = self->config->path;
   td_words paths = td_configured_files(arena, self->config);
+  if (td_is_pushed(self->config)) return paths;
   // Where weights usually lie, since a model that fails to load cannot say.
   TD_PUSH(arena, &paths, td_path_with_ending(arena, path, ".params"));
   TD_PUSH(arena, &paths, td_path_with_ending(arena, path, ".data"));
@@ -75,24 +76,37 @@ static void report_failure(td_model *self, td_status error) {
   else if (is_news) td_log(TD_LOG_ERROR, "model \"%s\": %s", name, message);
 }
 
-static void on_retry_timer(evutil_socket_t fd, short events, void *self) {
+static void on_retry_timer(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
+  td_model *self = context;
   td_model_reload(self);
+  self->is_retrying = true;
 }
 
-// Ever more seldom, since each try evicts other models.
+// A verdict on the files holds until they change, which the watch sees. Memory is worth another
+// try only if requests were using it, since each try evicts other models.
+static bool may_pass(const td_loading *load) {
+  if (td_status_memory_wanted(load->error)) return load->was_crowded_out;
+  td_code code = td_status_code(load->error);
+  return code == TD_UNAVAILABLE || code == TD_SYSTEM || code == TD_EXHAUSTED;
+}
+
+// Ever more seldom, until the tries take only a small share of the machine's time.
 static void plan_retry(td_model *self, const td_loading *load) {
-  double seconds = fmin(fmax(2 * self->retry_seconds, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS);
-  self->retry_seconds = load->was_crowded_out ? seconds : 0;
-  if (load->was_crowded_out) td_timer_start(self->retry_timer, seconds);
+  if (evtimer_pending(self->retry_timer, NULL) || !(may_pass(load) || load->store_error)) return;
+  double longest = fmax(LONGEST_RETRY_SECONDS,
+                        IDLE_SECONDS_PER_SECOND_OF_RETRY * td_seconds_since(load->started_ns));
+  self->retry_seconds =
+      self->is_retrying ? fmin(2 * self->retry_seconds, longest) : FIRST_RETRY_SECONDS;
+  td_timer_start(self->retry_timer, self->retry_seconds);
 }
 
-static void publish(td_model *self, td_loading *load) {
-  plan_retry(self, load);
-  if (load->error) report_failure(self, load->error);
-  td_status_free(self->error);
-  self->error = td_status_copy(load->error);
-  if (!load->version) return;
+static void swap_in(td_model *self, const td_loading *load) {
+  static const char *const remarks[] = {[TD_FROM_CONFIG] = "",
+                                        [TD_FROM_PUSH] = ", from a push",
+                                        [TD_FROM_ROLLBACK] = ", from a rollback",
+                                        [TD_FROM_LAST_GOOD] = ", from its last good files"};
+  const char *name = self->config->name;
   td_version_retire(self->serving);
   self->serving = td_version_retain(load->version);
   self->serving->number = ++self->last_number;
@@ -100,34 +114,108 @@ static void publish(td_model *self, td_loading *load) {
   self->load_seconds = td_seconds_since(load->started_ns);
   self->used_ns = td_now_ns();
   clock_gettime(CLOCK_REALTIME, &self->loaded_at);
-  td_log(TD_LOG_INFO, "model \"%s\" is ready: version %" PRId64 ", after %.2f s",
-         self->config->name, self->last_number, self->load_seconds);
+  td_log(TD_LOG_INFO, "model \"%s\" is ready: version %" PRId64 ", after %.2f s%s", name,
+         self->last_number, self->load_seconds, remarks[load->origin.kind]);
+  if (self->serving->warning)
+    td_log(TD_LOG_WARNING, "model \"%s\": %s", name, td_status_message(self->serving->warning));
+}
+
+static void note_hidden_change(td_model *self, const char *path) {
+  if (path && !(self->hidden_change && td_streq(self->hidden_change, path)))
+    td_log(TD_LOG_WARNING, "model \"%s\": a push hides the change to %s; unpush would serve it",
+           self->config->name, path);
+  free(self->hidden_change);
+  self->hidden_change = path ? td_strdup(path) : NULL;
+}
+
+static void note_keeping(td_model *self, const td_loading *load) {
+  if (load->store_error && (load->version || !self->store_error))
+    td_log(TD_LOG_WARNING, "model \"%s\" serves a version that may not survive a restart: %s",
+           self->config->name, td_status_message(load->store_error));
+  td_status_free(self->store_error);
+  self->store_error =
+      td_status_copy(load->store_error ? load->store_error : self->engine->ledger.obstacle);
+  self->has_copies = load->has_copies;
+}
+
+// The error that is shown stays that of what should serve, whatever becomes of the stand-ins.
+static void publish(td_model *self, const td_loading *load) {
+  plan_retry(self, load);
+  if (load->errand.kind != TD_LOAD_KEPT) {
+    if (load->error) report_failure(self, load->error);
+    td_status_free(self->error);
+    self->error = td_status_copy(load->error);
+    note_hidden_change(self, load->origin.hidden_change);
+  } else if (load->error && !self->is_retrying) {
+    td_log(TD_LOG_WARNING, "model \"%s\": a kept version fails too: %s", self->config->name,
+           td_status_message(load->error));
+  }
+  if (load->error) return;
+  self->source = load->origin.kind;
+  if (load->version) swap_in(self, load);
+  note_keeping(self, load);
+}
+
+static void end_order(td_model *self, td_status outcome) {
+  td_order *order = self->order;
+  self->order = NULL;
+  order->done(order->context, outcome);
 }
 
 static void settle(td_model *self) {
   td_model_retain(self);
+  self->is_retrying = false;
+  if (self->order)
+    end_order(self, td_fail(TD_UNAVAILABLE, "it was overtaken by an unload or a stop"));
   watch_for_idleness(self);
   td_wake_all(&self->waiters);
   self->settled(self->context);
   td_model_release(self);
 }
 
+static void after_loading(void *context);
+
+static void start_loading(td_model *self, td_errand errand) {
+  self->load = td_loading_start(self->engine, self->settings, self->config, self->serving, errand,
+                                after_loading, td_model_retain(self));
+}
+
+// Which of the kept versions to try next, if any. One that may yet load is not passed over.
+static bool find_stand_in(const td_model *self, const td_loading *load, size_t *index) {
+  bool was_kept = load->errand.kind == TD_LOAD_KEPT;
+  *index = was_kept ? load->errand.index + 1 : 0;
+  return !self->serving && *index < load->origin.record.versions.count &&
+         !(was_kept && td_is_passing_failure(load->error));
+}
+
 static void after_loading(void *context) {
   td_model *self = context;
   td_loading *load = self->load;
+  bool is_order = load->errand.kind == TD_LOAD_PUSH || load->errand.kind == TD_LOAD_ROLLBACK;
   // A failure that comes of being overtaken is nobody's concern.
   bool is_moot = load->error && (load->is_cancelled || self->engine->jit.cancelled);
-  if (!self->is_withdrawn && !is_moot) publish(self, load);
+  bool is_wanted = !self->is_withdrawn && !is_moot;
+  size_t index;
+  if (is_order && load->error) self->loads_again = true; // for what the order has overtaken
+  else if (is_wanted) publish(self, load);
   note_found_files(self, &load->files);
+  bool stands_in = is_wanted && !self->loads_again && find_stand_in(self, load, &index);
+  td_status outcome = is_order && !is_moot ? td_status_copy(load->error) : TD_OK;
   td_loading_free(load);
   self->load = NULL;
-  if (self->loads_again) td_model_reload(self);
-  else settle(self);
+  if (stands_in) {
+    start_loading(self, (td_errand){TD_LOAD_KEPT, .index = index});
+  } else {
+    if (is_order && !is_moot) end_order(self, outcome);
+    if (self->loads_again) td_model_reload(self);
+    else if (!self->load) settle(self);
+  }
   td_model_release(self);
 }
 
 void td_model_reload(td_model *self) {
   event_del(self->retry_timer);
+  self->is_retrying = false;
   if ((self->loads_again = self->load)) return;
   if (self->is_withdrawn || self->engine->jit.cancelled) {
     settle(self);
@@ -137,15 +225,24 @@ void td_model_reload(td_model *self) {
   td_words paths = files_to_watch(&arena, self);
   td_watch_files(self->watch, &paths);
   td_arena_release(&arena);
-  self->load = td_loading_start(self->engine, self->settings, self->config, self->serving,
-                                after_loading, td_model_retain(self));
+  td_errand errand = self->order ? self->order->errand : (td_errand){TD_LOAD_CURRENT};
+  errand.forgives_crashes |= self->forgives_crashes;
+  self->forgives_crashes = false;
+  start_loading(self, errand);
 }
 
 // What is being compiled is out of date, and may be what the compiler hangs on.
-static void load_anew(void *context) {
-  td_model *self = context;
+void td_model_load_anew(td_model *self) {
   if (self->load) td_loading_cancel(self->load);
   td_model_reload(self);
+}
+
+static void on_files_changed(void *self) { td_model_load_anew(self); }
+
+void td_model_order(td_model *self, td_order *order) {
+  self->order = order;
+  self->is_withdrawn = false;
+  td_model_load_anew(self);
 }
 
 td_model *td_model_create(td_engine *engine, td_watcher *watcher, void (*settled)(void *),
@@ -156,7 +253,7 @@ td_model *td_model_create(td_engine *engine, td_watcher *watcher, void (*settled
                      .settled = settled,
                      .context = context,
                      .retry_timer = evtimer_new(engine->base, on_retry_timer, self),
-                     .watch = td_watch_create(watcher, load_anew, self),
+                     .watch = td_watch_create(watcher, on_files_changed, self),
                      .idle_timer = evtimer_new(engine->base, on_idle_timer, self)};
   td_sequences_init(&self->sequences, engine);
   return self;
@@ -172,10 +269,13 @@ void td_model_release(td_model *self) {
   td_sequences_release(&self->sequences);
   td_version_release(self->serving);
   td_status_free(self->error);
+  td_status_free(self->store_error);
+  free(self->hidden_change);
   td_watch_destroy(self->watch);
   event_free(self->retry_timer);
   event_free(self->idle_timer);
   td_arena_release(&self->found_arena);
+  td_arena_release(&self->arena);
   td_settings_release(self->settings);
   free(self);
 }
@@ -183,14 +283,24 @@ void td_model_release(td_model *self) {
 bool td_model_configure(td_model *self, td_settings *settings, const td_model_config *config) {
   bool differs = !self->config || !td_digest_equal(td_model_config_digest(self->config),
                                                    td_model_config_digest(config));
+  if (self->config)
+    differs |= self->config->keeps_interface != config->keeps_interface ||
+               self->settings->config.allow_push != settings->config.allow_push;
   td_settings_retain(settings);
   td_settings_release(self->settings);
   self->settings = settings;
   self->config = config;
   td_sequences_review(&self->sequences);
-  if (differs) load_anew(self);
+  if (differs) td_model_load_anew(self);
   else watch_for_idleness(self);
   return differs;
+}
+
+bool td_model_configure_pushed(td_model *self, td_settings *settings, const char *name) {
+  if (!self->unlisted.count)
+    td_status_free(td_add_model_config(&self->arena, &self->unlisted,
+                                       td_arena_strdup(&self->arena, name), TD_PUSHED_PATH));
+  return td_model_configure(self, settings, self->unlisted.items);
 }
 
 void td_model_withdraw(td_model *self) {
@@ -198,13 +308,11 @@ void td_model_withdraw(td_model *self) {
   td_sequences_clear(&self->sequences);
   td_version_retire(self->serving);
   self->serving = NULL;
-  load_anew(self);
+  td_model_load_anew(self);
 }
 
 void td_model_restore(td_model *self) {
-  td_arena arena = {0};
-  td_crash_record_clear(td_model_crash_record(&arena, self->engine, self->config));
-  td_arena_release(&arena);
+  self->forgives_crashes = true;
   self->is_withdrawn = false;
   td_model_reload(self);
 }
@@ -225,7 +333,7 @@ void td_model_end_request(td_model *self) {
 }
 
 bool td_model_can_unload(const td_model *self) {
-  return self->serving && !self->load && !self->error;
+  return self->serving && !self->load && (self->has_copies || !self->error);
 }
 
 size_t td_model_bytes(const td_model *self) {
@@ -233,13 +341,14 @@ size_t td_model_bytes(const td_model *self) {
 }
 
 const char *td_model_state(const td_model *self) {
-  return self->serving ? "READY" : self->load && !self->is_withdrawn ? "LOADING" : "UNAVAILABLE";
+  if (self->serving) return "READY";
+  return self->load && !self->is_withdrawn && !self->is_retrying ? "LOADING" : "UNAVAILABLE";
 }
 
 const char *td_model_reason(const td_model *self) {
   if (self->serving) return "";
   if (self->is_withdrawn) return "unloaded";
-  if (self->load) return "it is loading";
+  if (self->load && !self->is_retrying) return "it is loading";
   return self->error ? td_status_message(self->error) : "the daemon is stopping";
 }
 

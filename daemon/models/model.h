@@ -7,23 +7,38 @@
 #include "daemon/models/sequences.h"
 #include "daemon/watch.h"
 
+// A push or a rollback, which a client waits for. One that fails changes nothing.
+typedef struct {
+  td_errand errand;
+  void (*done)(void *context, td_status outcome);
+  void *context;
+} td_order;
+
 typedef struct td_model {
   size_t references;
   td_engine *engine;
   td_settings *settings;
-  const td_model_config *config; // within `settings`
+  const td_model_config *config; // within `settings`, or `unlisted`
+  td_model_configs unlisted;     // the entry of a model that exists only as a push
+  td_arena arena;
 
   td_version *serving; // NULL until it has loaded
   td_status error;     // of the last load
+  td_origin_kind source;
+  bool has_copies;       // of the files of the version that serves
+  td_status store_error; // why that would not survive a restart
+  char *hidden_change;   // the path of a configured file that has changed behind a push
   int64_t last_number;
   double load_seconds;
   struct timespec loaded_at; // by the wall clock
-  bool is_withdrawn; // by a client's unload, or by its removal from the config
+  bool is_withdrawn;         // by a client's unload, or by its removal from the config
 
   td_loading *load; // in progress
-  bool loads_again;
-  struct event *retry_timer; // after a load that requests left no memory for
+  bool loads_again, forgives_crashes;
+  td_order *order;           // until it is done
+  struct event *retry_timer; // after a failure that may pass
   double retry_seconds;
+  bool is_retrying;
   td_waiters waiters; // woken when no load is in progress any more
   void (*settled)(void *context);
   void *context;
@@ -49,8 +64,15 @@ void td_model_release(td_model *model);
 
 // Loads it if the settings differ from those it has, and returns whether they did.
 bool td_model_configure(td_model *model, td_settings *settings, const td_model_config *config);
-// Reads its files again. If they are what already serves, the version stays.
+// The same, for a model that the config does not list.
+bool td_model_configure_pushed(td_model *model, td_settings *settings, const char *name);
+// Reads its files again. If they are what already serves, the version stays. If they fail and
+// nothing serves, the last good version does.
 void td_model_reload(td_model *model);
+// The same, without waiting for a load that is in progress.
+void td_model_load_anew(td_model *model);
+// It must have no other order. A model that was unloaded comes back.
+void td_model_order(td_model *model, td_order *order);
 // Stops serving until td_model_restore, which also forgives the model its crashes.
 void td_model_withdraw(td_model *model);
 void td_model_restore(td_model *model);
@@ -60,7 +82,7 @@ td_status td_model_check_room(const td_model *model);
 void td_model_begin_request(td_model *model);
 void td_model_end_request(td_model *model);
 
-// Not while its files are changing or broken, since what is unloaded might never come back.
+// Not while it depends on files that are changing or broken, since it might never come back.
 bool td_model_can_unload(const td_model *model);
 // Its programs, weights and state. Workspaces are shared, and count for no model.
 size_t td_model_bytes(const td_model *model);

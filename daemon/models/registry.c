@@ -1,6 +1,7 @@
 #include "daemon/models/registry.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/memory.h"
@@ -14,28 +15,56 @@ static void on_model_settled(void *context) {
   td_wake_all(&self->waiters);
 }
 
+static bool lists(const td_words *names, const char *name) {
+  for (size_t i = 0; i < names->count; i++)
+    if (td_streq(names->items[i], name)) return true;
+  return false;
+}
+
+static int by_name(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static td_words list_models(const td_registry *self, td_arena *arena, const td_config *config) {
+  td_words names = {0}, pushed = {0};
+  for (size_t i = 0; i < config->models.count; i++)
+    TD_PUSH(arena, &names, config->models.items[i].name);
+  if (config->allow_push) pushed = td_ledger_names(&self->engine->ledger, arena, true);
+  if (config->allow_push && self->pushing) TD_PUSH(arena, &pushed, self->pushing);
+  if (pushed.count) qsort(pushed.items, pushed.count, sizeof *pushed.items, by_name);
+  for (size_t i = 0; i < pushed.count; i++)
+    if (!lists(&names, pushed.items[i])) TD_PUSH(arena, &names, pushed.items[i]);
+  return names;
+}
+
 void td_registry_apply(td_registry *self, td_settings *settings, bool rereads_files) {
   const td_model_configs *configs = &settings->config.models;
+  td_arena arena = {0};
+  td_words names = list_models(self, &arena, &settings->config);
   td_registry old = *self;
-  td_model **models = td_alloc(configs->count * sizeof(td_model *));
+  td_model **models = td_alloc(names.count * sizeof(td_model *));
   self->is_changing = true;
-  for (size_t i = 0; i < configs->count; i++) {
-    td_model *known = td_registry_find(&old, configs->items[i].name);
+  for (size_t i = 0; i < names.count; i++) {
+    td_model *known = td_registry_find(&old, names.items[i]);
     models[i] = known ? td_model_retain(known)
                       : td_model_create(self->engine, self->watcher, on_model_settled, self);
-    if (!td_model_configure(models[i], settings, &configs->items[i]) && rereads_files)
-      td_model_reload(models[i]);
+    bool loads = i < configs->count
+                     ? td_model_configure(models[i], settings, &configs->items[i])
+                     : td_model_configure_pushed(models[i], settings, names.items[i]);
+    if (!loads && rereads_files) td_model_reload(models[i]);
   }
   self->models = models;
-  self->count = configs->count;
+  self->count = names.count;
   for (size_t i = 0; i < old.count; i++) {
-    if (old.models[i]->settings != settings) {
+    if (!lists(&names, old.models[i]->config->name)) {
       td_log(TD_LOG_INFO, "model \"%s\" is removed", old.models[i]->config->name);
       td_model_withdraw(old.models[i]);
     }
     td_model_release(old.models[i]);
   }
   free(old.models);
+  td_ledger_keep_only(&self->engine->ledger, &names);
+  td_arena_release(&arena);
   self->is_changing = false;
   on_model_settled(self);
 }

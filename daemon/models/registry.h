@@ -1,4 +1,4 @@
-// The models that the config lists, in its order.
+// The models that the config lists, in its order, and then those that were only pushed.
 #pragma once
 
 #include "daemon/models/model.h"
@@ -9,6 +9,7 @@ typedef struct {
   void (*settled)(void *context); // each time that no model is loading any more
   void *context;
 
+  const char *pushing; // the name of a push in progress, which has no record yet
   td_model **models;
   size_t count;
   td_waiters waiters; // woken at those same times

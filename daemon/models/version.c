@@ -38,6 +38,8 @@ static void free_version(void *context) {
   }
   if (version->pictures) free_version(version->pictures);
   td_history_release(&version->history);
+  td_store_release(&version->engine->ledger.store, &version->held);
+  td_status_free(version->warning);
   td_status_free(version->obstacle);
   td_status_free(version->broken_assumption);
   td_arena_release(&version->arena);

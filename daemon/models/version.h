@@ -42,7 +42,10 @@ typedef struct td_version {
   td_engine *engine;
   const char *name, *crash_record;
   int64_t number;
-  td_digest contents; // of its settings and of all its files
+  td_file_digests held; // in the store
+  td_digest snapshot;   // of its entry and of those files
+  td_digest contents;   // of that, and of whatever else decides its programs
+  td_status warning;    // why it cannot take its predecessor's requests
   td_jit_model model;
   td_interface interface;
   td_variant *variants;        // the most recently used first

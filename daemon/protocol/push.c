@@ -1,96 +1,140 @@
-// A push stores a bundle, reloads with it in the model's place, and keeps it only if it then
-// serves.
+// The routes by which a client says which version serves: push, unpush and rollback.
 #include "base/log.h"
+#include "daemon/models/keeping.h"
 #include "daemon/protocol/routes.h"
 #include "graph-runtime/bundle.h"
 
 typedef struct {
   td_call call;
-  const char *path;
+  td_file_digests held; // the bundle, until a record has it
   td_status status;
   td_work work;
-  td_waiter waiter;
-} push;
+  td_order order;
+} change;
 
-static void finish(push *self) {
-  td_daemon *daemon = self->call.daemon;
-  td_request *request = self->call.request;
-  bool was_tried = daemon->pushed.trial_path;
-  daemon->pushed.trial_name = daemon->pushed.trial_path = NULL;
-  if (self->status && was_tried) td_daemon_reload(daemon, false);
-  td_pushed_sweep(&daemon->pushed);
-  if (self->status) {
-    td_reply_outcome(request, self->status);
-    return;
-  }
-  td_log(TD_LOG_INFO, "model \"%s\" was pushed", self->call.name);
-  td_reply_json(request, 200, td_describe_model(&request->arena, self->call.model));
+static change *begin_change(const td_call *call) {
+  change *self = TD_NEW(&call->request->arena, change);
+  self->call = *call;
+  return self;
 }
 
-static void after_loading(void *context) {
-  push *self = context;
-  const td_model *model = self->call.model;
-  if (model->error) self->status = td_fail(TD_INVALID, "%s", td_status_message(model->error));
-  else if (!model->serving || !td_streq(model->serving->model.source.model, self->path))
-    self->status =
-        td_fail(TD_UNAVAILABLE, "the push was overtaken by a reload, an unload or a stop");
-  else self->status = td_pushed_link(&self->call.daemon->pushed, self->call.name, self->path);
-  finish(self);
-}
+static td_ledger *ledger_of(const td_call *call) { return &call->daemon->engine.ledger; }
 
-static td_status try_bundle(push *self) {
-  td_daemon *daemon = self->call.daemon;
-  daemon->pushed.trial_path = self->path;
-  td_daemon_reload(daemon, false);
-  if (daemon->config_error)
-    return td_fail(TD_INVALID, "the daemon's config is broken: %s",
-                   td_status_message(daemon->config_error));
-  self->call.model = td_registry_find(&daemon->registry, self->call.name);
-  return self->call.model ? TD_OK : td_fail(TD_UNAVAILABLE, "the daemon takes no more pushes");
-}
-
-static void after_storing(void *context) {
-  push *self = context;
-  if (!self->status) self->status = try_bundle(self);
-  if (self->status) {
-    finish(self);
-    return;
-  }
-  td_wait(&self->call.model->waiters, &self->waiter, after_loading, self);
-  td_model_restore(self->call.model);
-}
-
-// Anything else, such as a model with external data, could name other files.
-static td_status store_bundle(push *self) {
-  td_request *request = self->call.request;
-  if (!td_is_bundle(request->body))
-    return td_fail(TD_INVALID,
-                   "only a bundle can be pushed: make one with tensorc MODEL -o BUNDLE");
-  return td_pushed_store(&self->call.daemon->pushed, &request->arena, request->body, &self->path);
-}
-
-static void store(void *context) {
-  push *self = context;
-  self->status = store_bundle(self);
+static td_status check_ledger(const td_call *call) {
+  const td_ledger *ledger = ledger_of(call);
+  if (ledger->folder) return TD_OK;
+  return td_fail(TD_UNSUPPORTED, "the daemon keeps no versions: %s",
+                 ledger->obstacle ? td_status_message(ledger->obstacle) : "--state-dir is off");
 }
 
 static td_status check_turn(const td_call *call) {
-  if (!call->daemon->pushed.trial_name) return td_check_model_name(call->name);
-  return td_fail(TD_UNAVAILABLE, "another push is in progress");
+  const td_model *model = td_registry_find(&call->daemon->registry, call->name);
+  if (!model || !model->order) return TD_OK;
+  return td_fail(TD_UNAVAILABLE, "a push or a rollback of it is in progress");
+}
+
+static td_status check_no_push(const td_call *call) {
+  if (call->daemon->registry.pushing) return td_fail(TD_UNAVAILABLE, "another push is in progress");
+  TD_TRY(td_check_model_name(call->name));
+  return check_turn(call);
+}
+
+static void reply_with_model(change *self, td_status outcome) {
+  td_request *request = self->call.request;
+  if (td_status_code(outcome) == TD_NOT_FOUND)
+    td_reply_error(request, 400, outcome); // a file, not the model
+  else if (outcome) td_reply_outcome(request, outcome);
+  else td_reply_json(request, 200, td_describe_model(&request->arena, self->call.model));
+}
+
+static void finish_push(void *context, td_status outcome) {
+  change *self = context;
+  td_daemon *daemon = self->call.daemon;
+  daemon->registry.pushing = NULL;
+  td_store_release(&ledger_of(&self->call)->store, &self->held);
+  if (outcome) td_daemon_refresh_models(daemon); // which removes one that was added for the push
+  else td_log(TD_LOG_INFO, "model \"%s\" was pushed", self->call.name);
+  reply_with_model(self, outcome);
+}
+
+static td_status find_pushed_model(change *self) {
+  td_daemon *daemon = self->call.daemon;
+  if (!daemon->settings->config.allow_push || daemon->is_stopping)
+    return td_fail(TD_UNAVAILABLE, "the daemon takes no more pushes");
+  TD_TRY(check_turn(&self->call));
+  td_daemon_refresh_models(daemon);
+  self->call.model = td_registry_find(&daemon->registry, self->call.name);
+  return TD_OK;
+}
+
+static void after_storing(void *context) {
+  change *self = context;
+  if (!self->status) self->status = find_pushed_model(self);
+  if (self->status) finish_push(self, self->status);
+  else td_model_order(self->call.model, &self->order);
+}
+
+static void store(void *context) {
+  change *self = context;
+  td_ledger *ledger = ledger_of(&self->call);
+  td_bytes bundle = self->call.request->body;
+  td_digest digest = td_digest_of(bundle.data, bundle.size);
+  self->order = (td_order){{TD_LOAD_PUSH, digest, .forgives_crashes = true}, finish_push, self};
+  TD_PUSH(&self->call.request->arena, &self->held, (td_file_digest){TD_PUSHED_PATH, digest});
+  td_store_retain(&ledger->store, &self->held);
+  if (!td_store_has(&ledger->store, digest))
+    td_ledger_make_room(ledger, self->call.name, bundle.size);
+  self->status = td_store_add_bytes(&ledger->store, bundle, digest);
+}
+
+// Anything else, such as a model with external data, could name other files.
+static td_status check_bundle(td_bytes body) {
+  if (td_is_bundle(body)) return TD_OK;
+  return td_fail(TD_INVALID, "only a bundle can be pushed: make one with tensorc MODEL -o BUNDLE");
 }
 
 void td_serve_push(const td_call *call) {
-  if (td_is_refused(call, check_turn(call))) return;
-  push *self = TD_NEW(&call->request->arena, push);
-  *self = (push){*call, .work = {store, after_storing, self, TD_RANK_LOAD}};
-  call->daemon->pushed.trial_name = call->name;
-  td_worker_submit(call->daemon->engine.compiler, &self->work);
+  if (td_is_refused(call, check_no_push(call)) || td_is_refused(call, check_ledger(call)) ||
+      td_is_refused(call, check_bundle(call->request->body)))
+    return;
+  change *self = begin_change(call);
+  self->work = (td_work){store, after_storing, self};
+  call->daemon->registry.pushing = call->name;
+  td_worker_submit(ledger_of(call)->writer, &self->work);
+}
+
+static void remove_cover(void *context) {
+  change *self = context;
+  self->status = td_remove_cover(ledger_of(&self->call), self->call.name);
+}
+
+static void after_removing(void *context) {
+  change *self = context;
+  td_daemon *daemon = self->call.daemon;
+  if (td_is_refused(&self->call, self->status)) return;
+  td_daemon_refresh_models(daemon);
+  td_model *model = td_registry_find(&daemon->registry, self->call.name);
+  if (model) td_model_load_anew(model);
+  td_serve_status_after_loads(&self->call);
 }
 
 void td_serve_unpush(const td_call *call) {
-  td_status status = check_turn(call);
-  if (!status) status = td_pushed_unlink(&call->daemon->pushed, call->name);
-  if (td_is_refused(call, status)) return;
-  td_pushed_sweep(&call->daemon->pushed);
-  td_serve_reload(call);
+  if (td_is_refused(call, check_no_push(call))) return;
+  change *self = begin_change(call);
+  self->work = (td_work){remove_cover, after_removing, self};
+  td_worker_submit(ledger_of(call)->writer, &self->work);
+}
+
+static void finish_rollback(void *context, td_status outcome) {
+  change *self = context;
+  if (!outcome) td_log(TD_LOG_INFO, "model \"%s\" was rolled back", self->call.name);
+  reply_with_model(self,
+                   td_context(outcome, "model \"%s\" cannot be rolled back", self->call.name));
+}
+
+void td_serve_rollback(const td_call *call) {
+  if (td_is_refused(call, check_turn(call)) || td_is_refused(call, check_ledger(call))) return;
+  change *self = begin_change(call);
+  self->order = (td_order){{TD_LOAD_ROLLBACK}, finish_rollback, self};
+  td_model_order(call->model, &self->order);
 }

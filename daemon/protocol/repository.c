@@ -72,12 +72,16 @@ void td_serve_unload(const td_call *call) {
 
 static void after_reloading(void *call) { td_serve_status(call); }
 
+void td_serve_status_after_loads(const td_call *call) {
+  td_registry *registry = &call->daemon->registry;
+  if (td_registry_is_loading(registry)) wait_among(&registry->waiters, call, after_reloading);
+  else td_serve_status(call);
+}
+
 void td_serve_reload(const td_call *call) {
   td_daemon *daemon = call->daemon;
   td_daemon_reload(daemon, true);
   if (daemon->config_error)
     td_reply_error(call->request, 400, td_status_copy(daemon->config_error));
-  else if (td_registry_is_loading(&daemon->registry))
-    wait_among(&daemon->registry.waiters, call, after_reloading);
-  else td_serve_status(call);
+  else td_serve_status_after_loads(call);
 }

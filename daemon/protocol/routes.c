@@ -45,6 +45,7 @@ static const struct route {
     {"POST", "v2/repository/index", td_serve_index},
     {"POST", "v2/repository/models/{model}/load", td_serve_load},
     {"POST", "v2/repository/models/{model}/unload", td_serve_unload},
+    {"POST", "v2/repository/models/{model}/rollback", td_serve_rollback},
     {"POST", "v2/repository/models/{name}/push", td_serve_push, NEEDS_PUSH | TAKES_LARGE_BODY},
     {"DELETE", "v2/repository/models/{name}/push", td_serve_unpush, NEEDS_PUSH},
     {"GET", "v2/systemsharedmemory/status", td_serve_region_status},

@@ -1,7 +1,4 @@
 // /status and /devices.
-#include <string.h>
-#include <time.h>
-
 #include "base/budget.h"
 #include "base/clock.h"
 #include "daemon/models/choice.h"
@@ -27,8 +24,17 @@ static void add_origin(cJSON *json, const td_model *model) {
   td_digest digest = version ? td_source_digest(&version->model.description.files) : (td_digest){0};
   td_json_add_string(json, "digest", version ? digest.hex : NULL);
   td_json_add_string(json, "loaded_at", version ? td_format_utc(model->loaded_at).text : NULL);
-  bool is_pushed = version && strstr(version->model.source.model, "/pushed/bundles/");
-  td_json_add_string(json, "source", !version ? NULL : is_pushed ? "push" : "config");
+  td_json_add_string(json, "source", version ? td_origin_name(model->source) : NULL);
+  td_json_add_string(json, "hidden_change", version ? model->hidden_change : NULL);
+  add_error(json, "warning", version ? version->warning : TD_OK);
+  add_error(json, "store_error", version ? model->store_error : TD_OK);
+}
+
+static const char *path_of(td_arena *arena, const td_model *model) {
+  const td_source *source = model->serving ? &model->serving->model.source : NULL;
+  if (source && td_streq(source->model, TD_PUSHED_PATH))
+    return td_locate(arena, &source->copies, source->model);
+  return td_is_pushed(model->config) ? NULL : model->config->path;
 }
 
 cJSON *td_describe_model(td_arena *arena, const td_model *model) {
@@ -38,7 +44,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   add_origin(json, model);
   add_error(json, "error", model->error);
   cJSON_AddBoolToObject(json, "loading", model->load != NULL);
-  td_json_add_string(json, "path", model->config->path);
+  td_json_add_string(json, "path", path_of(arena, model));
   td_json_add_int(json, "requests", model->metrics.successes.count + model->metrics.failures.count);
   td_json_add_int(json, "in_progress", model->requests);
   td_json_add_int(json, "sequences", (int64_t)model->sequences.count);
@@ -57,6 +63,7 @@ static cJSON *describe_daemon(td_arena *arena, const td_daemon *daemon) {
   td_json_add_string(json, "version", TD_VERSION);
   cJSON_AddBoolToObject(json, "ready", td_daemon_is_ready(daemon));
   add_error(json, "config_error", daemon->config_error);
+  td_json_add_string(json, "config_source", daemon->has_last_config ? "last_good" : "file");
   td_words fixed = td_settings_needing_restart(arena, &daemon->first_settings->config,
                                                &daemon->settings->config);
   cJSON *list = cJSON_AddArrayToObject(json, "needs_restart");
@@ -70,6 +77,7 @@ static cJSON *describe_daemon(td_arena *arena, const td_daemon *daemon) {
   if (most) td_json_add_int(json, "max_memory_bytes", most);
   else cJSON_AddNullToObject(json, "max_memory_bytes");
   td_json_add_string(json, "cache", daemon->engine.jit.cache.folder);
+  td_json_add_string(json, "state", daemon->engine.ledger.folder);
   cJSON_AddItemToObject(json, "devices", td_describe_devices_with(&daemon->settings->devices));
   cJSON *models = cJSON_AddObjectToObject(json, "models");
   for (size_t i = 0; i < daemon->registry.count; i++) {

@@ -144,11 +144,21 @@ class Daemon(Client):
     """A tensord on a socket and a port of its own, which must stop cleanly after the block.
 
     `config` is a dictionary, which may hold paths. `programs` is the folder that has tensord,
-    and `wrapper` a command that it is passed to.
+    and `wrapper` a command that it is passed to. `state` takes the place of ~/.local/state, and
+    unless it is given, lies in the cache folder. `address` is a path for the socket.
     """
 
     def __init__(
-        self, *args, config=None, cache=None, wait=True, programs=BIN, wrapper=(), **popen
+        self,
+        *args,
+        config=None,
+        cache=None,
+        state=None,
+        address=None,
+        wait=True,
+        programs=BIN,
+        wrapper=(),
+        **popen,
     ):
         self.folder = tempfile.TemporaryDirectory(prefix="tensord-")
         self.config_path = Path(self.folder.name) / "config.yaml"
@@ -156,10 +166,14 @@ class Daemon(Client):
         if config is not None:
             self.write_config(config)
             args = ("--config", self.config_path, *args)
-        self.socket = Path(self.folder.name) / "sock"
+        self.socket = address or Path(self.folder.name) / "sock"
         self.log_path = Path(self.folder.name) / "log"
-        cache = cache or Path(self.folder.name) / "cache"
+        cache = Path(cache or Path(self.folder.name) / "cache")
         options = ["--socket", self.socket, "--http", "127.0.0.1:0", "--cache-dir", cache]
+        popen["env"] = {
+            **popen.get("env", os.environ),
+            "XDG_STATE_HOME": str(state or cache / "state"),
+        }
         started = time.perf_counter()
         with self.log_path.open("w") as log:
             command = [*wrapper, programs / "tensord", *map(str, [*options, *args])]

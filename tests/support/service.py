@@ -87,7 +87,7 @@ def order(milliseconds_or_mishap):
 
 
 class MeddledCompiler:
-    """A folder of programs whose tensorc can be made to hang or crash on certain arguments."""
+    """A folder of programs whose tensorc can be made to hang, crash or die on certain arguments."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -99,6 +99,7 @@ class MeddledCompiler:
             echo "$*" >> "$here/calls"
             matches() {{ [ -e "$here/$1" ] && echo "$2" | grep -qsf "$here/$1"; }}
             matches crash "$*" && kill -SEGV $$
+            matches kill "$*" && kill -KILL $$
             while matches hang "$*"; do sleep 0.02; done
             exec {shlex.quote(str(BIN / "tensorc"))} "$@"
         """)

@@ -9,6 +9,11 @@ def pytest_runtest_setup(item):
         pytest.skip("a long run: use scripts/test --long")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def nothing_kept_in_the_users_home(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+
+
 @pytest.fixture(scope="session")
 def test_data():
     """The folder of models and traces made by other people."""

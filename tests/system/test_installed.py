@@ -211,7 +211,8 @@ def test_an_upgrade_keeps_what_was_stored_and_a_purge_keeps_pushed_models(debian
     assert unit_property(guest, "LoadState") == "not-found"
     assert guest.attempt("systemctl is-active tensord tensord.socket")[0] != 0
     assert guest.run("find /etc /usr /var/cache /run/tensord -mindepth 1 -name '*tensord*'") == ""
-    guest.run("cmp old.bundle /var/lib/tensord/pushed/*/pushed")
+    kept = guest.run("cat /var/lib/tensord/daemons/*/models/pushed.json")
+    guest.run(f"cmp old.bundle /var/lib/tensord/daemons/*/files/{json.loads(kept)['push']}")
 
 
 def loaded_glibc(guest):

@@ -118,6 +118,11 @@ def bundle(folder, mark, cache):
     return (folder / "bundle").read_bytes()
 
 
+def kept_bundles(cache):
+    configured = (cache.parent / "m.onnx").read_bytes()
+    return [path for path in cache.glob("state/**/files/*") if path.read_bytes() != configured]
+
+
 def test_a_push_swaps_in_survives_a_restart_and_can_be_undone(model, tmp_path):
     cache = tmp_path / "cache"
     config = {"listen": {"allow_push": True}, "models": {"m": {"path": model}}}
@@ -127,7 +132,7 @@ def test_a_push_swaps_in_survives_a_restart_and_can_be_undone(model, tmp_path):
             daemon.post(PUSH.format("added"), bundle(tmp_path, mark, cache))
         assert (mark_of(daemon), mark_of(daemon, "added")) == (3, 5)
         daemon.kill()
-    assert len(list(cache.glob("pushed/bundles/*"))) == 2
+    assert len(kept_bundles(cache)) == 3  # with the one to roll back to
     with Daemon(config=config, cache=cache) as daemon:
         assert (mark_of(daemon), mark_of(daemon, "added")) == (3, 5)
         daemon.request("DELETE", PUSH.format("m"))
@@ -135,7 +140,8 @@ def test_a_push_swaps_in_survives_a_restart_and_can_be_undone(model, tmp_path):
         assert list(daemon.reload({"models": config["models"]})["models"]) == ["m"]
 
 
-def test_a_push_that_fails_or_is_cut_short_changes_nothing(model, cache, tmp_path):
+def test_a_push_that_fails_or_is_cut_short_changes_nothing(model, tmp_path):
+    cache = tmp_path / "cache"
     config = {"listen": {"allow_push": True}, "models": {"m": {"path": model}}}
     whole = bundle(tmp_path, 3, cache)
     with Daemon(config=config, cache=cache) as daemon:
@@ -153,7 +159,7 @@ def test_a_push_that_fails_or_is_cut_short_changes_nothing(model, cache, tmp_pat
         assert receive(send(daemon, b"POST /reload HTTP/1.1\r\n\r\n")) == (200, None)
         (status,) = daemon.models.values()
         assert (mark_of(daemon), status["version"], status["error"]) == (2, "1", None)
-    assert not list(cache.glob("pushed/*/*"))
+    assert not kept_bundles(cache)
 
 
 def test_the_journal_gets_priorities_in_place_of_the_programs_name(tmp_path):

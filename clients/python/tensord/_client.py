@@ -218,6 +218,10 @@ class Client:
     def unpush(self, model: str) -> None:
         self._exchange(message(self._endpoint, "DELETE", _push_route(model)), _decode_text)
 
+    def rollback(self, model: str) -> dict[str, Any]:
+        """Returns the model's status once the version before serves."""
+        return dict(self.post(f"/v2/repository/models/{quote(model, safe='')}/rollback"))
+
     def get(self, path: str) -> Any:
         """Any route's JSON, or None if the reply is empty."""
         return self._exchange(message(self._endpoint, "GET", path), _decode_json)
