@@ -4,7 +4,7 @@
  * @typedef {object} Model
  * @property {"READY" | "LOADING" | "UNAVAILABLE"} state
  * @property {boolean} loading
- * @property {string} path
+ * @property {?string} path
  * @property {number} requests
  * @property {number} memory_bytes
  * @property {Record<string, number>} kernels

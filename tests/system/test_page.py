@@ -102,6 +102,17 @@ def test_names_and_errors_stay_text_and_fit_a_phone(browser, folder, tmp_path):
         assert tab.run("() => document.documentElement.scrollWidth") == 320
 
 
+def test_it_shows_what_became_of_an_update(browser, folder, tmp_path):
+    path = save_marked(tmp_path / "m.onnx", 2)
+    with serve(folder, models={"m": {"path": path}}) as daemon, browser.tab(url_of(daemon)) as tab:
+        save_marked(path, 3, length=5)
+        status = daemon.reload()["models"]["m"]
+        tab.see(f"Warning: {status['warning']}", "#models")
+        assert status["digest"] in tab.text("#models")
+        daemon.post("/v2/repository/models/m/rollback")
+        tab.see("from rollback", "#models")
+
+
 def test_it_asks_for_the_token_and_again_when_that_changes(browser, folder, tmp_path):
     token = tmp_path / "token"
     token.write_text("sécret✓")
