@@ -141,6 +141,10 @@ void td_serve_metrics(const td_call *call) {
                (int64_t)daemon->engine.jit.kernels_compiled);
   print_single(&text, "config_error", "gauge", "Whether the last reload refused the config.",
                daemon->config_error != NULL);
+  td_words fixed = td_settings_needing_restart(
+      &call->request->arena, &daemon->first_settings->config, &daemon->settings->config);
+  print_single(&text, "needs_restart", "gauge",
+               "Whether a setting has changed that is read only at the start.", fixed.count > 0);
   print_single(&text, "compile_waits_total", "counter", "Requests that waited for the compiler.",
                (int64_t)daemon->engine.compile_waits);
   print_single(&text, "connections", "gauge", "Open connections.", daemon->http.connection_count);
