@@ -58,7 +58,9 @@ static void on_idle_timer(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   td_model *self = context;
   double seconds = self->config->idle_unload_seconds;
-  if (seconds <= 0 || self->requests || !td_model_can_unload(self)) return;
+  // Until a full disk has taken the copies, the next update would leave nothing to come back from.
+  bool awaits_copies = self->engine->ledger.folder && !self->has_copies;
+  if (seconds <= 0 || self->requests || awaits_copies || !td_model_can_unload(self)) return;
   if (td_seconds_since(self->used_ns) < seconds) {
     watch_for_idleness(self);
   } else if (td_version_program_count(self->serving)) {

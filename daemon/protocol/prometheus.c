@@ -31,6 +31,16 @@ static void begin_sample(td_text *out, const char *name, const td_model *model) 
 
 static double is_ready(const td_model *model) { return model->serving && !td_gpu_is_lost(); }
 static double has_error(const td_model *model) { return model->error != NULL; }
+static double is_last_good(const td_model *model) {
+  return model->serving && model->source == TD_FROM_LAST_GOOD;
+}
+static double has_store_error(const td_model *model) {
+  return model->serving && model->store_error;
+}
+static double hides_change(const td_model *model) { return model->serving && model->hidden_change; }
+static double has_warning(const td_model *model) {
+  return model->serving && model->serving->warning;
+}
 static double loads(const td_model *model) { return (double)model->last_number; }
 static double in_progress(const td_model *model) { return (double)model->requests; }
 static double sequences(const td_model *model) { return (double)model->sequences.count; }
@@ -57,6 +67,12 @@ static const struct {
 } model_metrics[] = {
     {"model_ready", "gauge", is_ready, "Whether the model serves."},
     {"model_error", "gauge", has_error, "Whether the model's last load failed."},
+    {"model_last_good", "gauge", is_last_good, "Whether its last good version stands in."},
+    {"model_store_error", "gauge", has_store_error,
+     "Whether its version could not be kept for a restart."},
+    {"model_hidden_change", "gauge", hides_change, "Whether a push hides a changed file."},
+    {"model_warning", "gauge", has_warning,
+     "Whether its version cannot take the requests of the one before."},
     {"model_device_error", "gauge", has_device_error,
      "Whether it fell back from its GPU to the CPU."},
     {"model_loads_total", "counter", loads, "Versions that have gone into service."},

@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -75,7 +77,7 @@ class Disk:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.holder = subprocess.Popen([*prefix, "sh", "-ec", script, path], **pipes)
         assert self.holder.stdout.readline()
-        self.path, self.outside = path, type(path)(f"/proc/{self.holder.pid}/root{path}")
+        self.path, self.outside = path, Path(f"/proc/{self.holder.pid}/root{path}")
         self.wrapper = [
             "nsenter",
             f"--target={self.holder.pid}",
@@ -90,13 +92,10 @@ class Disk:
     def __exit__(self, *exception):
         self.holder.communicate(b"\n")
 
-    def fill(self, leaving=0):
-        usage = os.statvfs(self.outside)
-        with (self.outside / "ballast").open("ab", buffering=0) as file:
-            try:
-                file.write(bytes(max(usage.f_bfree * usage.f_frsize - leaving, 0)))
-            except OSError:
-                assert not leaving  # the daemon was writing too
+    def fill(self):
+        with (self.outside / "ballast").open("ab", buffering=0) as file, suppress(OSError):
+            while True:
+                file.write(bytes(1 << 20))
 
     def make_space(self):
         (self.outside / "ballast").unlink(missing_ok=True)

@@ -202,7 +202,7 @@ def test_on_a_full_disk_an_update_serves_and_is_kept_later_but_a_push_fails(boar
             push(daemon, versions.bundle(4))
         save_marked(board.model, 3)
         assert "No space left" in daemon.reload()["models"]["m"]["store_error"]
-        assert mark_of(daemon) == 3
+        assert mark_of(daemon) == 3 and daemon.metric('tensord_model_store_error{model="m"}') == 1
         assert "No space left" in roll_back(daemon)["store_error"] and mark_of(daemon) == 2
         disk.make_space()
         daemon.wait_for(lambda: daemon.models["m"]["store_error"] is None, seconds=120)

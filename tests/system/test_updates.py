@@ -66,6 +66,7 @@ def test_the_last_good_version_serves_after_a_power_cut(board, cause):
         status = daemon.models["m"]
         assert serving(daemon) == (2, "last_good") and status["digest"] == digest
         assert cause in status["error"] and daemon.get("/v2/health/ready")["ready"]
+        assert daemon.metric('tensord_model_last_good{model="m"}') == 1
         save_marked(board.model, 2)
         board.configure()
         assert daemon.reload()["models"]["m"]["error"] is None
@@ -254,6 +255,7 @@ def test_a_push_says_when_it_hides_a_changed_file(board, versions):
         save_marked(board.model, 4)
         daemon.wait_for(lambda: f"a push hides the change to {board.model}" in daemon.log, 120)
         assert f"hides a change to {board.model}" in tensorctl(daemon, "status").stdout
+        assert daemon.metric('tensord_model_hidden_change{model="m"}') == 1
     with board.start() as daemon:
         assert serving(daemon) == (3, "push") and "a push hides" in daemon.log
         unpush(daemon)
@@ -319,6 +321,7 @@ def test_without_it_such_a_version_gets_a_warning(board, versions, tmp_path):
         warning = daemon.models["m"]["warning"]
         assert "cannot take the old version's requests" in warning
         assert warning in complaint and warning in daemon.log
+        assert daemon.metric('tensord_model_warning{model="m"}') == 1
 
 
 def test_a_version_that_failed_on_the_traffic_is_refused_after_a_restart_too(board):
