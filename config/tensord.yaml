@@ -57,6 +57,7 @@ models:
     #shapes: [{input: [1, 3, 224, 224]}]
     #labels: imagenet.txt
     #check: {inputs: {input: cat.npy}, outputs: {output: cat.out.npy}, tolerance: 0.001}
+    #keep_interface: false
     #priority: 100
     #idle_unload: 10m
     #batch: {max_size: 8, max_wait: 2ms}

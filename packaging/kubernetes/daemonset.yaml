@@ -36,16 +36,17 @@ spec:
         - name: own-folders
           image: tensord
           imagePullPolicy: IfNotPresent
-          command: [chown, "10001:10001", /var/cache/tensord, /run/tensord]
+          command: [chown, "10001:10001", /var/cache/tensord, /var/lib/tensord, /run/tensord]
           securityContext: {runAsUser: 0}
           volumeMounts:
             - {name: cache, mountPath: /var/cache/tensord}
+            - {name: state, mountPath: /var/lib/tensord}
             - {name: socket, mountPath: /run/tensord}
       containers:
         - name: tensord
           image: tensord
           imagePullPolicy: IfNotPresent
-          args: [--config, /etc/tensord/tensord.yaml]
+          args: [--config, /etc/tensord/tensord.yaml, --state-dir, /var/lib/tensord]
           ports:
             - {name: http, containerPort: 8000}
           livenessProbe:
@@ -63,12 +64,14 @@ spec:
             - {name: secret, mountPath: /etc/tensord-secret, readOnly: true}
             - {name: models, mountPath: /models, readOnly: true}
             - {name: cache, mountPath: /var/cache/tensord}
+            - {name: state, mountPath: /var/lib/tensord}
             - {name: socket, mountPath: /run/tensord}
       volumes:
         - {name: config, configMap: {name: tensord}}
         - {name: secret, secret: {secretName: tensord}}
         - {name: models, hostPath: {path: /var/lib/tensord/models, type: DirectoryOrCreate}}
         - {name: cache, hostPath: {path: /var/cache/tensord, type: DirectoryOrCreate}}
+        - {name: state, hostPath: {path: /var/lib/tensord/state, type: DirectoryOrCreate}}
         - {name: socket, hostPath: {path: /run/tensord, type: DirectoryOrCreate}}
 ---
 apiVersion: v1
