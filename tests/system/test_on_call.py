@@ -14,7 +14,16 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from tests.support.daemon import BIN, Client, Daemon, RequestError, UnixConnection, refusal, run
+from tests.support.daemon import (
+    BIN,
+    ROOT,
+    Client,
+    Daemon,
+    RequestError,
+    UnixConnection,
+    refusal,
+    run,
+)
 from tests.support.models import save_model
 
 X = {"x": np.float32([1, 2, 4, 3])}
@@ -239,3 +248,36 @@ def test_a_bundle_says_what_it_was_compiled_for(model, tmp_path):
     assert "-mtriple=aarch64-linux-gnu" in target
     assert f"\ntarget: {target}\n" in run("tensorc", bundle, "--describe").stdout
     assert "target" not in run("tensorc", model, "--describe").stdout
+
+
+def test_every_alert_watches_a_series_that_exists_from_the_start(serve):
+    page = (ROOT / "docs/service.md").read_text()
+    watched = set(re.findall(r"tensord_\w+(?:{.*?})?", page))
+    with serve() as daemon:
+        text = daemon.request("GET", "/metrics")[1].decode().replace('{model="m"}', "")
+    assert watched and watched <= {line.split()[0] for line in text.splitlines()}
+
+
+def test_what_needs_a_look_shows_in_the_metrics_and_in_tensorctl(tmp_path):
+    def save(length):
+        text = f"g (float[{length}] x) => (float[{length}] y) {{ y = Neg(x) }}"
+        return save_model(tmp_path / "m.onnx", text)
+
+    def ctl(*words):
+        return run("tensorctl", "--socket", daemon.socket, *words).stdout
+
+    def gauges():
+        names = ['model_warning{model="m"}', 'model_hidden_change{model="m"}', "needs_restart"]
+        return [daemon.metric(f"tensord_{name}") for name in names]
+
+    run("tensorc", save(2), "-o", tmp_path / "m.bundle")
+    config = {"listen": {"allow_push": True}, "models": {"m": {"path": save(3)}}}
+    with Daemon(config=config) as daemon:
+        assert gauges() == [0, 0, 0]
+        ctl("push", "m", tmp_path / "m.bundle")
+        assert gauges() == [1, 0, 0] and "  warning: " in ctl("status")
+        path = save(4)
+        daemon.reload(config | {"threads": 1})
+        assert gauges()[1:] == [1, 1]
+        printed = ctl("status", "m")
+        assert f"  hides a change to {path}\n" in printed and "  source: push\n" in printed
