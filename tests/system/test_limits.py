@@ -161,7 +161,7 @@ def test_more_clients_than_descriptors_are_all_answered(models, cache):
         ("POST /reload HTTP/1.1\r\nContent-Length: 1500000\r\n\r\n", 413, "this route takes"),
         ("GET /status HTTP/1.1\r\nX: " + "x" * 100_000, 431, "headers are larger"),
         (f"POST {ROUTE} HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", 400, "HTTP"),
-        ("POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n", 404, "route"),
+        ("POST /x HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n", 404, "route"),
         (f"POST {ROUTE} HTTP/1.1\r\nContent-Encoding: br\r\n\r\n", 501, "gzip or deflate"),
         ("\x16\x03\x01", 400, "malformed HTTP"),
     ],
