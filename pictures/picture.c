@@ -6,7 +6,9 @@
 #include "pictures/codec.h"
 
 // A codec's reduction is a cruder filter than the model's own, so it leaves that this much to do.
-static const double spare_detail = 1.5;
+static double spare_detail(const td_picture_config *wanted) {
+  return wanted->filter && td_streq(wanted->filter, "cubic") ? 3 : 1.5;
+}
 
 static const struct format {
   const char *name;
@@ -70,10 +72,11 @@ td_status td_decoding_take_header(td_decoding *self, td_picture_size size, td_by
   self->orientation = td_exif_orientation(exif);
   self->picture.full_size =
       is_transposed(self->orientation) ? (td_picture_size){size.height, size.width} : size;
-  double most = self->wanted ? td_pixels_per_input(self->wanted, self->picture.full_size) : 1;
+  double most = self->wanted ? td_pixels_per_input(self->wanted, self->picture.full_size) /
+                                   spare_detail(self->wanted)
+                             : 1;
   // A side of a few pixels must not be rounded up by much, since that would distort the picture.
-  *reduction =
-      td_max64(td_min64((int64_t)(most / spare_detail), td_min64(size.width, size.height) / 16), 1);
+  *reduction = td_max64(td_min64((int64_t)most, td_min64(size.width, size.height) / 16), 1);
   return TD_OK;
 }
 

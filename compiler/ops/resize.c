@@ -2,7 +2,8 @@
 // the shapes alone, so with fixed ones those tables are computed at compile time.
 //
 // image.resize1d to 3d are Relay's. image.resize works on any "axes", and may be given "scales"
-// that are not exactly size / extent.
+// that are not exactly size / extent. With "begin" and "count", for each of the axes, it computes
+// only that part of its result.
 #include <math.h>
 #include <string.h>
 
@@ -16,8 +17,9 @@ typedef struct {
   const char *method, *mapping;
   int axis;
   td_size input, output;
-  double scale;      // 0 if only the sizes are given
-  double start, end; // the region, as fractions of the input, for tf_crop_and_resize
+  double scale;         // 0 if only the sizes are given
+  double start, end;    // the region, as fractions of the input, for tf_crop_and_resize
+  td_size begin, count; // the part of the output that is computed
 } resampling;
 
 static td_expr real(td_ir *ir, double value) { return td_number(ir, TD_F64, value); }
@@ -25,7 +27,8 @@ static td_expr real(td_ir *ir, double value) { return td_number(ir, TD_F64, valu
 static td_expr real_size(td_ir *ir, td_size size) { return td_size_as(ir, TD_F64, size); }
 
 static bool is_fixed(const resampling *self) {
-  return td_size_is_fixed(self->input) && td_size_is_fixed(self->output);
+  return td_size_is_fixed(self->input) && td_size_is_fixed(self->output) &&
+         td_size_is_fixed(self->begin) && td_size_is_fixed(self->count);
 }
 
 // image.resize is given no axis that keeps its extent, but with sizes that are not fixed only the
@@ -52,7 +55,8 @@ static td_expr source_of(const resampling *self, td_expr index) {
   td_expr last_input = real_size(ir, td_size_sub(self->input, 1)),
           last_output = real_size(ir, td_size_sub(self->output, 1)), half = real(ir, 0.5),
           is_single = td_eq(ir, td_size_expr(ir, self->output), td_index(ir, 1));
-  td_expr x = td_cast(ir, TD_F64, index), centre = unscaled(self, td_add(ir, x, half));
+  td_expr x = td_cast(ir, TD_F64, td_add_size(ir, index, self->begin)),
+          centre = unscaled(self, td_add(ir, x, half));
   if (td_streq(mapping, "asymmetric")) return unscaled(self, x);
   if (td_streq(mapping, "tf_half_pixel_for_nn")) return td_select(ir, is_kept(self), x, centre);
   if (td_streq(mapping, "half_pixel")) return td_sub(ir, centre, half);
@@ -99,13 +103,13 @@ static td_expr read_along(const td_te *x, const td_te *reader, int axis, td_expr
 
 static td_te *resized_like(const resampling *self, const td_te *x) {
   td_dims shape = td_extents(x);
-  shape.dims[self->axis] = self->output;
+  shape.dims[self->axis] = self->count;
   return td_compute_over(x->ir, "resized", shape);
 }
 
 static td_te *pick_nearest(const resampling *self, td_te *x) {
   td_ir *ir = x->ir;
-  td_te *sources = td_compute_over(ir, "sources", TD_DIMS(self->output)),
+  td_te *sources = td_compute_over(ir, "sources", TD_DIMS(self->count)),
         *out = resized_like(self, x);
   td_expr nearest = nearest_to(self, source_of(self, sources->axes[0]));
   define_table(self, sources, td_cast(ir, TD_INDEX, nearest));
@@ -142,12 +146,12 @@ static filter_width width_of_filter(const resampling *self) {
 static td_te *weigh_taps(const resampling *self, td_dtype type, td_te **first_taps) {
   td_ir *ir = self->call->ir;
   filter_width width = width_of_filter(self);
-  td_te *first = *first_taps = td_compute_over(ir, "first_taps", TD_DIMS(self->output));
+  td_te *first = *first_taps = td_compute_over(ir, "first_taps", TD_DIMS(self->count));
   td_expr below = td_cast(ir, TD_INDEX, td_math(ir, "floor", source_of(self, first->axes[0])));
   define_table(self, first, td_add_size(ir, below, td_size_sub(1, width.reach)));
 
   td_te *raw =
-      td_compute_over(ir, "raw_weights", TD_DIMS(self->output, td_size_mul(width.reach, 2)));
+      td_compute_over(ir, "raw_weights", TD_DIMS(self->count, td_size_mul(width.reach, 2)));
   td_expr tap = td_add(ir, TD_AT(first, raw->axes[0]), raw->axes[1]);
   td_expr offset = td_sub(ir, td_cast(ir, TD_F64, tap), source_of(self, raw->axes[0]));
   td_expr weight = filter_at(self, td_mul(ir, td_math(ir, "fabs", offset), width.narrowing));
@@ -173,8 +177,7 @@ static td_te *interpolate(const resampling *self, td_te *x) {
 
 static td_te *fill_outside(const resampling *self, td_te *x) {
   td_ir *ir = x->ir;
-  td_te *inside = td_compute_over(ir, "inside", TD_DIMS(self->output)),
-        *out = resized_like(self, x);
+  td_te *inside = td_compute_over(ir, "inside", TD_DIMS(self->count)), *out = resized_like(self, x);
   td_expr source = source_of(self, inside->axes[0]),
           last = real_size(ir, td_size_sub(self->input, 1));
   define_table(self, inside, td_and(ir, td_le(ir, real(ir, 0), source), td_le(ir, source, last)));
@@ -187,6 +190,11 @@ static double number_in(const td_op_call *call, const char *name, int index, dou
   const td_attr *list = td_find_attr(&call->attrs, name);
   if (!list || list->text || list->sizes || (size_t)index >= list->count) return otherwise;
   return list->reals ? list->reals[index] : (double)list->ints[index];
+}
+
+static td_size size_in(const td_op_call *call, const char *name, int index, td_size otherwise) {
+  const td_attr *list = td_attr_sizes(call, name);
+  return list && (size_t)index < list->count ? td_attr_item(list, (size_t)index) : otherwise;
 }
 
 static bool read_axes(const td_op_call *call, int count, int *axes) {
@@ -230,8 +238,10 @@ static td_te *resize(const td_op_call *call) {
                             sizes.dims[i],
                             number_in(call, "scales", i, 0),
                             number_in(call, "roi", i, 0),
-                            number_in(call, "roi", sizes.rank + i, 1)};
-    if (!td_require_source(steps[i].input, steps[i].output) || !(steps[i].scale >= 0))
+                            number_in(call, "roi", sizes.rank + i, 1),
+                            size_in(call, "begin", i, TD_SIZE(0)),
+                            size_in(call, "count", i, sizes.dims[i])};
+    if (!td_require_source(steps[i].input, steps[i].count) || !(steps[i].scale >= 0))
       return td_op_fail(call, "axis %d is empty, or its scale is not positive", axes[i]);
   }
   // The last axis comes first: its reads are scattered, and there are fewest before enlarging.

@@ -4,10 +4,10 @@
 #include "compiler/graph/build.h"
 #include "config/picture_config.h"
 
-// Along one axis: `taken` pixels of the picture from `origin` on become `resized` of the input's
-// `extent`, after `margin` of padding.
+// Along one axis: the picture's `own` pixels become `resized`, which begin at `margin` in the
+// input's `extent`. A margin below 0 is cropped.
 typedef struct {
-  td_size origin, taken, resized, margin, extent;
+  td_size own, resized, margin, extent;
 } td_axis_framing;
 
 typedef struct {

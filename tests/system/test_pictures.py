@@ -96,15 +96,15 @@ def test_a_letterbox_is_centred_and_grey_also_in_bytes(daemon, size, inner):
 
 
 def test_a_classifier_gets_a_little_less_than_the_centre(daemon):
-    picture = scene(56, 42)  # 95% of the central 52.5 by 42 is 50 by 40
-    want = picture.crop((3, 1, 53, 41)).resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC)
+    picture = scene(42, 56)  # 20 columns are 95% of 21
+    want = picture.resize((21, 28), Image.Resampling.BICUBIC).crop((0, 6, WIDTH, 6 + HEIGHT))
     got = mirrored_input(daemon, "grey", saved(picture, "PNG"), GREY)[0, 0]
     np.testing.assert_allclose((got * 0.01 + 0.5) * 255, want.convert("L"), atol=1.6)
 
 
 def test_a_quantised_input_is_normalised_as_its_range_shows(daemon):
     picture = scene(46, 24)
-    want = picture.crop((8, 0, 38, 24)).resize((WIDTH, HEIGHT), Image.Resampling.BICUBIC)
+    want = picture.resize((30, HEIGHT), Image.Resampling.BICUBIC).crop((5, 0, 5 + WIDTH, HEIGHT))
     got = mirrored_input(daemon, "quantised", saved(picture, "PNG"), PIXELS)[0]
     np.testing.assert_allclose(got, (np.asarray(want) / 255 - MEAN) / STD, atol=0.035)
 

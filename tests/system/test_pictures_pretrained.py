@@ -38,9 +38,7 @@ def answers(name, task):
 def test_resnet18_gives_timms_labels():
     for photograph, got, want in answers("resnet18", "classify"):
         print(photograph, got[0], want[0])
-        # timm's own first two are within half a point for the astronaut.
-        tied = [w["label"] for w in want if w["confidence"] > want[0]["confidence"] - 0.005]
-        assert got[0]["label"] in tied, photograph
+        assert got[0]["label"] == want[0]["label"], photograph
 
 
 def test_detr_gives_the_pipelines_labels_and_boxes():

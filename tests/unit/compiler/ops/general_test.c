@@ -65,6 +65,8 @@ static const char *const general[] = {
     "determinant(multiply(input(k,n,m), 0.25))",
     "ml.couple_pairs(sigmoid(input(n,3,3)))",
     "vision.select_boxes(input(k,n,4), input(k,2,m), 0.25, -2, max_output=minimum(n,4))",
+    "vision.select_boxes(input(k,n,4), input(k,2,n), 0.1, -2, greater(input(k,n), 0), "
+    "max_output=3)",
 
     "nn.conv1d(input(k,n,m), weights(3,2,3), padding=[1,0], strides=2)",
     "nn.conv2d(input(k,4,n,m), weights(6,2,3,2), groups=2, dilation=[2,1], padding=[2,1])",
@@ -87,6 +89,7 @@ static const char *const general[] = {
     "nn.sparse_dense(input(n,4), weights(3), iota(count=3), iota(count=4))",
 
     "x = input(1,2,n,m); image.resize2d(x, size=[multiply(n,2),7], method=nearest_neighbor)",
+    "image.resize(input(k,n), axes=1, size=add(m,5), begin=m, count=4, antialias=1)",
     "x = input(n); y = input(m); image.resize(x, axes=0, size=m, antialias=1);"
     "image.resize(x, axes=0, size=m, method=cubic, cubic_exclude=1, "
     "coordinate_transformation_mode=align_corners);"
