@@ -4,155 +4,20 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "daemon/crashes.h"
-#include "daemon/models/compatibility.h"
 #include "daemon/models/first_programs.h"
 #include "daemon/models/keeping.h"
+#include "daemon/models/opening.h"
 #include "daemon/models/picture_version.h"
-#include "daemon/state/cover.h"
+#include "daemon/models/succession.h"
 #include "graph-runtime/run.h"
 #include "jit/job.h"
-#include "jit/tuning.h"
-
-enum { MAX_RECENT_SHAPES = 4 };
-
-static td_source source_of(const td_loading *self) {
-  const td_model_config *config = &self->origin.config;
-  return (td_source){config->path,
-                     config->params,
-                     config->library,
-                     .forbids_fallback = !config->fallback,
-                     .precision = config->precision,
-                     .vta = self->settings->devices.vta,
-                     .copies = self->origin.copies};
-}
-
-// A file that cannot be read gets zeros, and its reader will report it.
-static td_digest digest_of(td_loading *self, const char *path) {
-  td_digest digest = {0};
-  td_status_free(td_digest_file(td_locate(&self->arena, &self->origin.copies, path), &digest));
-  return digest;
-}
-
-static td_snapshot take_snapshot(td_loading *self, const td_source_files *files) {
-  td_arena *arena = &self->arena;
-  td_source source = source_of(self);
-  td_snapshot snapshot = {self->origin.config};
-  for (size_t i = 0; i < files->count; i++)
-    TD_PUSH(arena, &snapshot.files,
-            (td_file_digest){td_source_original(arena, &source, &files->items[i]),
-                             files->items[i].digest});
-  td_words side = td_side_files(arena, &snapshot.config);
-  for (size_t i = 0; i < side.count; i++)
-    TD_PUSH(arena, &snapshot.files,
-            (td_file_digest){side.items[i], digest_of(self, side.items[i])});
-  return snapshot;
-}
-
-static td_digest digest_contents(td_loading *self, const td_snapshot *snapshot,
-                                 const char *target) {
-  const char *cache = self->engine->jit.cache.folder;
-  td_digest records = {0};
-  if (cache) records = digest_of(self, td_path_join(&self->arena, cache, TD_RECORDS_FILE));
-  return td_digest_of_string(
-      td_arena_printf(&self->arena, "%s %s %s %s", td_snapshot_digest(snapshot).hex,
-                      self->settings->devices_digest.hex, target, records.hex));
-}
-
-// From here on the version reads each file from its copy, as soon as there is one.
-static void hold_files(td_loading *self, const td_snapshot *snapshot) {
-  td_version *version = self->version;
-  td_store *store = &self->engine->ledger.store;
-  td_copies *copies = &version->model.source.copies;
-  version->held = td_file_digests_copy(&version->arena, &snapshot->files);
-  td_store_retain(store, &version->held);
-  for (size_t i = 0; i < version->held.count; i++)
-    td_store_has(store, version->held.items[i].digest); // which removes a damaged one
-  *copies = (td_copies){copies->folder ? copies->folder : store->folder, version->held};
-}
-
-static void note_files_to_watch(td_loading *self) {
-  const td_source_files *files = &self->version->model.description.files;
-  const td_file_digests *covered = &self->origin.covered.files;
-  td_source source = source_of(self);
-  for (size_t i = 0; i < covered->count; i++)
-    TD_PUSH(&self->arena, &self->files, covered->items[i].path);
-  for (size_t i = 0; i < files->count && self->origin.kind == TD_FROM_CONFIG; i++)
-    TD_PUSH(&self->arena, &self->files,
-            td_source_original(&self->arena, &source, &files->items[i]));
-}
-
-static td_status find_origin(td_loading *self) {
-  td_version *version = self->version;
-  td_engine *engine = self->engine;
-  TD_TRY(td_origin_find(&self->origin, &self->arena, &engine->ledger, self->settings, self->entry,
-                        &self->errand, self->previous ? &self->previous->snapshot : NULL));
-  self->config = td_origin_located_config(&self->origin, &self->arena);
-  version->crash_record = td_crash_record(&version->arena, engine->jit.cache.folder, version->name,
-                                          self->origin.crash_key);
-  if (self->errand.forgives_crashes) td_crash_record_clear(version->crash_record);
-  return td_crash_record_check(version->crash_record);
-}
-
-static td_status open_version(td_loading *self) {
-  td_version *version = self->version;
-  TD_TRY(find_origin(self));
-  td_blame_loading(version->crash_record);
-  td_source source = source_of(self);
-  TD_TRY(td_jit_open(&self->engine->jit, &version->arena, &source, self->config->target,
-                     &version->model));
-  td_snapshot snapshot = take_snapshot(self, &version->model.description.files);
-  version->snapshot = td_snapshot_digest(&snapshot);
-  version->contents = digest_contents(self, &snapshot, version->model.target);
-  hold_files(self, &snapshot);
-  return TD_OK;
-}
-
-// An update that was refused must be refused again after a restart, when nothing serves.
-static const td_description *find_replaced(td_loading *self) {
-  const td_record *record = &self->origin.record;
-  if (self->previous) {
-    td_description interface = td_client_interface(&self->arena, self->previous);
-    return td_arena_copy(&self->arena, &interface, sizeof interface);
-  }
-  if (self->origin.kind == TD_FROM_LAST_GOOD || !td_record_find(record, self->version->snapshot))
-    return NULL;
-  const td_description *interface = &record->versions.items[0].interface;
-  return interface->format ? interface : NULL;
-}
-
-static void recall_traffic(td_loading *self) {
-  const td_record *record = &self->origin.record;
-  for (size_t i = 0; i < record->traffic.count; i++)
-    TD_PUSH(&self->arena, &self->recent, record->traffic.items[i]);
-}
-
-static td_status check_requests(td_loading *self) {
-  const td_version *version = self->version;
-  td_description interface = td_client_interface(&self->arena, version);
-  TD_TRY(td_check_compatible(self->replaces, &interface));
-  for (size_t i = 0; i < self->recent.count && version->model.description.programs.count; i++)
-    if (td_ports_take(version, &self->recent.items[i]))
-      TD_TRY(td_check_bundle_takes(version, self->recent.items[i].items));
-  return TD_OK;
-}
-
-static td_status check_interface(td_loading *self) {
-  td_status difference =
-      td_context(check_requests(self), "it cannot take the old version's requests");
-  if (self->entry->keeps_interface && self->origin.kind != TD_FROM_ROLLBACK)
-    return td_context(difference, "keep_interface");
-  self->version->warning = difference;
-  return TD_OK;
-}
 
 static td_status compile_version(td_loading *self) {
   td_version *version = self->version;
   const td_model_config *config = self->config;
-  self->replaces = find_replaced(self);
-  if (self->replaces && !self->recent.count) recall_traffic(self);
+  td_find_predecessor(self);
   TD_TRY(td_interface_create(&version->arena, &version->model.description, config,
                              &version->interface));
   TD_TRY(td_context(td_check_read(&self->arena, &config->check, &version->interface, &self->check),
@@ -160,38 +25,14 @@ static td_status compile_version(td_loading *self) {
   TD_TRY(td_open_picture_version(version, config));
   TD_TRY(td_compile_first_programs(self));
   TD_TRY(td_compile_picture_version(version));
-  return self->replaces ? check_interface(self) : TD_OK;
-}
-
-// A bundle is opened by reading all of it, and a second copy of what already serves may not fit.
-static bool has_same_files(td_loading *self) {
-  const td_jit_model *model = &self->previous->model;
-  const td_source_files *files = &model->description.files;
-  td_snapshot snapshot = take_snapshot(self, files);
-  for (size_t i = 0; i < files->count; i++) {
-    const td_file_digest *file = &snapshot.files.items[i];
-    if (!file->path || !td_digest_equal(digest_of(self, file->path), file->digest)) return false;
-  }
-  return td_digest_equal(digest_contents(self, &snapshot, model->target), self->previous->contents);
-}
-
-static bool is_unchanged(td_loading *self) {
-  if (!self->previous) return false;
-  if (td_status_memory_wanted(self->error)) return has_same_files(self);
-  return !self->error && td_digest_equal(self->version->contents, self->previous->contents);
+  return td_check_succession(self);
 }
 
 static void compile(void *context) {
   td_loading *self = context;
   td_job_cancel_on(&self->is_cancelled);
-  self->error = open_version(self);
-  note_files_to_watch(self);
-  if ((self->is_unchanged = is_unchanged(self))) {
-    td_status_free(self->error);
-    self->error = TD_OK;
-  } else if (!self->error) {
-    self->error = compile_version(self);
-  }
+  self->error = td_open_version(self);
+  if (!self->error && !self->is_unchanged) self->error = compile_version(self);
   td_blame_loading(NULL);
   td_job_cancel_on(NULL);
 }
@@ -325,26 +166,6 @@ static void begin(void *context) {
   td_worker_submit(engine->compiler, &self->work);
 }
 
-static void note_recent(td_loading *self, const td_tensor *signature) {
-  size_t count = self->previous->interface.inputs.count;
-  if (self->recent.count < MAX_RECENT_SHAPES)
-    TD_PUSH(&self->arena, &self->recent,
-            (td_tensors){td_signature_copy(&self->arena, signature, count), count});
-}
-
-static void note_recent_shapes(td_loading *self) {
-  const td_version *previous = self->previous;
-  const td_history *history = &previous->history;
-  self->was_general = previous->general && previous->general->has_compiled;
-  for (const td_variant *at = previous->variants; at; at = at->next) {
-    for (size_t i = 0; at == previous->general && i < history->count; i++)
-      note_recent(self, history->records[i]->signature);
-    if (at != previous->general && at->has_compiled &&
-        td_signature_fixes_shapes(at->inputs, previous->interface.inputs.count))
-      note_recent(self, at->inputs);
-  }
-}
-
 td_loading *td_loading_start(td_engine *engine, td_settings *settings,
                              const td_model_config *config, td_version *previous, td_errand errand,
                              void (*done)(void *), void *context) {
@@ -357,7 +178,7 @@ td_loading *td_loading_start(td_engine *engine, td_settings *settings,
                        .errand = errand,
                        .entry = config,
                        .previous = previous ? td_version_retain(previous) : NULL};
-  if (previous) note_recent_shapes(self);
+  if (previous) td_note_recent_shapes(self);
   begin(self);
   return self;
 }

@@ -93,14 +93,20 @@ static bool may_pass(const td_loading *load) {
   return code == TD_UNAVAILABLE || code == TD_SYSTEM || code == TD_EXHAUSTED;
 }
 
+static void consider_retry(td_model *self, const td_loading *load) {
+  if (!may_pass(load) && !load->store_error) return;
+  self->longest_retry_seconds =
+      fmax(fmax(self->longest_retry_seconds, LONGEST_RETRY_SECONDS),
+           IDLE_SECONDS_PER_SECOND_OF_RETRY * td_seconds_since(load->started_ns));
+}
+
 // Ever more seldom, until the tries take only a small share of the machine's time.
-static void plan_retry(td_model *self, const td_loading *load) {
-  if (evtimer_pending(self->retry_timer, NULL) || !(may_pass(load) || load->store_error)) return;
-  double longest = fmax(LONGEST_RETRY_SECONDS,
-                        IDLE_SECONDS_PER_SECOND_OF_RETRY * td_seconds_since(load->started_ns));
+static void plan_retry(td_model *self) {
+  double longest = self->longest_retry_seconds;
   self->retry_seconds =
-      self->is_retrying ? fmin(2 * self->retry_seconds, longest) : FIRST_RETRY_SECONDS;
-  td_timer_start(self->retry_timer, self->retry_seconds);
+      fmin(self->is_retrying ? 2 * self->retry_seconds : FIRST_RETRY_SECONDS, longest);
+  if (longest) td_timer_start(self->retry_timer, self->retry_seconds);
+  self->is_retrying = false;
 }
 
 static void swap_in(td_model *self, const td_loading *load) {
@@ -142,7 +148,7 @@ static void note_keeping(td_model *self, const td_loading *load) {
 
 // The error that is shown stays that of what should serve, whatever becomes of the stand-ins.
 static void publish(td_model *self, const td_loading *load) {
-  plan_retry(self, load);
+  consider_retry(self, load);
   if (load->errand.kind != TD_LOAD_KEPT) {
     if (load->error) report_failure(self, load->error);
     td_status_free(self->error);
@@ -161,12 +167,13 @@ static void publish(td_model *self, const td_loading *load) {
 static void end_order(td_model *self, td_status outcome) {
   td_order *order = self->order;
   self->order = NULL;
+  if (outcome) self->is_withdrawn |= order->found_it_withdrawn;
   order->done(order->context, outcome);
 }
 
 static void settle(td_model *self) {
   td_model_retain(self);
-  self->is_retrying = false;
+  plan_retry(self);
   if (self->order)
     end_order(self, td_fail(TD_UNAVAILABLE, "it was overtaken by an unload or a stop"));
   watch_for_idleness(self);
@@ -218,6 +225,7 @@ static void after_loading(void *context) {
 void td_model_reload(td_model *self) {
   event_del(self->retry_timer);
   self->is_retrying = false;
+  self->longest_retry_seconds = 0;
   if ((self->loads_again = self->load)) return;
   if (self->is_withdrawn || self->engine->jit.cancelled) {
     settle(self);
@@ -243,6 +251,7 @@ static void on_files_changed(void *self) { td_model_load_anew(self); }
 
 void td_model_order(td_model *self, td_order *order) {
   self->order = order;
+  order->found_it_withdrawn = self->is_withdrawn;
   self->is_withdrawn = false;
   td_model_load_anew(self);
 }

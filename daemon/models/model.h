@@ -12,6 +12,7 @@ typedef struct {
   td_errand errand;
   void (*done)(void *context, td_status outcome);
   void *context;
+  bool found_it_withdrawn;
 } td_order;
 
 typedef struct td_model {
@@ -35,9 +36,9 @@ typedef struct td_model {
 
   td_loading *load; // in progress
   bool loads_again, forgives_crashes;
-  td_order *order;           // until it is done
-  struct event *retry_timer; // after a failure that may pass
-  double retry_seconds;
+  td_order *order;                             // until it is done
+  struct event *retry_timer;                   // after a failure that may pass
+  double retry_seconds, longest_retry_seconds; // the latter is 0 unless a retry is due
   bool is_retrying;
   td_waiters waiters; // woken when no load is in progress any more
   void (*settled)(void *context);
@@ -71,7 +72,7 @@ bool td_model_configure_pushed(td_model *model, td_settings *settings, const cha
 void td_model_reload(td_model *model);
 // The same, without waiting for a load that is in progress.
 void td_model_load_anew(td_model *model);
-// It must have no other order. A model that was unloaded comes back.
+// It must have no other order. A model that was unloaded comes back if it succeeds.
 void td_model_order(td_model *model, td_order *order);
 // Stops serving until td_model_restore, which also forgives the model its crashes.
 void td_model_withdraw(td_model *model);

@@ -201,7 +201,8 @@ class Soak:
         name = self.chance.choice(sorted(before := self.serving()))
         try:
             assert roll_back(self.daemon, name)["source"] == "rollback"
-            assert self.serving()[name] != before[name]
+            # A pushed bundle may be the very one that is configured.
+            assert self.serving()[name] != before[name] or name == "bundle"
         except RequestError as error:
             assert "no earlier version" in error.message and self.serving() == before
 

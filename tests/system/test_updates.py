@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -196,6 +197,10 @@ def test_rollback_goes_back_through_pushed_and_configured_versions(board, versio
             roll_back(daemon)
         with refusal(404, "unknown model"):
             roll_back(daemon, "absent")
+        daemon.post("/v2/repository/models/m/unload")
+        with refusal(400, "no earlier version"):
+            roll_back(daemon)
+        assert daemon.models["m"]["state"] == "UNAVAILABLE"
         push(daemon, versions.bundle(4))
         assert serving(daemon) == (4, "push")
 
@@ -347,6 +352,19 @@ def test_a_load_whose_compiler_was_killed_is_tried_again(tmp_path, stage):
         (compiler.folder / "kill").unlink()
         daemon.wait_for(lambda: daemon.models["m"]["state"] == "READY", seconds=120)
         assert daemon.models["m"]["shapes"]["general"] and daemon.models["m"]["error"] is None
+
+
+def test_the_tries_grow_rarer_and_a_bad_model_gets_none(tmp_path):
+    board, compiler = Installation(tmp_path, tmp_path / "cache"), MeddledCompiler(tmp_path / "bin")
+    save_marked(board.model, 2)
+    (tmp_path / "bad.onnx").write_text("no model")
+    board.configure({"models": {"m": {"path": "m.onnx"}, "bad": {"path": "bad.onnx"}}})
+    began = time.monotonic()
+    with compiler.misbehaving("kill", "m.onnx"), board.start(programs=compiler.folder) as daemon:
+        daemon.wait_for(lambda: compiler.calls("m.onnx") >= 3, seconds=120)
+        assert time.monotonic() - began > 1 + 2 and compiler.calls("bad.onnx") == 1
+        assert daemon.models["m"]["state"] == "UNAVAILABLE"
+        assert daemon.log.count("was killed") == 1
 
 
 def test_external_data_may_come_after_the_model_and_in_parts(board):
