@@ -75,13 +75,19 @@ def test_a_new_version_is_compiled_for_the_shapes_in_use(daemon, model, compiler
         assert mark_of(daemon, length=9) == 3
 
 
-def test_a_new_shape_in_the_middle_of_a_swap_moves_to_the_new_version(daemon, model, tmp_path):
-    write_atomically(model, save_marked(tmp_path / "fresh", 3, length=ANY_RANK).read_bytes())
-    assert mark_of(daemon, length=21) == 3
+def test_a_new_shape_is_compiled_from_the_copy_of_a_file_that_is_broken(daemon, model):
     model.write_bytes(model.read_bytes()[:40])
-    with refusal(503, "cannot take a new shape for now"):
-        mark_of(daemon, length=22)
-    assert mark_of(daemon, length=21) == 3
+    assert mark_of(daemon, length=22) == 2
+
+
+def test_with_no_copies_a_new_shape_in_a_swap_moves_to_the_new_version(model, tmp_path):
+    with Daemon(model, "--state-dir", "off") as daemon:
+        write_atomically(model, save_marked(tmp_path / "fresh", 3, length=ANY_RANK).read_bytes())
+        assert mark_of(daemon, length=21) == 3
+        model.write_bytes(model.read_bytes()[:40])
+        with refusal(503, "cannot take a new shape for now"):
+            mark_of(daemon, length=22)
+        assert mark_of(daemon, length=21) == 3
 
 
 def test_values_that_decide_the_structure_choose_the_program(tmp_path):
