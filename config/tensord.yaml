@@ -61,6 +61,10 @@ models:
     #priority: 100
     #idle_unload: 10m
     #batch: {max_size: 8, max_wait: 2ms}
+  #camera:
+    #path: yolov8n.onnx
+    #task: {detect: yolov8, score: 0.4, iou: 0.45}
+    #image: {fit: letterbox, channels: rgb, scale: 255}
   #voice:
     #path: silero_vad.onnx
     #state: {state: stateN}

@@ -112,6 +112,11 @@ static bool can_hold(const td_http_parser *self, size_t bytes) {
 
 td_status td_http_parser_hold(td_http_parser *self, size_t bytes) {
   td_http_intake *intake = self->intake;
+  if (self->request.is_unproven &&
+      self->buffered_bytes + (int64_t)bytes > TD_ALWAYS_GRANTED_BYTES &&
+      intake->buffered_bytes >= intake->limits->buffered_bytes / 2)
+    return td_fail(TD_UNAVAILABLE, "half of limits.max_buffered is in use, and the rest is for "
+                                   "requests with \"Authorization: Bearer\"");
   while (!can_hold(self, bytes))
     if (!intake->make_way || !intake->make_way(intake->context))
       return td_fail(TD_UNAVAILABLE,

@@ -31,7 +31,10 @@ void td_reply_json(td_request *request, int status, cJSON *json) {
 }
 
 void td_reply_error(td_request *request, int status, td_status error) {
-  cJSON *json = cJSON_CreateObject();
+  td_reply_error_in(request, status, error, cJSON_CreateObject());
+}
+
+void td_reply_error_in(td_request *request, int status, td_status error, cJSON *json) {
   td_json_add_string(json, "error", td_status_message(error));
   td_text text = {0};
   td_json_finish(&text, json, false);

@@ -22,6 +22,7 @@ typedef struct {
   size_t charged_bytes;   // to the budget, for memory that the arena has only adopted
   int64_t received_ns;
   bool is_from_network; // TCP, or a Unix socket that no file's permissions guard
+  bool is_unproven;     // its token may be in its body, so it gets only half of limits.max_buffered
   struct td_connection *connection;
 
   // These two are the handler's. `abandoned` hears if the client goes before the reply.
@@ -56,6 +57,8 @@ void td_send_reply(td_request *request, const td_reply *reply);
 void td_reply_text(td_request *request, int status, const char *content_type, td_text *text);
 void td_reply_json(td_request *request, int status, cJSON *json);
 void td_reply_error(td_request *request, int status, td_status error);
+// The same, as one more member of an object, which it takes over too.
+void td_reply_error_in(td_request *request, int status, td_status error, cJSON *json);
 // An empty 200 after success, and otherwise the error.
 void td_reply_outcome(td_request *request, td_status outcome);
 td_status td_body_too_large(int64_t limit);

@@ -29,20 +29,9 @@ typedef struct {
 } exchange;
 
 static void refuse(exchange *self, int status, td_status failure) {
-  td_request *request = self->call.request;
-  if (!self->is_deepstack) {
-    td_reply_error(request, status, failure);
-    return;
-  }
   cJSON *json = cJSON_CreateObject();
-  cJSON_AddFalseToObject(json, "success");
-  td_json_add_string(json, "error", td_status_message(failure));
-  td_text text = {0};
-  td_json_finish(&text, json, false);
-  td_bytes body = {td_arena_adopt(&request->arena, text.data), text.size};
-  td_send_reply(request, &(td_reply){status, "application/json", .body = {&body, 1},
-                                     .error = td_status_message(failure)});
-  td_status_free(failure);
+  if (self->is_deepstack) cJSON_AddFalseToObject(json, "success");
+  td_reply_error_in(self->call.request, status, failure, json);
 }
 
 static td_status decode(void *context, td_turn *turn, td_inference_request *out) {
@@ -97,18 +86,24 @@ static void reply(void *context, td_status failure, cJSON *profile) {
 
 static void abandon(void *inference) { td_inference_abandon(inference); }
 
-// A field of the form, or else of the query. NULL if it is absent or empty.
-static const char *find_setting(exchange *self, const char *name) {
+// NULL if it is absent, or empty. One that no C string can hold becomes a text that is no token or
+// number.
+static const char *find_field(exchange *self, const char *name) {
   enum { LONGEST = 4096 };
-  td_arena *arena = &self->call.request->arena;
   const td_bytes *field = td_form_find(&self->form, name);
-  if (field && field->size)
-    return td_arena_strndup(arena, (const char *)field->data,
-                            field->size < LONGEST ? field->size : LONGEST);
-  const char *key = td_arena_printf(arena, "%s=", name);
-  for (const char *at = strchr(self->call.request->target, '?'); at; at = strchr(at + 1, '&'))
-    if (td_starts_with(at + 1, key))
-      return td_arena_strndup(arena, at + 1 + strlen(key), strcspn(at + 1 + strlen(key), "&#"));
+  if (!field || !field->size) return NULL;
+  if (field->size > LONGEST || memchr(field->data, '\0', field->size)) return "not text";
+  return td_arena_strndup(&self->call.request->arena, (const char *)field->data, field->size);
+}
+
+static const char *find_in_query(td_request *request, const char *key_and_equals) {
+  for (const char *at = strchr(request->target, '?'); at; at = strchr(at + 1, '&')) {
+    if (!td_starts_with(at + 1, key_and_equals)) continue;
+    at += 1 + strlen(key_and_equals);
+    char *value = td_arena_strndup(&request->arena, at, strcspn(at, "&#"));
+    td_decode_escapes(value);
+    return value;
+  }
   return NULL;
 }
 
@@ -118,7 +113,8 @@ static td_status read_request(exchange *self) {
   const td_bytes *file = is_form ? td_form_find(&self->form, "image") : &request->body;
   if (!file) return td_fail(TD_INVALID, "the form has no field \"image\"");
   self->file = *file;
-  const char *least = find_setting(self, "min_confidence");
+  const char *least = find_field(self, "min_confidence");
+  if (!least) least = find_in_query(self->call.request, "min_confidence=");
   double *score = &self->settings.score;
   // Frigate is the client that gives no threshold.
   self->most = self->is_deepstack && !least ? MOST_FOR_FRIGATE : SIZE_MAX;
@@ -154,16 +150,16 @@ static td_status find_model(exchange *self) {
 }
 
 static td_refusal check_key(exchange *self) {
-  const td_request *request = self->call.request;
-  const td_bytes *key = td_form_find(&self->form, "api_key");
+  td_request *request = self->call.request;
   td_refusal refusal =
       td_check_token(self->call.daemon, request, td_request_header(request, "Authorization"));
   if (!refusal.error) return refusal;
   td_status_free(refusal.error);
-  const char *given = key && key->size ? find_setting(self, "api_key") : "";
+  const char *key = find_field(self, "api_key");
   refusal = td_check_token(self->call.daemon, request,
-                           td_arena_printf(&self->call.request->arena, "Bearer %s", given));
-  refusal.error = td_context(refusal.error, "api_key is %s", *given ? "wrong" : "missing");
+                           td_arena_printf(&request->arena, "Bearer %s", key ? key : ""));
+  request->is_unproven = refusal.error;
+  refusal.error = td_context(refusal.error, "api_key is %s", key ? "wrong" : "missing");
   return refusal;
 }
 

@@ -75,8 +75,7 @@ typedef struct {
   td_refusal refusal;
 } passage;
 
-// An escaped NUL is left as it is, so that it cannot cut a name short.
-static void decode_in_place(char *text) {
+void td_decode_escapes(char *text) {
   char *to = text;
   for (; *text; to++) {
     bool escaped = text[0] == '%' && isxdigit((unsigned char)text[1]) &&
@@ -94,7 +93,7 @@ static td_words split_path(td_request *request) {
   if (host) target = strchrnul(host + strlen("://"), '/');
   char *path = td_arena_strndup(&request->arena, target, strcspn(target, "?#")), *rest = NULL;
   for (char *segment = strtok_r(path, "/", &rest); segment; segment = strtok_r(NULL, "/", &rest)) {
-    decode_in_place(segment);
+    td_decode_escapes(segment);
     TD_PUSH(&request->arena, &segments, segment);
   }
   return segments;
@@ -167,19 +166,22 @@ static td_refusal check_permission(const passage *self) {
 }
 
 // Anybody can make the daemon hold a body whose token is inside it, so that must be modest.
-static td_refusal check_unproven_body(const passage *self, size_t size) {
-  const td_request *request = self->call.request;
-  if (size <= MAX_UNPROVEN_BYTES && !td_request_header(request, "Content-Encoding"))
-    return (td_refusal){0};
+static td_refusal check_unproven_body(const passage *self) {
+  td_request *request = self->call.request;
+  if (!(self->route->traits & TAKES_KEY_IN_FORM)) return (td_refusal){0};
   td_refusal refusal =
       td_check_token(self->call.daemon, request, td_request_header(request, "Authorization"));
-  refusal.error =
-      td_context(refusal.error, "the body is encoded, or over %d bytes", MAX_UNPROVEN_BYTES);
-  return refusal;
+  if (request->announced_bytes > MAX_UNPROVEN_BYTES ||
+      td_request_header(request, "Content-Encoding"))
+    return (td_refusal){
+        refusal.status,
+        td_context(refusal.error, "the body is compressed, or over %d bytes", MAX_UNPROVEN_BYTES)};
+  request->is_unproven = refusal.error;
+  td_status_free(refusal.error);
+  return (td_refusal){0};
 }
 
 static td_refusal check_body_size(const passage *self, size_t size) {
-  if (self->route->traits & TAKES_KEY_IN_FORM) return check_unproven_body(self, size);
   if (self->route->traits & TAKES_LARGE_BODY || size <= MAX_CONTROL_BYTES) return (td_refusal){0};
   return (td_refusal){
       413, td_fail(TD_EXHAUSTED, "this route takes a body of at most %d bytes", MAX_CONTROL_BYTES)};
@@ -192,6 +194,7 @@ td_refusal td_admit(td_request *request, void *daemon) {
   if (refusal.error) td_status_free(unrouted.error);
   else refusal = unrouted;
   if (!refusal.error) refusal = check_body_size(self, request->announced_bytes);
+  if (!refusal.error) refusal = check_unproven_body(self);
   if (!refusal.error) refusal = td_check_encoding(request, &self->is_compressed);
   if (refusal.error) return refusal;
 

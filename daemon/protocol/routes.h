@@ -15,6 +15,9 @@ typedef struct {
 td_refusal td_admit(td_request *request, void *daemon);
 void td_route(td_request *request, void *daemon);
 
+// Of a part of a URL, in place. An escaped NUL is left as it is, so that it cannot cut a name
+// short.
+void td_decode_escapes(char *text);
 // A small JSON object, which the caller deletes. An empty body is an empty object.
 td_status td_read_control_body(const td_request *request, cJSON **out);
 // Returns whether `status` is a failure, with which the call has then been answered.

@@ -1,7 +1,9 @@
 """A detector as its users meet it: the routes, the clients, and its life in bundles and swaps."""
 
 import json
+import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,11 @@ from PIL import Image
 
 from clients.python import tensord
 from tests.support.clients import compile_c_client
-from tests.support.daemon import Daemon, refusal, run, write_atomically
+from tests.support.daemon import Daemon, RequestError, refusal, run, write_atomically
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 from tests.support.pictures import box_of, form, post_form, predict, saved, scene
 
-TOKEN = "open-sesame"
+TOKEN, BUFFERED_MIB = "open-sesame", 20
 PHOTO = saved(scene(640, 320))
 # Thirty boxes in a row, each a little less sure than the last, of the classes 0 and 2 in turn.
 ROWS = np.float32([[i, 8, i + 2, 24, 0.99 - i / 60, i % 2 * 2] for i in range(30)])
@@ -55,7 +57,8 @@ def camera(folder, **changes):
 @pytest.fixture(scope="module")
 def daemon(folder):
     models = {"tensors": {"path": folder / "net.onnx"}, "camera": camera(folder)}
-    config = {"listen": {"token_file": folder / "token"}, "models": models}
+    limits = {"max_request": "20MiB", "max_buffered": f"{BUFFERED_MIB}MiB"}
+    config = {"listen": {"token_file": folder / "token"}, "limits": limits, "models": models}
     with Daemon(config=config, cache=folder / "cache") as daemon:
         yield daemon
 
@@ -71,7 +74,7 @@ def test_a_picture_is_the_body_or_a_field(daemon):
     assert post_form(daemon, "/v2/models/camera/predict", image=PHOTO)["predictions"] == found
     large = PHOTO + bytes(2 << 20)  # which is parsed off the event loop
     assert post_form(daemon, "/v2/models/camera/predict", image=large)["predictions"] == found
-    assert predict(daemon, "camera", PHOTO, "?min_confidence=0.95") == found[:3]
+    assert predict(daemon, "camera", PHOTO, "?a=b&min_confidence=0%2E95") == found[:3]
     assert daemon.post("/v2/models/camera/predict/profile", PHOTO)["kernels"]
 
 
@@ -136,6 +139,8 @@ def test_frigates_request_gets_at_most_twenty_and_errors_as_json(daemon):
         assert_first(reply["predictions"])
         assert post(PHOTO[:900]).json() == {"success": False, "error": "the JPEG is truncated"}
         assert "api_key is missing" in post(PHOTO, "").json()["error"]
+        wrong = post(PHOTO, TOKEN + "\0more")
+        assert (wrong.status_code, wrong.headers["WWW-Authenticate"]) == (401, "Bearer")
 
 
 def test_only_deepstacks_routes_take_the_token_in_a_modest_form(daemon):
@@ -148,6 +153,26 @@ def test_only_deepstacks_routes_take_the_token_in_a_modest_form(daemon):
             "POST", "/v1/vision/detection", PHOTO, {"Authorization": f"Bearer {TOKEN}"}
         )
         assert_first(json.loads(reply[1])["predictions"])
+
+
+def test_forms_without_a_token_leave_room_for_other_requests(daemon):
+    head = f"POST /v1/vision/detection HTTP/1.1\r\nContent-Length: {1 << 20}\r\n\r\n".encode()
+    host, port = daemon.address.split(":")
+    large = PHOTO + bytes(6 << 20)
+
+    def is_crowded_out():
+        try:
+            with daemon.tcp_client() as client:
+                post_form(client, "/v1/vision/detection", image=large, api_key=TOKEN)
+        except RequestError as error:
+            return error.status == 503 and "half of limits.max_buffered" in error.message
+
+    with ExitStack() as stack:
+        for _ in range(BUFFERED_MIB // 2):
+            stalled = stack.enter_context(socket.create_connection((host, port)))
+            stalled.sendall(head + bytes((1 << 20) - 1))
+        daemon.wait_for(is_crowded_out, seconds=20)
+        assert_first(predict(daemon, "camera", large))
 
 
 def test_tensorctl_prints_and_draws(daemon, tmp_path):

@@ -1,5 +1,8 @@
 """Each family's outputs, against decoders that follow their makers' descriptions."""
 
+import json
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -154,7 +157,9 @@ def save_quantised_yolov8(path):
     model.node("MAXIMUM", [floor, model.constant(stored, **coding)], [y])
     model.output(y)
     rows = (stored[0].T + 128.0) / 255
-    return model.save(path), suppressed(*best_class(corners(rows), rows[:, 4:]))
+    with zipfile.ZipFile(model.save(path), "a", zipfile.ZIP_DEFLATED) as attached:
+        attached.writestr("metadata.json", json.dumps({"task": "detect", "names": NAMES}))
+    return path, suppressed(*best_class(corners(rows), rows[:, 4:]))
 
 
 def entry(path, family):
@@ -202,7 +207,7 @@ def test_each_variant_agrees_with_its_decoder(served, name):
     daemon, expected = served
     for size in [(192, 64), (96, 128)]:
         got = predict(daemon, name, saved(scene(*size), "PNG"))
-        assert_found(got, *expected[name], size, NAMES if name == "yolov8-seg" else None)
+        assert_found(got, *expected[name], size, NAMES if name.startswith("yolov8-") else None)
 
 
 @pytest.mark.parametrize("orientation", [3, 6, 8])

@@ -1,6 +1,7 @@
 """From a file to a model's input, with Pillow as the truth."""
 
 import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -35,7 +36,9 @@ def save_quantised_mirror(path):
     model.node("DIV", [flat, model.constant(np.float32([256]))], [share], "Div")
     model.node("LOGISTIC", [share], [y])
     model.output(y)
-    return model.save(path)
+    with zipfile.ZipFile(model.save(path), "a") as attached:  # as TensorFlow's tools label a model
+        attached.writestr("labels.txt", "".join(f"{i:04}\n" for i in range(np.prod(PIXELS))))
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +110,7 @@ def test_a_quantised_input_is_normalised_as_its_range_shows(daemon):
     want = picture.resize((30, HEIGHT), Image.Resampling.BICUBIC).crop((5, 0, 5 + WIDTH, HEIGHT))
     got = mirrored_input(daemon, "quantised", saved(picture, "PNG"), PIXELS)[0]
     np.testing.assert_allclose(got, (np.asarray(want) / 255 - MEAN) / STD, atol=0.035)
+    assert {len(each["label"]) for each in predict(daemon, "quantised", saved(picture))} == {4}
 
 
 @pytest.mark.parametrize("kind", ["baseline", "progressive", "restarts", "png", "png-interlaced"])

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "compiler/frontends/tflite/attachments.h"
 #include "compiler/frontends/tflite/check.h"
 #include "compiler/frontends/tflite/statements.h"
 #include "compiler/graph/constants.h"
@@ -239,5 +240,9 @@ static td_quantization quantization(const td_import *import, const char *port) {
   return (td_quantization){0};
 }
 
-const td_frontend td_tflite_frontend = {"tflite", recognises, describe,
-                                        trace,    rehearse,   quantization};
+static const char *metadata(const td_import *import, const char *key) {
+  return td_tflite_metadata(import->arena, import->file, key);
+}
+
+const td_frontend td_tflite_frontend = {"tflite", recognises,   describe, trace,
+                                        rehearse, quantization, metadata};
