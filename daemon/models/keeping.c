@@ -25,10 +25,11 @@ static td_status copy_files(td_loading *self, const td_file_digests *files) {
 
 static void add_version(td_loading *self, const td_version *version, td_record *record) {
   const td_origin *origin = &self->origin;
-  td_accepted accepted = {{origin->config, version->held},
-                          td_absolute_path(&self->arena, origin->config.path),
-                          origin->crash_key,
-                          td_client_interface(&self->arena, version)};
+  td_accepted accepted = {
+      {origin->config, version->held},
+      td_is_pushed(&origin->config) ? NULL : td_absolute_path(&self->arena, origin->config.path),
+      origin->crash_key,
+      td_client_interface(&self->arena, version)};
   td_record_accept(&self->arena, record, &accepted);
 }
 

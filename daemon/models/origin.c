@@ -62,19 +62,26 @@ static size_t index_before(const td_record *record, const td_digest *serving) {
   return index < record->versions.count ? index + 1 : 0;
 }
 
+// A push from an earlier release is read where it lies only if it cannot be copied.
+static bool fetch_shared(td_origin *self, td_arena *arena, const td_store *store) {
+  const td_file_digest *file = self->copies.files.items;
+  if (!self->record.shared_folder || !td_streq(file->path, TD_PUSHED_PATH)) return false;
+  const char *folder = td_shared_bundles(arena, self->record.shared_folder);
+  td_status failure =
+      td_store_add_file(store, td_path_join(arena, folder, file->digest.hex), file->digest);
+  bool is_there = td_status_code(failure) != TD_UNAVAILABLE;
+  if (failure) self->copies.folder = folder;
+  td_status_free(failure);
+  return is_there;
+}
+
 static td_status check_copies(td_origin *self, td_arena *arena, const td_store *store) {
   const td_file_digests *files = &self->copies.files;
   if (files->count) self->copies.folder = store->folder;
-  for (size_t i = 0; i < files->count; i++) {
-    const td_file_digest *file = &files->items[i];
-    if (td_store_verify(store, file->digest)) continue;
-    if (files->count == 1 && self->record.shared_folder) {
-      self->copies.folder = td_shared_bundles(arena, self->record.shared_folder);
-      if (!td_streq(td_locate(arena, &self->copies, file->path), file->path)) continue;
-    }
-    return td_fail(TD_NOT_FOUND, "the copy of %s in %s is missing or damaged", file->path,
-                   store->folder);
-  }
+  for (size_t i = 0; i < files->count; i++)
+    if (!td_store_verify(store, files->items[i].digest) && (i || !fetch_shared(self, arena, store)))
+      return td_fail(TD_NOT_FOUND, "the copy of %s in %s is missing or damaged",
+                     files->items[i].path, store->folder);
   return TD_OK;
 }
 

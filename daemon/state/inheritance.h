@@ -8,7 +8,7 @@
 #include "daemon/settings.h"
 #include "daemon/state/ledger.h"
 
-// It only writes records. A bundle is copied when it is first loaded, like any other file.
+// It only writes records. A bundle is copied when it is first loaded.
 td_status td_inherit_pushes(td_ledger *ledger, const td_config *config);
 const char *td_shared_bundles(td_arena *arena, const char *shared_folder);
 void td_remove_shared_push(const char *shared_folder, const char *name);

@@ -20,9 +20,9 @@ typedef struct {
 
 typedef struct {
   td_snapshot snapshot;
-  const char *absolute_path;
-  td_digest crash_key;      // td_crash_record's
-  td_description interface; // what its clients send and get; without a format if that is unknown
+  const char *absolute_path; // NULL for a push
+  td_digest crash_key;       // td_crash_record's
+  td_description interface;  // what its clients send and get; without a format if that is unknown
 } td_accepted;
 
 typedef enum { TD_COVER_NONE, TD_COVER_PUSH, TD_COVER_ROLLBACK } td_cover;

@@ -126,6 +126,7 @@ def test_the_pushes_of_a_release_go_to_each_daemon_that_served_them(tmp_path, ve
     with a.start() as first, b.start() as second:
         assert [mark_of(d, name) for d in (first, second) for name in ("m", "added")] == [3, 4] * 2
         assert first.models["m"]["source"] == "push" and "shapes" in second.models["m"]["error"]
+        assert second.models["added"]["path"].startswith(str(b.state))
         unpush(first, "added")
     assert [path.read_bytes() for path in a.cache.glob("pushed/*/*")] == [versions.bundle(3)] * 2
     shutil.rmtree(a.cache)
@@ -218,6 +219,14 @@ def test_older_versions_make_room_for_a_new_one(board, disk):
             assert daemon.reload()["models"]["m"]["store_error"] is None
         roll_back(daemon)
         assert mark_of(daemon) == 5 and "keeps fewer earlier versions" in daemon.log
+
+
+def test_a_releases_push_serves_even_if_it_cannot_be_copied(board, disk, versions, tmp_path):
+    board.cache = tmp_path / "cache"
+    push_as_released(board.cache, "m", versions.bundle(3))
+    disk.fill()
+    with board.start(wrapper=disk.wrapper) as daemon:
+        assert mark_of(daemon) == 3 and "No space left" in daemon.models["m"]["store_error"]
 
 
 def test_a_disk_that_has_become_read_only_still_gives_what_it_has(board, disk, versions):
