@@ -15,6 +15,7 @@ from PIL import Image
 from clients.python import tensord
 from tests.support.clients import compile_c_client
 from tests.support.daemon import Daemon, RequestError, refusal, run, write_atomically
+from tests.support.emulation import emulate
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
 from tests.support.pictures import box_of, form, post_form, predict, saved, scene
 
@@ -233,6 +234,13 @@ def test_a_bundle_carries_the_task_and_the_labels(folder, tmp_path):
         assert len(post_form(daemon, "/v1/vision/detection", image=PHOTO)["predictions"]) == 6
 
 
+def test_a_board_with_no_compiler_serves_pictures(folder, tmp_path):
+    compile_entry(folder, bundle := tmp_path / "camera.bundle", camera(folder, target="rasp3b"))
+    with emulate("armhf", "cortex-a7", tmp_path / "bin").daemon(bundle) as daemon:
+        for picture in [PHOTO, saved(scene(640, 320), "PNG")]:
+            assert_first(predict(daemon, "camera", picture))
+
+
 def test_the_program_for_pictures_is_swapped_and_unloaded_with_its_model(folder, tmp_path):
     entry = camera(folder, path=save_detector(tmp_path / "net.onnx"), idle_unload="50ms")
     with Daemon(config={"models": {"camera": entry}}, cache=folder / "cache") as daemon:
@@ -246,6 +254,10 @@ def test_the_program_for_pictures_is_swapped_and_unloaded_with_its_model(folder,
         write_atomically(entry["path"], moved.read_bytes())
         daemon.reload()
         assert list(box_of(predict(daemon, "camera", PHOTO)[0])) == [20, 80, 60, 240]
+        daemon.post("/v2/repository/models/camera/rollback")
+        assert (
+            predict(daemon, "camera", PHOTO)[0].items() >= {"label": "person", "x_min": 0}.items()
+        )
         assert daemon.metric("tensord_compile_waits_total") == 0
 
 

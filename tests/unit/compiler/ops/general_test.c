@@ -89,7 +89,7 @@ static const char *const general[] = {
     "nn.sparse_dense(input(n,4), weights(3), iota(count=3), iota(count=4))",
 
     "x = input(1,2,n,m); image.resize2d(x, size=[multiply(n,2),7], method=nearest_neighbor)",
-    "image.resize(input(k,n), axes=1, size=add(m,5), begin=m, count=4, antialias=1)",
+    "y = input(m); image.resize(input(k,n), axes=1, size=add(m,5), begin=m, count=4, antialias=1)",
     "x = input(n); y = input(m); image.resize(x, axes=0, size=m, antialias=1);"
     "image.resize(x, axes=0, size=m, method=cubic, cubic_exclude=1, "
     "coordinate_transformation_mode=align_corners);"
