@@ -1,6 +1,7 @@
 // Stands in for jpeg.c and png.c in a build without their libraries.
 #include "pictures/codec.h"
 
+#ifdef TD_WITHOUT_CODECS
 td_status td_check_picture_codecs(void) {
   return td_fail(
       TD_UNSUPPORTED,
@@ -18,3 +19,4 @@ td_status td_picture_encode_png(td_arena *arena, const td_picture *picture, td_b
   (void)arena, (void)picture, (void)out;
   return td_check_picture_codecs();
 }
+#endif

@@ -7,7 +7,8 @@
 
 static td_status find_entry(td_arena *arena, const td_model_configs *models, const char *name,
                             const td_model_config **out) {
-  *out = name ? td_find_model_config(models, name) : models->count == 1 ? models->items : NULL;
+  if (!name && models->count == 1) name = models->items[0].name;
+  *out = name ? td_find_model_config(models, name) : NULL;
   if (*out) return TD_OK;
   const char *known = "";
   for (size_t i = 0; i < models->count; i++)

@@ -145,15 +145,12 @@ static td_status trace(td_import *import, const td_value *inputs, td_graph *grap
   graph->origin = "predictions";
   td_candidates found = self->variant->decode(&head);
   td_value best = choose_best(self, graph, inputs, &found);
-  td_value results[] = {
-      [TD_SCORES_OUTPUT] = take_rows(graph, found.scores, best),
-      [TD_CLASSES_OUTPUT] = take_rows(graph, found.classes, best),
-      [TD_BOXES_OUTPUT] =
-          found.boxes ? td_boxes_in_picture(graph, take_rows(graph, found.boxes, best), &framing)
-                      : NULL};
-  const td_ports *ports = &import->description.outputs;
-  for (size_t i = 0; i < ports->count; i++)
-    td_add_output(graph, ports->items[i].tensor.name, results[i]);
+  const td_port *ports = import->description.outputs.items;
+  td_add_output(graph, ports[TD_SCORES_OUTPUT].tensor.name, take_rows(graph, found.scores, best));
+  td_add_output(graph, ports[TD_CLASSES_OUTPUT].tensor.name, take_rows(graph, found.classes, best));
+  if (found.boxes)
+    td_add_output(graph, ports[TD_BOXES_OUTPUT].tensor.name,
+                  td_boxes_in_picture(graph, take_rows(graph, found.boxes, best), &framing));
   return td_graph_take_error(graph);
 }
 

@@ -34,10 +34,11 @@ static bool take_until(td_bytes *text, const char *end, td_bytes *before) {
 static td_bytes take_value(td_bytes *text) {
   bool is_quoted = take_word(text, "\"");
   td_bytes value = {text->data, 0};
-  while (value.size < text->size &&
-         !memchr(is_quoted ? "\"\"\"" : "; \t", text->data[value.size], 3))
-    value.size +=
-        is_quoted && text->data[value.size] == '\\' && value.size + 1 < text->size ? 2 : 1;
+  while (value.size < text->size) {
+    uint8_t next = text->data[value.size];
+    if (is_quoted ? next == '"' : next == ';' || next == ' ' || next == '\t') break;
+    value.size += is_quoted && next == '\\' && value.size + 1 < text->size ? 2 : 1;
+  }
   *text = after(*text, value.size);
   return value;
 }

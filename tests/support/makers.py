@@ -1,11 +1,11 @@
 """Writes NAME.onnx, NAME.txt with its labels, and NAME.json with what its maker's own pipeline
-finds in scikit-image's photographs, which are copied too. It needs the benchmark's environment.
+finds in scikit-image's photographs, which are written too, also sideways.
+It needs the benchmark's environment.
 
 Usage: python -m tests.support.makers FOLDER NAME...
 """
 
 import json
-import shutil
 import sys
 from importlib.metadata import distribution
 from pathlib import Path
@@ -13,8 +13,9 @@ from pathlib import Path
 import timm
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 
+from tests.support.pictures import turned
 from tests.support.pretrained import export
 
 PHOTOGRAPHS = [
@@ -66,16 +67,20 @@ def detr(path, photographs):
 
 def main(folder, *names):
     folder = Path(folder)
+    files = {}
     for name in PHOTOGRAPHS:
         source = distribution("scikit-image").locate_file(f"skimage/data/{name}")
-        shutil.copyfile(source, folder / name)
-    photographs = [Image.open(folder / name).convert("RGB") for name in PHOTOGRAPHS]
+        files[name] = source.read_bytes()
+        files[f"sideways-{source.stem}.jpg"] = turned(Image.open(source).convert("RGB"), 6)
+    for name, contents in files.items():
+        (folder / name).write_bytes(contents)
+    photographs = [ImageOps.exif_transpose(Image.open(folder / f)).convert("RGB") for f in files]
     for name in names:
         with torch.no_grad():
             write = {"resnet18": resnet18, "detr": detr}[name]
             labels, answers = write(folder / f"{name}.onnx", photographs)
         (folder / f"{name}.txt").write_text("\n".join(labels))
-        found = dict(zip(PHOTOGRAPHS, answers, strict=True))
+        found = dict(zip(files, answers, strict=True))
         (folder / f"{name}.json").write_text(json.dumps(found))
 
 

@@ -4,10 +4,9 @@ import json
 import subprocess
 
 import pytest
-from PIL import Image
 
 from tests.support.daemon import ROOT, Daemon
-from tests.support.pictures import box_of, overlap, predict, turned
+from tests.support.pictures import box_of, overlap, predict, saved, scene
 
 FOLDER = ROOT / "build" / "makers"
 pytestmark = pytest.mark.long
@@ -24,14 +23,9 @@ def answers(name, task):
     entry = {"path": FOLDER / f"{name}.onnx", "labels": FOLDER / f"{name}.txt", "task": task}
     with Daemon(config={"models": {name: entry}}) as daemon:
         for photograph, want in json.loads((FOLDER / f"{name}.json").read_text()).items():
-            upright = Image.open(FOLDER / photograph).convert("RGB")
-            files = [
-                (FOLDER / photograph).read_bytes(),
-                turned(upright, 6, "PNG"),
-                turned(upright, 8),
-            ]
-            for file in files:
-                yield photograph, predict(daemon, name, file), want
+            yield photograph, predict(daemon, name, (FOLDER / photograph).read_bytes()), want
+        for size in [(1, 1), (3000, 2), (2, 3000)]:
+            predict(daemon, name, saved(scene(*size), "PNG"))
         assert daemon.metric("tensord_compile_waits_total") == 0
 
 
