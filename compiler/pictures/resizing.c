@@ -7,7 +7,7 @@
 
 // A free input is never so thin that a network's strides would leave one row of it, for which the
 // program's assumptions might not hold.
-enum { LETTERBOX_GREY = 114, THINNEST_INPUT = 96, LINE_FLOATS = 16 };
+enum { LETTERBOX_GREY = 114, THINNEST_INPUT = 96 };
 
 static td_size rounded_quotient(td_size a, td_size b) {
   return td_size_div(td_size_add(td_size_mul(a, 2), b), td_size_mul(b, 2));
@@ -81,11 +81,7 @@ static td_value resize_first_axis(td_graph *graph, td_value x, const td_axis_fra
 td_value td_resize_picture(td_graph *graph, td_value pixels, const td_framing *framing,
                            const char *filter) {
   td_value x = td_move_axis(graph, resize_first_axis(graph, pixels, &framing->down, filter), 0, 2);
-  td_size rows = x->shape.dims[2], spare = td_size_sub(td_size_round_up(rows, LINE_FLOATS), rows);
-  // A sum whose vector straddles two cache lines takes several times as long.
-  x = td_pad_axis(graph, x, 2, TD_SIZE(0), spare, 0);
-  x = resize_first_axis(graph, x, &framing->across, filter);
-  x = td_move_axis(graph, td_pad_axis(graph, x, 2, TD_SIZE(0), td_size_sub(0, spare), 0), 2, 0);
+  x = td_move_axis(graph, resize_first_axis(graph, x, &framing->across, filter), 2, 0);
   if (td_streq(filter, "cubic")) x = td_clip(graph, x, 0, 255);
   return pad(graph, pad(graph, x, 0, &framing->down), 1, &framing->across);
 }

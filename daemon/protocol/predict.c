@@ -141,6 +141,7 @@ static td_status find_model(exchange *self) {
     return name ? td_fail(TD_NOT_FOUND, "Request for unknown model: \"%s\" is not found", name)
                 : td_fail(TD_NOT_FOUND, "no model has a task that detects");
   TD_TRY(td_model_check_ready(*model));
+  TD_TRY(td_check_picture_codecs());
   TD_TRY(td_check_takes_pictures((*model)->serving));
   if (self->is_deepstack && !detects(*model))
     return td_fail(TD_INVALID, "model \"%s\" classifies, and this route is for detectors", name);

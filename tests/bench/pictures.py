@@ -1,6 +1,7 @@
 """Times a 1080p JPEG to boxes, through a network of YOLOv8n's size at 320 by 320: tensord over its
 socket, beside OpenCV and ONNX Runtime in this process."""
 
+import ctypes
 import statistics
 import subprocess
 import sys
@@ -41,6 +42,13 @@ def letterbox(picture: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     margins = (top, SIDE - height - top, left, SIDE - width - left)
     padded = cv2.copyMakeBorder(resized, *margins, cv2.BORDER_CONSTANT, value=(114, 114, 114))
     return cv2.dnn.blobFromImage(padded, 1 / 255, swapRB=True), ratio, np.array([left, top])
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc may give each frame back to the kernel, which costs the peer a quarter."""
+    trim_threshold, mmap_threshold = -1, -3
+    for option in (trim_threshold, mmap_threshold):
+        ctypes.CDLL(None).mallopt(option, 32 << 20)
 
 
 def pipeline(path: Path, threads: int) -> Callable[[bytes, int], Found]:
@@ -99,11 +107,13 @@ def main() -> None:
     parser.add_argument("--kernels", action="store_true", help="also list µs for each kernel")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep what is compiled")
     args = parser.parse_args()
+    keep_freed_memory()
     jpeg = cv2.imencode(".jpg", frame(), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
     small = cv2.resize(cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1), (SIDE, SIDE * 9 // 16))
     path = model_file(args.folder, small)
     theirs = pipeline(path, args.threads)
     entry = {"path": path, "task": {"detect": "yolov8", "score": SCORE, "iou": IOU}}
+    entry["specialise"] = False  # a compile in the background would slow both sides down
     config = {"threads": args.threads, "models": {"camera": entry}}
     with (
         Daemon(config=config, cache=args.cache) as daemon,
