@@ -26,6 +26,7 @@ static const char *const *names_of(td_dtype type) {
 bool td_dtype_is_known(td_dtype type) { return type.lanes == 1 && names_of(type); }
 
 const char *td_dtype_name_in(td_naming naming, td_dtype type) {
+  if (td_is_bfloat(type)) return "bfloat16";
   const char *const *names = names_of(type);
   return names && (unsigned)naming <= TD_NAMING_NUMPY ? names[naming] : "unknown";
 }
@@ -49,6 +50,10 @@ td_scalar td_load_scalar(td_dtype type, const void *data, int64_t index) {
     double real;
   } element = {0};
   memcpy(&element, (const char *)data + (size_t)index * bytes, bytes);
+  if (td_is_bfloat(type)) {
+    element.bits <<= 16;
+    type = TD_F32;
+  }
   if (td_is_float(type)) {
     if (type.bits == 16) return (td_scalar){.real = td_half_to_float((uint16_t)element.bits)};
     return (td_scalar){.real = type.bits == 32 ? element.single : element.real};
@@ -66,7 +71,8 @@ void td_store_scalar(td_dtype type, void *data, int64_t index, td_scalar value) 
     uint16_t half;
   } element = {value};
   if (td_is_bool(type)) element.whole.integer = value.integer != 0;
-  if (td_is_float(type) && type.bits == 16) element.half = td_half_from_double(value.real);
+  if (td_is_bfloat(type)) element.half = td_bfloat_from_float((float)value.real);
+  else if (td_is_float(type) && type.bits == 16) element.half = td_half_from_double(value.real);
   if (td_is_float(type) && type.bits == 32) element.single = (float)value.real;
   memcpy((char *)data + (size_t)index * bytes, &element, bytes);
 }
@@ -82,6 +88,12 @@ int64_t td_lowest_integer(td_dtype type) {
 
 int64_t td_highest_integer(td_dtype type) {
   return (int64_t)(UINT64_MAX >> (64 - type.bits + td_is_signed(type)));
+}
+
+uint16_t td_bfloat_from_float(float value) {
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return isnan(value) ? 0x7fc0 : (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 float td_half_to_float(uint16_t half) {

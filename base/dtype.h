@@ -19,13 +19,17 @@ typedef DLDataType td_dtype;
 #define TD_U32 TD_DTYPE(kDLUInt, 32)
 #define TD_U64 TD_DTYPE(kDLUInt, 64)
 #define TD_F16 TD_DTYPE(kDLFloat, 16)
+// Only what passes between kernels has this type. It is not "known", and its name does not parse.
+#define TD_BF16 TD_DTYPE(kDLBfloat, 16)
 #define TD_F32 TD_DTYPE(kDLFloat, 32)
 #define TD_F64 TD_DTYPE(kDLFloat, 64)
 
 static inline bool td_dtype_equal(td_dtype a, td_dtype b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
-static inline bool td_is_float(td_dtype type) { return type.code == kDLFloat; }
+static inline bool td_is_float(td_dtype type) {
+  return type.code == kDLFloat || type.code == kDLBfloat;
+}
 static inline bool td_is_signed(td_dtype type) { return type.code == kDLInt; }
 static inline bool td_is_bool(td_dtype type) { return type.bits == 1; }
 static inline size_t td_dtype_bytes(td_dtype type) {
@@ -59,5 +63,7 @@ double td_scalar_to_real(td_dtype type, td_scalar value);
 int64_t td_lowest_integer(td_dtype type);
 int64_t td_highest_integer(td_dtype type);
 
+static inline bool td_is_bfloat(td_dtype type) { return type.code == kDLBfloat && type.bits == 16; }
+uint16_t td_bfloat_from_float(float value);
 float td_half_to_float(uint16_t half);
 uint16_t td_half_from_double(double value);

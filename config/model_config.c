@@ -78,7 +78,8 @@ static td_status read_precision(const td_schema_context *context, const td_yaml 
   TD_TRY(td_read_text(context, value, precision));
   if (strcasecmp(*precision, "fp32") == 0) *precision = "fp32";
   else if (strcasecmp(*precision, "fp16") == 0) *precision = "fp16";
-  else return td_fail(TD_INVALID, "\"%s\" is not fp32 or fp16", *precision);
+  else if (strcasecmp(*precision, "half") == 0) *precision = "half";
+  else return td_fail(TD_INVALID, "\"%s\" is not fp32, fp16 or half", *precision);
   return TD_OK;
 }
 

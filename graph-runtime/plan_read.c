@@ -121,7 +121,8 @@ static td_status read_entries(td_arena *arena, const cJSON *attrs, td_plan *plan
     if (!type || !cJSON_IsString(type) || !storage || !td_json_as_int(storage, &id) ||
         (offset && !td_json_as_int(offset, &start)))
       return td_fail(TD_MALFORMED, "each tensor needs a shape, a dltype and a storage_id");
-    if (!td_dtype_parse_in(TD_NAMING_TVM, type->valuestring, &entry.type))
+    if (td_streq(type->valuestring, td_dtype_name(TD_BF16))) entry.type = TD_BF16;
+    else if (!td_dtype_parse_in(TD_NAMING_TVM, type->valuestring, &entry.type))
       return td_fail(TD_UNSUPPORTED, "the type %s is not supported", type->valuestring);
     if (id < 0 || id > INT32_MAX || start < 0 || start > TD_MAX_TENSOR_BYTES)
       return td_fail(TD_MALFORMED, "a storage id or offset is out of range");

@@ -7,7 +7,7 @@
 #include "base/command_line.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "devices/targets/kinds.h"
+#include "devices/targets/precision.h"
 #include "devices/vta/target.h"
 #include "jit/compiler_call.h"
 #include "jit/precompiled.h"
@@ -88,18 +88,13 @@ static td_source copy_source(td_arena *arena, const td_source *source) {
   return copy;
 }
 
-void td_set_precision(td_arena *arena, td_target_spec *spec, const char *precision) {
-  if (precision && td_streq(precision, "fp16") && td_kind_has_option(spec->kind, "precision"))
-    td_spec_set_text(arena, spec, "precision", precision);
-}
-
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out) {
   td_target parsed;
   td_digest contents;
   bool compiled;
   TD_TRY(td_resolve_target(arena, target, &(td_device_settings){source->vta}, &parsed));
-  td_set_precision(arena, &parsed.spec, source->precision);
+  TD_TRY(td_set_precision(arena, source->precision, &parsed));
   *out = (td_jit_model){copy_source(arena, source), td_spec_print(arena, &parsed.spec)};
   if (td_spec_has_key(&parsed.spec, "gpu") && !source->forbids_fallback)
     out->fallback_target = td_spec_print(arena, &parsed.processor);

@@ -34,8 +34,6 @@ typedef struct {
 } td_jit_model;
 
 // If it fails for want of a file that the model names, the description lists that file.
-// Puts a config's `precision`, which may be NULL, into a target that has a choice.
-void td_set_precision(td_arena *arena, td_target_spec *spec, const char *precision);
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out);
 // The same model with an image and a task around it. It shares the memory of `model`.

@@ -1,13 +1,19 @@
-// Integer dot products. An instruction sums two or four neighbouring products, and shuffles add up
+// Dot products. An instruction sums two or four neighbouring products, and shuffles add up
 // whatever is left of a group. vpmaddubsw is not among them, because it saturates.
 #include "base/memory.h"
 #include "base/text.h"
-#include "compiler/codegen/llvm_emitter.h"
+#include "compiler/codegen/llvm_bfloat.h"
 
-typedef enum { INT16_PAIRS, UNSIGNED_BY_SIGNED, SIGNED_BYTES, UNSIGNED_BYTES } operand_types;
+typedef enum {
+  INT16_PAIRS,
+  BFLOAT_PAIRS,
+  UNSIGNED_BY_SIGNED,
+  SIGNED_BYTES,
+  UNSIGNED_BYTES
+} operand_types;
 
 typedef struct {
-  operand_types takes; // those on bytes sum four products, and add them to a third operand
+  operand_types takes; // all but INT16_PAIRS add their products to a third operand
   unsigned lanes;      // of the result
   const char *name, *architecture, *features[2];
 } instruction;
@@ -22,6 +28,10 @@ static const instruction instructions[] = {
     {INT16_PAIRS, 16, "llvm.x86.avx512.pmaddw.d.512", "x86", {"avx512bw"}},
     {INT16_PAIRS, 8, "llvm.x86.avx2.pmadd.wd", "x86", {"avx2"}},
     {INT16_PAIRS, 4, "llvm.x86.sse2.pmadd.wd", "x86_64"},
+    {BFLOAT_PAIRS, 16, "llvm.x86.avx512bf16.dpbf16ps.512", "x86", {"avx512bf16"}},
+    {BFLOAT_PAIRS, 8, "llvm.x86.avx512bf16.dpbf16ps.256", "x86", {"avx512bf16", "avx512vl"}},
+    {BFLOAT_PAIRS, 4, "llvm.x86.avx512bf16.dpbf16ps.128", "x86", {"avx512bf16", "avx512vl"}},
+    {BFLOAT_PAIRS, 4, "llvm.aarch64.neon.bfdot", "aarch64", {"bf16"}},
     {SIGNED_BYTES, 4, "llvm.aarch64.neon.sdot", "aarch64", {"dotprod"}},
     {UNSIGNED_BYTES, 4, "llvm.aarch64.neon.udot", "aarch64", {"dotprod"}},
     {UNSIGNED_BY_SIGNED, 4, "llvm.aarch64.neon.usdot", "aarch64", {"i8mm"}},
@@ -30,10 +40,12 @@ static const instruction instructions[] = {
 };
 
 static unsigned products_per_lane(const instruction *op) {
-  return op->takes == INT16_PAIRS ? 2 : 4;
+  return op->takes == INT16_PAIRS || op->takes == BFLOAT_PAIRS ? 2 : 4;
 }
 
 static bool takes(const instruction *op, td_dtype a, td_dtype b) {
+  if (td_is_bfloat(a) || op->takes == BFLOAT_PAIRS)
+    return td_is_bfloat(a) && td_is_bfloat(b) && op->takes == BFLOAT_PAIRS;
   if (op->takes == INT16_PAIRS) return true;
   if (a.bits != 8 || b.bits != 8) return false;
   return op->takes == (a.code != b.code  ? UNSIGNED_BY_SIGNED
@@ -60,10 +72,9 @@ static unsigned lanes_of(LLVMValueRef vector) { return LLVMGetVectorSize(LLVMTyp
 // `count` lanes from `first` on, `step` apart, of the two vectors laid end to end.
 static LLVMValueRef shuffle(td_emitter *self, LLVMValueRef a, LLVMValueRef b, unsigned first,
                             unsigned step, unsigned count) {
-  LLVMValueRef *picks = TD_NEW_ARRAY(&self->arena, LLVMValueRef, count);
-  for (unsigned i = 0; i < count; i++)
-    picks[i] = td_llvm_int(self, TD_I32, (first + i * step) % (2 * lanes_of(a)));
-  return LLVMBuildShuffleVector(self->builder, a, b, LLVMConstVector(picks, count), "");
+  int *picks = TD_NEW_ARRAY(&self->arena, int, count);
+  for (unsigned i = 0; i < count; i++) picks[i] = (int)((first + i * step) % (2 * lanes_of(a)));
+  return td_llvm_shuffle(self, a, b, picks, (int)count);
 }
 
 // sdot can repeat a lane of its last operand for free. The empty assembly keeps LLVM from using a
@@ -86,10 +97,10 @@ static LLVMValueRef repeat_lane(td_emitter *self, LLVMValueRef word, unsigned co
 // The operand with elements of `bits`, repeated to fill `lanes`. Repeating it as one wide integer
 // becomes a broadcast from memory.
 static LLVMValueRef emit_operand(td_emitter *self, td_expr e, uint8_t bits, unsigned lanes) {
-  td_dtype wide = {kDLInt, bits, e->type.lanes};
+  td_dtype wide = {kDLInt, td_is_bfloat(e->type) ? e->type.bits : bits, e->type.lanes};
   LLVMValueRef value = LLVMBuildIntCast2(self->builder, td_emit_expr(self, e),
                                          td_llvm_type(self, wide), td_is_signed(e->type), "");
-  unsigned width = bits * wide.lanes;
+  unsigned width = wide.bits * wide.lanes;
   if (wide.lanes == lanes) return value;
   if (wide.lanes > 1 && width != 32 && width != 64) return shuffle(self, value, value, 0, 1, lanes);
   LLVMTypeRef whole = LLVMIntTypeInContext(self->context, width);
@@ -100,25 +111,53 @@ static LLVMValueRef emit_operand(td_emitter *self, td_expr e, uint8_t bits, unsi
   }
   value = LLVMBuildBitCast(self->builder, value, whole, "");
   unsigned copies = lanes / wide.lanes;
-  bool by_lane = width == 32 && bits == 8 && td_streq(self->target->architecture, "aarch64");
+  bool by_lane = width == 32 && (bits == 8 || td_is_bfloat(e->type)) &&
+                 td_streq(self->target->architecture, "aarch64");
   value = by_lane ? repeat_lane(self, value, copies) : td_llvm_splat(self, value, (int)copies);
   return LLVMBuildBitCast(self->builder, value, td_llvm_type(self, td_with_lanes(wide, (int)lanes)),
                           "");
 }
 
 static LLVMValueRef add(td_emitter *self, LLVMValueRef sum, LLVMValueRef more) {
-  return sum ? LLVMBuildAdd(self->builder, sum, more, "") : more;
+  if (!sum) return more;
+  LLVMTypeRef type = LLVMTypeOf(more);
+  if (LLVMGetTypeKind(type) == LLVMVectorTypeKind) type = LLVMGetElementType(type);
+  return LLVMBuildBinOp(self->builder,
+                        LLVMGetTypeKind(type) == LLVMFloatTypeKind ? LLVMFAdd : LLVMAdd, sum, more,
+                        "");
+}
+
+static LLVMTypeRef sums_of(const td_emitter *self, const instruction *op, unsigned lanes) {
+  return td_llvm_type(self, td_with_lanes(op->takes == BFLOAT_PAIRS ? TD_F32 : TD_I32, (int)lanes));
+}
+
+// With no instruction, LLVM finds what there is: on ARM, smlal.
+static LLVMValueRef multiply(td_emitter *self, td_expr dot, LLVMValueRef a, LLVMValueRef b) {
+  if (!td_is_float(dot->type)) return LLVMBuildMul(self->builder, a, b, "");
+  int products = dot->args[1]->type.lanes;
+  a = td_llvm_from_bfloat(self, a, products);
+  return LLVMBuildFMul(self->builder, a, td_llvm_from_bfloat(self, b, products), "");
+}
+
+static LLVMValueRef add_lanes(td_emitter *self, td_expr dot, LLVMValueRef x) {
+  LLVMTypeRef type = LLVMTypeOf(x);
+  if (!td_is_float(dot->type))
+    return td_llvm_intrinsic(self, "llvm.vector.reduce.add", 1, &type, 1, &x);
+  LLVMValueRef args[] = {LLVMConstNull(LLVMGetElementType(type)), x};
+  return td_llvm_intrinsic(self, "llvm.vector.reduce.fadd", 1, &type, 2, args);
 }
 
 static LLVMValueRef emit_instruction(td_emitter *self, const instruction *op, LLVMValueRef sums,
                                      LLVMValueRef a, LLVMValueRef b) {
   if (op->takes == INT16_PAIRS)
     return add(self, sums, td_llvm_intrinsic(self, op->name, 0, NULL, 2, (LLVMValueRef[]){a, b}));
-  LLVMTypeRef types[] = {td_llvm_type(self, td_with_lanes(TD_I32, (int)op->lanes)), LLVMTypeOf(a)};
+  LLVMTypeRef types[] = {sums_of(self, op, op->lanes), LLVMTypeOf(a)};
   LLVMValueRef args[] = {sums ? sums : LLVMConstNull(types[0]), a, b};
   bool on_x86 = td_starts_with(op->architecture, "x86");
-  for (int i = 1; on_x86 && i < 3; i++)
-    args[i] = LLVMBuildBitCast(self->builder, args[i], types[0], "");
+  if (op->takes == BFLOAT_PAIRS)
+    types[1] = LLVMVectorType(LLVMBFloatTypeInContext(self->context), lanes_of(a));
+  else if (on_x86) types[1] = types[0];
+  for (int i = 1; i < 3; i++) args[i] = LLVMBuildBitCast(self->builder, args[i], types[1], "");
   return td_llvm_intrinsic(self, op->name, on_x86 ? 0 : 2, types, 3, args);
 }
 
@@ -127,7 +166,7 @@ static LLVMValueRef emit_pieces(td_emitter *self, const instruction *op, LLVMVal
                                 LLVMValueRef a, LLVMValueRef b) {
   unsigned width = op->lanes * products_per_lane(op), pieces = lanes_of(a) / width;
   if (pieces == 1) return emit_instruction(self, op, sums, a, b);
-  LLVMTypeRef type = td_llvm_type(self, td_with_lanes(TD_I32, (int)(pieces * op->lanes)));
+  LLVMTypeRef type = sums_of(self, op, pieces * op->lanes);
   LLVMValueRef all = LLVMGetPoison(type);
   for (unsigned i = 0; i < pieces; i++) {
     LLVMValueRef a_piece = shuffle(self, a, a, i * width, 1, width),
@@ -155,14 +194,9 @@ LLVMValueRef td_emit_dot(td_emitter *self, td_expr dot, td_expr addend) {
                b = emit_operand(self, dot->args[!swap], 32 / per_lane, products);
   if (op && parts == 1) return emit_pieces(self, op, sums, a, b);
 
-  // With no instruction, LLVM finds what there is: on ARM, smlal.
-  LLVMValueRef partial =
-      op ? emit_pieces(self, op, NULL, a, b) : LLVMBuildMul(self->builder, a, b, "");
+  LLVMValueRef partial = op ? emit_pieces(self, op, NULL, a, b) : multiply(self, dot, a, b);
   if (parts == 1) return add(self, sums, partial);
-  if (lanes == 1)
-    return add(self, sums,
-               td_llvm_intrinsic(self, "llvm.vector.reduce.add", 1,
-                                 (LLVMTypeRef[]){LLVMTypeOf(partial)}, 1, &partial));
+  if (lanes == 1) return add(self, sums, add_lanes(self, dot, partial));
   for (unsigned i = 0; i < parts; i++)
     sums = add(self, sums, shuffle(self, partial, partial, i, parts, lanes));
   return sums;

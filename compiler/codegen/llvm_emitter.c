@@ -3,10 +3,11 @@
 #include <string.h>
 
 LLVMTypeRef td_llvm_type(const td_emitter *self, td_dtype type) {
-  LLVMTypeRef scalar = !td_is_float(type) ? LLVMIntTypeInContext(self->context, type.bits)
-                       : type.bits == 16  ? LLVMHalfTypeInContext(self->context)
-                       : type.bits == 32  ? LLVMFloatTypeInContext(self->context)
-                                          : LLVMDoubleTypeInContext(self->context);
+  // bfloat16 is only moved and converted, which LLVM does on every target if it is an integer.
+  LLVMTypeRef scalar = type.code != kDLFloat ? LLVMIntTypeInContext(self->context, type.bits)
+                       : type.bits == 16     ? LLVMHalfTypeInContext(self->context)
+                       : type.bits == 32     ? LLVMFloatTypeInContext(self->context)
+                                             : LLVMDoubleTypeInContext(self->context);
   return type.lanes > 1 ? LLVMVectorType(scalar, type.lanes) : scalar;
 }
 
@@ -28,6 +29,15 @@ LLVMValueRef td_llvm_splat(td_emitter *self, LLVMValueRef scalar, int lanes) {
   return LLVMBuildShuffleVector(self->builder, first, empty,
                                 LLVMConstNull(td_llvm_type(self, td_with_lanes(TD_I32, lanes))),
                                 "");
+}
+
+LLVMValueRef td_llvm_shuffle(td_emitter *self, LLVMValueRef a, LLVMValueRef b, const int *picks,
+                             int count) {
+  LLVMValueRef *items = TD_NEW_ARRAY(&self->arena, LLVMValueRef, count);
+  for (int i = 0; i < count; i++)
+    items[i] = picks[i] < 0 ? LLVMGetPoison(td_llvm_type(self, TD_I32))
+                            : td_llvm_int(self, TD_I32, picks[i]);
+  return LLVMBuildShuffleVector(self->builder, a, b, LLVMConstVector(items, (unsigned)count), "");
 }
 
 LLVMBasicBlockRef td_llvm_new_block(td_emitter *self, const char *name) {

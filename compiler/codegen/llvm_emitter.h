@@ -52,6 +52,9 @@ LLVMTypeRef td_llvm_type(const td_emitter *self, td_dtype type);
 LLVMTypeRef td_llvm_stored_type(const td_emitter *self, td_dtype type);
 LLVMValueRef td_llvm_int(td_emitter *self, td_dtype type, int64_t value);
 LLVMValueRef td_llvm_splat(td_emitter *self, LLVMValueRef scalar, int lanes);
+// `picks` count the lanes of both vectors laid end to end; a negative one may give anything.
+LLVMValueRef td_llvm_shuffle(td_emitter *self, LLVMValueRef a, LLVMValueRef b, const int *picks,
+                             int count);
 LLVMBasicBlockRef td_llvm_new_block(td_emitter *self, const char *name);
 // In the entry block, where LLVM can turn it into registers.
 LLVMValueRef td_llvm_stack_slot(td_emitter *self, LLVMTypeRef type, const char *name);

@@ -2,10 +2,12 @@
 #include <assert.h>
 
 #include "base/text.h"
-#include "compiler/codegen/llvm_emitter.h"
+#include "compiler/codegen/llvm_bfloat.h"
 #include "compiler/codegen/llvm_fixed_point.h"
 
 static LLVMValueRef emit_constant(td_emitter *self, td_expr e) {
+  if (td_is_bfloat(e->type))
+    return td_llvm_int(self, e->type, td_bfloat_from_float((float)e->value.real));
   return td_is_float(e->type) ? LLVMConstReal(td_llvm_type(self, e->type), e->value.real)
                               : td_llvm_int(self, e->type, e->value.integer);
 }
@@ -144,6 +146,10 @@ static LLVMValueRef emit_binary(td_emitter *self, td_expr e, LLVMValueRef a, LLV
 
 static LLVMValueRef emit_cast(td_emitter *self, td_dtype from, td_dtype to, LLVMValueRef x) {
   LLVMTypeRef type = td_llvm_type(self, to);
+  td_dtype single = td_with_lanes(TD_F32, to.lanes);
+  if (td_is_bfloat(from))
+    return emit_cast(self, single, to, td_llvm_from_bfloat(self, x, to.lanes));
+  if (td_is_bfloat(to)) return td_llvm_to_bfloat(self, emit_cast(self, from, single, x), to.lanes);
   if (td_is_bool(to)) return emit_comparison(self, TD_NE, from, x, LLVMConstNull(LLVMTypeOf(x)));
   if (td_is_float(from) && td_is_float(to)) return LLVMBuildFPCast(self->builder, x, type, "");
   if (td_is_float(from))
@@ -215,6 +221,7 @@ static LLVMValueRef emit_node(td_emitter *self, td_expr e) {
   for (int i = 1; i >= 0 && e->kind == TD_ADD && td_is_float(e->type); i--)
     if (e->args[i]->kind == TD_MUL) return emit_multiply_add(self, e->args[i], e->args[!i]);
   LLVMValueRef fixed_point = td_emit_fixed_point(self, e);
+  if (!fixed_point) fixed_point = td_emit_saturated_bytes(self, e);
   if (fixed_point) return fixed_point;
   if (e->kind == TD_DOT) return td_emit_dot(self, e, NULL);
   if (e->kind == TD_ADD && e->args[1]->kind == TD_DOT)

@@ -22,10 +22,9 @@ static bool is_sum_of_products(td_expr e) {
 
 static LLVMValueRef shuffle_pairs(td_emitter *self, LLVMValueRef a, LLVMValueRef b, int lanes,
                                   int first, int second) {
-  LLVMValueRef *picks = TD_NEW_ARRAY(&self->arena, LLVMValueRef, lanes);
-  for (int i = 0; i < lanes; i++)
-    picks[i] = td_llvm_int(self, TD_I32, i % 2 ? i - 1 + second : i + first);
-  return LLVMBuildShuffleVector(self->builder, a, b, LLVMConstVector(picks, (unsigned)lanes), "");
+  int *picks = TD_NEW_ARRAY(&self->arena, int, lanes);
+  for (int i = 0; i < lanes; i++) picks[i] = i % 2 ? i - 1 + second : i + first;
+  return td_llvm_shuffle(self, a, b, picks, lanes);
 }
 
 static LLVMValueRef emit_half(td_emitter *self, td_expr e, int lanes, bool odd) {
@@ -58,16 +57,46 @@ LLVMValueRef td_emit_fixed_point(td_emitter *self, td_expr e) {
   td_expr sum = e->args[0]->args[0], shift = without_broadcast(e->args[0]->args[1]);
   if (!td_is_const(shift) || (uint64_t)shift->value.integer > HALF_BITS || !is_sum_of_products(sum))
     return NULL;
-  // The wanted bits go to the low half of the even lanes' pairs, and to the high half of the
-  // others.
+  // The wanted bits go to the high half of each pair.
   int64_t bits = shift->value.integer;
   td_dtype wide = td_with_lanes(TD_I64, lanes / 2);
   LLVMValueRef halves[2];
   for (int odd = 0; odd < 2; odd++) {
-    LLVMValueRef moved =
-        LLVMBuildBinOp(self->builder, odd ? LLVMShl : LLVMLShr, emit_half(self, sum, lanes, odd),
-                       td_llvm_int(self, wide, odd ? HALF_BITS - bits : bits), "");
+    LLVMValueRef moved = LLVMBuildShl(self->builder, emit_half(self, sum, lanes, odd),
+                                      td_llvm_int(self, wide, HALF_BITS - bits), "");
     halves[odd] = LLVMBuildBitCast(self->builder, moved, td_llvm_type(self, e->type), "");
   }
-  return shuffle_pairs(self, halves[0], halves[1], lanes, 0, lanes + 1);
+  return shuffle_pairs(self, halves[0], halves[1], lanes, 1, lanes + 1);
+}
+
+static bool is_bound(td_expr e, td_expr_kind kind, int64_t limit) {
+  return e->kind == kind && td_is_int(without_broadcast(e->args[1]), limit);
+}
+
+// The packing instructions saturate for free, but LLVM prefers slower ones that keep the order.
+LLVMValueRef td_emit_saturated_bytes(td_emitter *self, td_expr e) {
+  enum { WORDS_PER_BLOCK = 4 }; // they work within blocks of 128 bits
+  int lanes = e->type.lanes, half = lanes / 2;
+  td_dtype byte = td_with_lanes(e->type, 1);
+  if (e->kind != TD_CAST || byte.bits != 8 || 2 * lanes != self->target->vector_bytes ||
+      !td_dtype_equal(e->args[0]->type, td_with_lanes(TD_I32, lanes)) ||
+      !td_target_has_feature(self->target, lanes == 32 ? "avx512bw" : "avx2") || lanes < 16 ||
+      !is_bound(e->args[0], TD_MIN, td_highest_integer(byte)) ||
+      !is_bound(e->args[0]->args[0], TD_MAX, td_lowest_integer(byte)))
+    return NULL;
+  LLVMValueRef x = td_emit_expr(self, e->args[0]->args[0]->args[0]), parts[2];
+  int *picks = TD_NEW_ARRAY(&self->arena, int, lanes);
+  for (int i = 0; i < lanes; i++) picks[i] = i;
+  for (int i = 0; i < 2; i++) parts[i] = td_llvm_shuffle(self, x, x, picks + i * half, half);
+  const char *format = lanes == 32 ? "llvm.x86.avx512.%s.512" : "llvm.x86.avx2.%s";
+  parts[0] = parts[1] =
+      td_llvm_intrinsic(self, td_arena_printf(&self->arena, format, "packssdw"), 0, NULL, 2, parts);
+  x = td_llvm_intrinsic(
+      self, td_arena_printf(&self->arena, format, td_is_signed(byte) ? "packsswb" : "packuswb"), 0,
+      NULL, 2, parts);
+  x = LLVMBuildBitCast(self->builder, x, td_llvm_type(self, td_with_lanes(TD_I32, half)), "");
+  int blocks = half / WORDS_PER_BLOCK;
+  for (int i = 0; i < 2 * blocks; i++) picks[i] = i % blocks * WORDS_PER_BLOCK + i / blocks;
+  return LLVMBuildBitCast(self->builder, td_llvm_shuffle(self, x, x, picks, 2 * blocks),
+                          td_llvm_type(self, e->type), "");
 }

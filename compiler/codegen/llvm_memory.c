@@ -2,7 +2,7 @@
 #include <llvm-c/Target.h>
 #include <string.h>
 
-#include "compiler/codegen/llvm_emitter.h"
+#include "compiler/codegen/llvm_shuffles.h"
 
 static bool is_consecutive(td_expr index) {
   return index->kind == TD_RAMP && td_is_int(index->args[1], 1);
@@ -56,11 +56,13 @@ static void mark_invariant(td_emitter *self, LLVMValueRef load) {
 
 LLVMValueRef td_emit_load(td_emitter *self, td_expr load) {
   LLVMTypeRef type = td_llvm_stored_type(self, load->type);
-  LLVMValueRef address = address_of(self, load);
   bool plain = load->type.lanes == 1 ? self->mask == self->first_lanes
                                      : !self->mask && is_consecutive(load->args[0]);
-  LLVMValueRef value = plain ? aligned(self, load, LLVMBuildLoad2(self->builder, type, address, ""))
-                             : load_masked(self, load, address, type);
+  bool may_shuffle = load->type.lanes > 1 && !is_consecutive(load->args[0]) && !self->alignment_of;
+  LLVMValueRef value = may_shuffle ? td_emit_shuffled_load(self, load) : NULL;
+  if (plain)
+    value = aligned(self, load, LLVMBuildLoad2(self->builder, type, address_of(self, load), ""));
+  else if (!value) value = load_masked(self, load, address_of(self, load), type);
   if (plain && self->read_only && td_map_get(self->read_only, load->buffer))
     mark_invariant(self, value);
   return td_is_bool(load->type)

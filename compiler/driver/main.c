@@ -11,6 +11,7 @@
 #include "compiler/tune/folder.h"
 #include "config/address.h"
 #include "devices/device.h"
+#include "devices/targets/precision.h"
 #include "devices/vta/target.h"
 #include "jit/jit.h"
 
@@ -38,11 +39,9 @@ static td_status choose_target(td_compilation *self, const td_stage_writer *stag
     TD_TRY(td_resolve_target(&self->arena, text, &(td_device_settings){0}, &self->target));
   TD_TRY(td_vta_adapt_target(&self->arena, "", &(td_device_settings){self->settings.source.vta},
                              &self->target));
-  if (self->settings.source.precision) {
-    td_set_precision(&self->arena, &self->target.spec, self->settings.source.precision);
-    TD_TRY(td_target_parse(&self->arena, td_spec_print(&self->arena, &self->target.spec),
-                           &self->target));
-  }
+  const char *precision = self->settings.source.precision;
+  if (precision) TD_TRY(td_context(td_read_precision(precision, &precision), "--precision"));
+  TD_TRY(td_set_precision(&self->arena, precision, &self->target));
   if (stage->key && !td_streq(self->target.kind, stage->key) &&
       !td_target_has_key(&self->target, stage->key))
     return td_fail(TD_INVALID, "--emit %s needs a %s target", stage->name, stage->key);
@@ -171,6 +170,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
        .value = &out->source.params},
       {"--target", "TARGET", "auto (the default), cpu, a preset, a tag or a target string",
        .value = &out->target},
+      {"--precision", "P", "fp32 (the default), fp16 for tensor cores, or half",
+       .value = &out->source.precision},
       {"--no-fallback", NULL, "fail if a device leaves a convolution or product to the CPU",
        .flag = &passes->forbids_fallback},
       {"--shape", "NAME=1x3x8x8", "add a program for this shape of an input; can be repeated",

@@ -53,7 +53,7 @@ bool td_all_given(size_t count, const td_expr *items) {
 }
 
 td_dtype td_known_type(td_ir *ir, td_dtype type) {
-  if (type.lanes && td_dtype_is_known(td_with_lanes(type, 1))) return type;
+  if (type.lanes && (td_dtype_is_known(td_with_lanes(type, 1)) || td_is_bfloat(type))) return type;
   td_ir_fail(ir, TD_INVALID, "there is no type of code %d with %d bits and %d lanes", type.code,
              type.bits, type.lanes);
   return TD_F32;

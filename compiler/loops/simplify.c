@@ -170,6 +170,21 @@ static td_expr decide(td_ir *ir, td_expr e, bool holds, bool fails) {
   return holds || fails ? td_number(ir, TD_BOOL, holds) : e;
 }
 
+// a + b % 2 * 58 < 58 is b % 2 < 1 when a is in [0, 58), which is the same in every vector.
+static td_expr compare_remainder(simplifier *self, td_expr e) {
+  td_ir *ir = self->known.ir;
+  td_linear sum = td_linear_of(ir, e->args[0]);
+  int64_t limit = positive_constant(e->args[1]);
+  for (size_t i = 0; limit && sum.terms.count > 1 && i < sum.terms.count; i++) {
+    td_term term = sum.terms.items[i];
+    if (term.atom->kind != TD_MOD || term.factor < 2 || limit % term.factor) continue;
+    td_interval rest = range(self, sum_of(ir, term.atom, -term.factor, e->args[0]));
+    if (rest.low >= 0 && rest.high < term.factor && td_is_bounded(range(self, e->args[0])))
+      return td_lt(ir, term.atom, td_index(ir, limit / term.factor));
+  }
+  return e;
+}
+
 static td_expr simplify_ordering(simplifier *self, td_expr e) {
   td_ir *ir = self->known.ir;
   td_interval d = compare(self, e->args[0], e->args[1]);
@@ -178,7 +193,9 @@ static td_expr simplify_ordering(simplifier *self, td_expr e) {
   case TD_MAX: return d.low >= 0 ? e->args[0] : d.high <= 0 ? e->args[1] : e;
   case TD_EQ: return decide(ir, e, !d.low && !d.high, d.low > 0 || d.high < 0);
   case TD_NE: return decide(ir, e, d.low > 0 || d.high < 0, !d.low && !d.high);
-  case TD_LT: return decide(ir, e, d.high < 0, d.low >= 0);
+  case TD_LT:
+    return d.high < 0 || d.low >= 0 ? td_number(ir, TD_BOOL, d.high < 0)
+                                    : compare_remainder(self, e);
   default: return decide(ir, e, d.high <= 0, d.low > 0);
   }
 }

@@ -153,7 +153,8 @@ td_te *td_softmax(const td_op_call *call, td_te *x, int axis) {
   td_expr total = td_at_broadcast(terms.total, td_rank(x), out->axes);
   // Any other row's total is at least 1, the exponential of its largest.
   if (if_masked) total = td_max(ir, total, td_number(ir, total->type, 1));
-  td_expr share = td_div(ir, td_at(terms.exponential, out->axes), total);
+  td_expr share = td_mul(ir, td_at(terms.exponential, out->axes),
+                         td_div(ir, td_number(ir, total->type, 1), total));
   if (if_undefined)
     share = td_select(ir, td_eq(ir, total, total), share, td_number(ir, total->type, 0));
   return td_define(out, share);

@@ -68,19 +68,25 @@ static td_expr at(const td_te *te, const td_te *place) {
   return td_at_broadcast(te, td_rank(place), place->axes);
 }
 
-static td_expr centered(td_dtype type, const td_te *x, const td_te *zero_point,
-                        const td_te *place) {
+// Most zero points are 0, which then costs a kernel nothing.
+static td_expr zero_point_at(td_dtype type, td_te *zero_point, const td_te *place) {
+  td_interval known = td_known_range(zero_point);
+  return known.low || known.high ? td_cast(place->ir, type, at(zero_point, place))
+                                 : td_number(place->ir, type, 0);
+}
+
+static td_expr centered(td_dtype type, const td_te *x, td_te *zero_point, const td_te *place) {
   td_ir *ir = x->ir;
-  return td_sub(ir, td_cast(ir, type, at(x, place)), td_cast(ir, type, at(zero_point, place)));
+  return td_sub(ir, td_cast(ir, type, at(x, place)), zero_point_at(type, zero_point, place));
 }
 
 // Defines `out` as a whole number of steps from the zero point.
 static td_te *define_as_steps(const td_op_call *call, td_te *out, td_dtype type, td_expr steps,
-                              const td_te *zero_point) {
+                              td_te *zero_point) {
   td_ir *ir = call->ir;
   if (!check_quantized(call, type, "the result")) return NULL;
   if (type.bits == 32) steps = td_cast(ir, TD_I64, steps);
-  td_expr offset = td_cast(ir, steps->type, at(zero_point, out));
+  td_expr offset = zero_point_at(steps->type, zero_point, out);
   return td_define(out, td_saturate(ir, type, td_add(ir, steps, offset)));
 }
 
@@ -282,7 +288,7 @@ static td_te *product(const td_op_call *call) {
   td_te *operands[2];
   for (int i = 0; i < 2; i++) {
     const td_te *x = call->inputs[i];
-    const td_te *zero_point = along_axis(call, call->inputs[2 + i], x, parts.axes[i]);
+    td_te *zero_point = along_axis(call, call->inputs[2 + i], x, parts.axes[i]);
     if (!zero_point) return NULL;
     operands[i] = td_compute_over(ir, "centered", td_extents(x));
     td_define(operands[i], centered(parts.operands[i], x, zero_point, operands[i]));

@@ -119,6 +119,14 @@ int64_t td_window_taps(const td_window *window) {
   return taps;
 }
 
+bool td_window_is_pointwise(const td_window *window) {
+  for (const td_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++)
+    if (axis->size > 1 || axis->stride > 1 || !td_size_is(axis->before, 0) ||
+        !td_size_is(axis->after, 0))
+      return false;
+  return true;
+}
+
 td_te *td_pad_for_window(const td_window *window, td_te *input, td_expr fill) {
   td_ir *ir = input->ir;
   td_dims shape = td_extents(input);

@@ -50,6 +50,8 @@ td_size td_window_extent(const td_window_axis *axis);
 td_size td_window_reach(const td_window_axis *axis);
 // Of a window whose size is fixed, as that of a convolution is.
 int64_t td_window_taps(const td_window *window);
+// Whether each output lies over the one input at its own position.
+bool td_window_is_pointwise(const td_window *window);
 // `input` with every position that a window covers; itself, if that needs no padding.
 td_te *td_pad_for_window(const td_window *window, td_te *input, td_expr fill);
 // Gives `te` one reduction axis per window axis.

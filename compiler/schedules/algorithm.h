@@ -34,12 +34,14 @@ struct td_algorithm {
   // every stage that can be inlined is.
   void (*schedule)(const td_kernel_site *site, td_schedule *schedule, td_stage *output);
 
-  // What it merges with, asked of a site that it has defined. All three are optional.
+  // What it merges with, asked of a site that it has defined. All are optional.
   // Whether it can compute an input from `source`, a group with no leader, where it reads it.
   bool (*computes_input)(const td_kernel_site *site, size_t input, const td_group *source);
   // Whether it can be a producer, and whether it can have one.
   bool (*gives_pieces)(const td_kernel_site *site);
   bool (*takes_pieces)(const td_kernel_site *site);
+  // Whether elementwise operators may follow it, though its operator is no anchor.
+  bool takes_epilogue;
 };
 
 // Defines the site's call with the first of the target's algorithms that suits it. NULL if none

@@ -67,6 +67,20 @@ static void merge_into_leader(merger *self, td_group *group) {
   td_ir_release(&ir);
 }
 
+// Such as the rounding of a layer norm's result.
+static void merge_as_epilogue(merger *self, td_group *group) {
+  td_value node = group->nodes.items[0];
+  td_group *source = node->inputs.count == 1 ? sole_source(self, node->inputs.items[0]) : NULL;
+  td_value leader = source && !source->anchor ? td_group_leader(source) : NULL;
+  if (!leader || group->nodes.count > 1 || !td_is_elementwise(node)) return;
+  td_ir ir = {0};
+  const td_algorithm *algorithm = try_out(self, &ir, source).algorithm;
+  td_ir_release(&ir);
+  if (!algorithm || !algorithm->takes_epilogue) return;
+  take_in(self, group, source);
+  group->anchor = leader;
+}
+
 static bool only_moves(const merger *self, const td_group *group) {
   for (size_t i = 0; i < group->nodes.count; i++) {
     td_value node = group->nodes.items[i];
@@ -82,7 +96,7 @@ static void merge_parts(merger *self, td_group *group) {
   td_routes routes = td_find_routes(self->arena, group);
   for (size_t i = 0; i < routes.count && routes.count <= MAX_PARTS; i++) {
     td_group *source = sole_source(self, routes.items[i].value);
-    if (!source || !source->anchor || !td_is_float(routes.items[i].value->type)) continue;
+    if (!source || !source->anchor) continue;
     take_in(self, group, source);
     TD_PUSH(self->arena, &group->parts, source);
   }
@@ -95,6 +109,7 @@ td_groups td_merge_groups(const td_graph *graph, td_groups groups, const td_targ
     td_group *group = groups.items[i];
     if (td_group_leader(group)) merge_into_leader(&self, group);
     else if (only_moves(&self, group)) merge_parts(&self, group);
+    else merge_as_epilogue(&self, group);
     td_map_put(self.arena, &self.group_of, td_group_result(group), group);
   }
   td_groups kept = {0};

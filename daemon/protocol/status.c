@@ -4,14 +4,27 @@
 #include "daemon/models/choice.h"
 #include "daemon/models/picture_version.h"
 #include "daemon/protocol/routes.h"
+#include "devices/targets/precision.h"
 
 static void add_error(cJSON *json, const char *key, td_status error) {
   td_json_add_string(json, key, error ? td_status_message(error) : NULL);
 }
 
+// A library that TVM built may have no target that we know.
+static void add_precision(td_arena *arena, cJSON *json, const char *text) {
+  td_target target;
+  td_status unknown = td_target_parse(arena, text ? text : "llvm", &target);
+  td_json_add_string(json, "precision", unknown ? "fp32" : td_precision_in_effect(&target));
+  td_json_add_string(json, "arithmetic",
+                     td_dtype_name(unknown ? TD_F32 : td_precision_type(&target)));
+  td_status_free(unknown);
+}
+
 static void add_version(td_arena *arena, cJSON *json, const td_version *version) {
   const td_variant *latest = td_version_latest(version);
-  td_json_add_string(json, "target", latest ? latest->program->target : version->model.target);
+  const char *target = latest ? latest->program->target : version->model.target;
+  td_json_add_string(json, "target", target);
+  add_precision(arena, json, target);
   td_json_add_int(json, "specialisations", (int64_t)td_version_program_count(version));
   cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, version));
   if (!latest) return;

@@ -84,6 +84,7 @@ static const feature features[] = {
     {"avx512dq", 3, EBX_7, bit_AVX512DQ, ZMM},
     {"avx512vl", 3, EBX_7, bit_AVX512VL, ZMM},
     {"avx512vnni", OPTIONAL, ECX_7, bit_AVX512VNNI, ZMM},
+    {"avx512vbmi", OPTIONAL, ECX_7, bit_AVX512VBMI, ZMM},
     {"avxvnni", OPTIONAL, EAX_7_1, 1 << 4, YMM}, // cpuid.h names it from GCC 11 on
     {"avx512bf16", OPTIONAL, EAX_7_1, bit_AVX512BF16, ZMM},
     {"sse2", NOT_WORTH_USING, EDX_1, bit_SSE2},
@@ -91,7 +92,6 @@ static const feature features[] = {
     {"fma4", NOT_WORTH_USING, ECX_EXTENDED, bit_FMA4, YMM},
     {"xop", NOT_WORTH_USING, ECX_EXTENDED, bit_XOP, YMM},
     {"tbm", NOT_WORTH_USING, ECX_EXTENDED, bit_TBM},
-    {"avx512vbmi", NOT_WORTH_USING, ECX_7, bit_AVX512VBMI, ZMM},
     {"avx512vbmi2", NOT_WORTH_USING, ECX_7, bit_AVX512VBMI2, ZMM},
     {"avx512bitalg", NOT_WORTH_USING, ECX_7, bit_AVX512BITALG, ZMM},
     {"avx512ifma", NOT_WORTH_USING, EBX_7, bit_AVX512IFMA, ZMM},

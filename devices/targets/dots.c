@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "devices/targets/spec.h"
 
 // compiler/codegen/llvm_dot.c emits them. Of the rows that suit a layer, the last is taken. Tuning
 // records count the input types in the order in which they first stand here, so that must stay.
@@ -11,6 +12,8 @@ static const td_dot_instruction dots[] = {
     {TD_I16, TD_I16, TD_I32, 2, 2, 24, "x86_64"},                          // vpmaddwd
     {TD_U8, TD_I8, TD_I32, 4, 1, 24, "x86_64", {"avx512vnni", "avxvnni"}}, // vpdpbusd
     {TD_I8, TD_I8, TD_I32, 4, 1, 24, NULL, {"dotprod"}},                   // sdot
+    {TD_BF16, TD_BF16, TD_F32, 2, 1, 24, NULL, {"avx512bf16", "bf16"}, TD_BFLOAT16_DOT}, // vdpbf16ps,
+                                                                                         // bfdot
 };
 
 const td_dot_instruction *td_dot_at(size_t index) {
@@ -30,6 +33,22 @@ td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype 
         td_target_has_dot(target, &dots[i]))
       return dots[i];
   return (td_dot_instruction){sum, sum, sum, 1, 1, 1};
+}
+
+td_dtype td_fastest_half(const td_target *target) {
+  const double *speeds = td_core_of(target)->speeds;
+  const td_dot_instruction *best = dots;
+  for (const td_dot_instruction *dot = dots; dot < dots + TD_COUNT(dots); dot++)
+    if (td_is_float(dot->input) && td_target_has_dot(target, dot) &&
+        speeds[dot->kind] > speeds[best->kind])
+      best = dot;
+  return best->input;
+}
+
+td_dtype td_operand_type(const td_target *target) {
+  bool wants_half = td_streq(target->kind, "llvm") &&
+                    td_streq(td_spec_text(&target->spec, "precision", ""), "half");
+  return wants_half ? td_fastest_half(target) : TD_F32;
 }
 
 bool td_widened_by_dots(td_dtype operand, td_dtype *sum) {

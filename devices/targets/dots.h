@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/dtype.h"
-#include "devices/target.h"
+#include "devices/targets/machine.h"
 
 typedef struct {
   td_dtype input, weight, sum;
@@ -11,6 +11,7 @@ typedef struct {
   int steps;    // instructions; a second one adds the products, which need a register meanwhile
   int per_loop; // so many in a loop's body hide its counting
   const char *architecture, *features[2]; // it needs one of the features; NULL for any
+  td_dot_kind kind;                       // under which the machine model has its speed
 } td_dot_instruction;
 
 // From the slowest to the fastest. NULL past the last.
@@ -18,6 +19,11 @@ const td_dot_instruction *td_dot_at(size_t index);
 bool td_target_has_dot(const td_target *target, const td_dot_instruction *dot);
 // The target's fastest for these types, or else a plain multiply-add in the type of the sums.
 td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype sum);
+
+// The 16-bit type in which the CPU multiplies fastest, or float32 if none pays.
+td_dtype td_fastest_half(const td_target *target);
+// That, if the target has -precision=half, and otherwise float32.
+td_dtype td_operand_type(const td_target *target);
 
 static inline bool td_dot_widens(const td_dot_instruction *dot) {
   return !td_dtype_equal(dot->input, dot->sum);

@@ -24,7 +24,7 @@ static const td_target_option llvm[] = {
     NUMBER("num-cores"), NUMBER("opt-level"), TEXT("jit"), NUMBER("fast-math"),
     NUMBER("fast-math-nnan"), NUMBER("fast-math-ninf"), NUMBER("fast-math-nsz"),
     NUMBER("fast-math-arcp"), NUMBER("fast-math-contract"), NUMBER("fast-math-reassoc"),
-    NUMBER("l1-cache-bytes"), NUMBER("l2-cache-bytes"), TEXT("mtune"), {0}};
+    NUMBER("l1-cache-bytes"), NUMBER("l2-cache-bytes"), TEXT("mtune"), TEXT("precision"), {0}};
 
 static const td_target_option c[] = {
     TEXT("mcpu"), TEXT("march"), NUMBER("workspace-byte-alignment"),

@@ -25,6 +25,8 @@ void td_convert_layout(td_graph *graph);
 void td_fold_scales_backward(td_graph *graph);
 void td_fold_scales_forward(td_graph *graph);
 void td_alter_layout(td_graph *graph);
+void td_narrow_products(td_graph *graph, td_pass_context *context);
+void td_pool_first(td_graph *graph);
 void td_sink_reshapes(td_graph *graph);
 void td_combine_parallel_convolutions(td_graph *graph, td_pass_context *context);
 void td_combine_parallel_dense(td_graph *graph, td_pass_context *context);

@@ -39,7 +39,10 @@ static td_te *multiply(const td_attention *attention, td_contraction *self, cons
                        const td_te *right, operand_reader read) {
   td_panels panels = td_declare_panels(self, left->ir, batches_of(attention, td_extents(right)),
                                        td_extent(left, td_rank(left) - 1));
-  td_define_panels(self, &panels, read(attention, panels.outer, panels.depth, panels.column));
+  // A test, unlike a clamp, leaves the whole panels to be packed with vector loads.
+  td_ir *ir = left->ir;
+  panels.exists = td_and(ir, panels.exists, td_lt_size(ir, panels.place, self->columns));
+  td_define_panels(self, &panels, read(attention, panels.outer, panels.depth, panels.place));
   td_te *sums = td_declare_sums(self, batches_of(attention, attention->shape));
   int last = td_rank(sums) - 1;
   td_expr in_left[TD_MAX_RANK], shared[TD_MAX_RANK];
@@ -110,7 +113,8 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
     if (!packed) continue;
     if (has_whole_head) td_compute_at(packed, output, tasks);
     else td_compute_root(packed);
-    td_schedule_generic(site->target, packed);
+    if (operands[i] == self->scoring.packed) td_schedule_transposing(site->target, packed);
+    else td_schedule_generic(site->target, packed);
   }
 }
 

@@ -3,7 +3,12 @@
 #include "base/checked.h"
 #include "devices/targets/machine.h"
 
-enum { MAX_UNROLLED_STEPS = 4, MAX_PREFETCH_KIB = 32, MIN_TILES_TO_SHARE = 8 };
+enum {
+  MAX_UNROLLED_STEPS = 4,
+  MAX_PREFETCH_KIB = 32,
+  TRANSPOSED_STEPS = 4,
+  MAX_TRANSPOSED_WIDTH = 64
+};
 
 td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
                                    td_size columns) {
@@ -22,8 +27,11 @@ td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer
   const td_expr *inner = packed->axes + 1 + outer.rank;
   td_expr place = td_add(ir, td_muli(ir, inner[0], group), inner[2]),
           column = td_add(ir, td_muli(ir, packed->axes[0], width), inner[1]);
-  return (td_panels){packed, packed->axes + 1, place,
+  return (td_panels){packed,
+                     packed->axes + 1,
+                     place,
                      td_min(ir, column, td_size_expr(ir, td_size_sub(self->columns, 1))),
+                     column,
                      td_size_is(td_size_mod(depth, group), 0) ? td_number(ir, TD_BOOL, 1)
                                                               : td_lt_size(ir, place, depth)};
 }
@@ -45,6 +53,23 @@ td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, t
   at[last - 1] = td_modi(ir, column, width);
   at[last] = td_modi(ir, depth, group);
   return td_at_broadcast(packed, last + 1, at);
+}
+
+// A few steps of a whole panel are one vector, which is shuffled together from short runs.
+void td_schedule_transposing(const td_target *target, td_stage *packed) {
+  const td_te *te = packed->te;
+  int last = td_rank(te) - 1;
+  int64_t width = td_size_value(td_extent(te, last - 1));
+  if (!td_size_is(td_size_mod(td_extent(te, last - 2), TRANSPOSED_STEPS), 0) ||
+      __builtin_popcountll((uint64_t)width) != 1 || width > MAX_TRANSPOSED_WIDTH) {
+    td_schedule_generic(target, packed);
+    return;
+  }
+  td_split_axes steps = td_split(packed, te->axes[last - 2], TRANSPOSED_STEPS);
+  td_vectorize(
+      packed, td_fuse_all(packed, 3, (td_expr[]){steps.inner, te->axes[last - 1], te->axes[last]}));
+  if (packed->location == TD_AT_ROOT && td_task_count(target, td_work_of(te)) > 1)
+    td_parallel(packed, td_fuse_outer_loops(packed, te->axes[last - 3]));
 }
 
 // Stored sums come in whole vectors, which is all that a widening instruction can compute.
@@ -142,38 +167,45 @@ static int64_t bytes_of(const td_te *weights) {
   return td_size_value(td_element_count(weights)) * (int64_t)td_dtype_bytes(td_type(weights));
 }
 
-// Otherwise the first tile on each panel waits for memory, and the others leave it idle.
-static bool tiles_fetch_next_panel(const td_kernel_site *site, const td_contraction *self) {
-  const td_te *weights = self->packed;
-  int64_t room = site->target->l2_bytes / 2;
-  return weights->is_constant && !self->stored && !site->is_piecewise &&
-         !self->shape.has_free_rows && self->blocking.block_strips >= MIN_TILES_TO_SHARE &&
-         !td_site_setting(site, "prefetch_kib") && bytes_of(weights) > room &&
-         bytes_of(weights) / td_size_value(td_extent(weights, 0)) <= room;
-}
-
-// Asks for constant weights ahead of the loop `step`, if they are too many to be in cache.
-static void prefetch_weights(const td_kernel_site *site, td_stage *sums, const td_contraction *self,
-                             td_expr step) {
-  const td_te *weights = self->packed;
-  if (!weights->is_constant) return;
-  bool is_large = bytes_of(weights) > site->target->l2_bytes / 2;
-  int64_t usual = is_large ? td_core_of(site->target)->prefetch_bytes / 1024 : 0,
-          bytes = 1024 * td_site_knob(site, "prefetch_kib", usual, 0, MAX_PREFETCH_KIB);
-  if (bytes && tiles_fetch_next_panel(site, self))
-    bytes = bytes_of(weights) / td_size_value(td_extent(weights, 0));
-  if (bytes)
-    td_prefetch_ahead(sums, weights, step, bytes / (int64_t)td_dtype_bytes(td_type(weights)));
-}
-
-// Returns what is left of the loop.
-static td_expr unroll_steps(const td_contraction *self, td_stage *sums, td_expr step) {
+static int64_t unrolled_steps(const td_contraction *self) {
   int64_t per_step = self->tile.rows * self->tile.columns / self->tile.lanes,
           count = td_min64(self->shape.dot.per_loop / per_step, MAX_UNROLLED_STEPS);
   const td_te *packed = self->packed;
   while (count > 1 && !td_size_is(td_size_mod(td_extent(packed, td_rank(packed) - 3), count), 0))
     count--;
-  if (count <= 1) return step;
+  return td_max64(count, 1);
+}
+
+// Constant weights come from memory in each run. Only the first tile on a panel would wait for
+// them, so where the tiles are enough, they fetch the next panel between them.
+static void prefetch_weights(const td_kernel_site *site, const td_contraction *self, td_stage *sums,
+                             td_expr step) {
+  const td_te *weights = self->packed;
+  const td_core *core = td_core_of(site->target);
+  if (!weights->is_constant) return;
+  int64_t element_bytes = (int64_t)td_dtype_bytes(td_type(weights)),
+          row_bytes = self->tile.columns * element_bytes,
+          usual = bytes_of(weights) > site->target->l1_bytes ? core->prefetch_bytes / 1024 : 0,
+          bytes = 1024 * td_site_knob(site, "prefetch_kib", usual, 0, MAX_PREFETCH_KIB);
+  if (!bytes) return;
+  int64_t panel_bytes = bytes_of(weights) / td_size_value(td_extent(weights, 0)) /
+                        td_max64(self->shape.points, 1),
+          lines = td_ceil_div(row_bytes * self->shape.dot.group * unrolled_steps(self),
+                              core->line_bytes),
+          tiles = self->stored ? self->blocking.strip_rows / self->tile.rows
+                               : self->blocking.block_strips;
+  if (tiles >= td_max64(lines, 2) && !self->shape.has_free_rows &&
+      !td_site_setting(site, "prefetch_kib") && panel_bytes <= site->target->l2_bytes / 2) {
+    td_pragma((td_stage *)sums->parent, sums->parent_axis, "share_prefetches", 1);
+    bytes = td_max64(bytes, panel_bytes);
+  }
+  td_prefetch_ahead(sums, weights, step, bytes / element_bytes);
+}
+
+// Returns what is left of the loop.
+static td_expr unroll_steps(const td_contraction *self, td_stage *sums, td_expr step) {
+  int64_t count = unrolled_steps(self);
+  if (count == 1) return step;
   td_split_axes steps = td_split(sums, step, count);
   td_unroll(sums, steps.inner);
   return steps.outer;
@@ -184,7 +216,7 @@ static void schedule_sums(const td_kernel_site *site, const td_contraction *self
   const td_te *te = self->sums;
   const td_expr *place = te->axes + td_rank(te) - 2,
                 *depth = te->reduce_axes.items + te->reduce_axes.count - 2;
-  prefetch_weights(site, sums, self, unroll_steps(self, sums, depth[0]));
+  prefetch_weights(site, self, sums, unroll_steps(self, sums, depth[0]));
   td_expr lane = unroll_tile(sums, place[0], place[1], self->tile.lanes);
   if (!td_dot_widens(dot)) {
     td_vectorize(sums, lane);
@@ -229,7 +261,6 @@ td_strip_loops td_schedule_strips(const td_kernel_site *site, const td_contracti
     td_compute_at(sums, stored, store_tiles(stored, self->tile.rows));
   } else {
     td_compute_at(sums, output, blocks.inner);
-    if (tiles_fetch_next_panel(site, self)) td_pragma(output, blocks.inner, "share_prefetches", 1);
   }
   schedule_sums(site, self, sums);
   return (td_strip_loops){tasks, strips.inner, panels.inner};

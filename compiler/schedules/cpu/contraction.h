@@ -34,6 +34,7 @@ typedef struct {
   td_te *te;
   const td_expr *outer;
   td_expr depth, column; // the last panel is filled up with copies of the last column
+  td_expr place;         // the column, also past the last
   td_expr exists;        // false where a last step reaches past the depth
 } td_panels;
 
@@ -41,6 +42,9 @@ typedef struct {
 td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer, td_size depth);
 void td_define_panels(td_contraction *self, const td_panels *panels, td_expr weight);
 td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, td_expr column);
+
+// For weights that are packed at run time, from an operand whose depth may run along memory.
+void td_schedule_transposing(const td_target *target, td_stage *packed);
 
 td_te *td_declare_sums(td_contraction *self, td_dims leading);
 // The row whose inputs a sum reads.

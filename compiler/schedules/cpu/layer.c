@@ -63,14 +63,44 @@ td_expr td_layer_weight(const td_layer *layer, td_expr output, td_expr channel,
                 td_cast(ir, weight->type, td_at_broadcast(layer->weight_zeros, TD_MAX_RANK, at)));
 }
 
+static bool keeps_zero_point(const td_layer *layer, td_dtype type) {
+  return layer->is_quantized && type.bits == 8;
+}
+
 td_expr td_layer_input(const td_layer *layer, td_expr x, td_dtype type) {
   td_ir *ir = layer->conv.input->ir;
   if (!layer->is_quantized || td_dtype_equal(type, x->type)) return td_cast(ir, type, x);
-  if (td_keeps_zero_point(layer, type))
+  if (keeps_zero_point(layer, type))
     return td_addi(ir, td_cast(ir, type, x), td_is_signed(type) ? INT8_MIN : -INT8_MIN);
   td_dtype exact = td_is_float(type) ? TD_I32 : type;
   x = td_cast(ir, exact, x);
   return td_cast(ir, type, td_sub(ir, x, td_cast(ir, exact, layer->input_zero)));
+}
+
+td_expr td_without_zero_point(const td_layer *layer, td_dtype type, td_expr sum, td_expr output) {
+  if (!keeps_zero_point(layer, type)) return sum;
+  td_ir *ir = layer->conv.input->ir;
+  td_te *totals = td_compute_over(ir, "weight_totals", TD_DIMS(layer->outputs));
+  td_expr channel = td_reduce_along(totals, "c", layer->conv.group_inputs),
+          taps[TD_MAX_WINDOW_RANK];
+  td_add_window_axes(&layer->conv.window, totals, taps);
+  td_define_reduction(totals, TD_ADD, td_layer_weight(layer, totals->axes[0], channel, taps));
+  td_te *excess = td_compute_over(ir, "excess", td_extents(totals));
+  td_expr zero = td_cast(ir, td_type(totals), td_layer_input(layer, layer->input_zero, type));
+  td_define(excess, td_mul(ir, td_at(totals, excess->axes), zero));
+  return td_sub(ir, sum, TD_AT(excess, output));
+}
+
+td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype type) {
+  td_ir *ir = padded->ir;
+  td_dims shape = td_extents(padded);
+  int last = shape.rank - 1;
+  shape.dims[last] = TD_SIZE(layer->outputs);
+  td_te *staged = td_compute_over(ir, "staged", shape);
+  td_expr at[TD_MAX_RANK];
+  for (int i = 0; i <= last; i++)
+    at[i] = td_divi(ir, staged->axes[i], i == last ? layer->conv.group_outputs : 1);
+  return td_define(staged, td_layer_input(layer, td_at(padded, at), type));
 }
 
 static bool is_exact(const td_layer *layer, const td_dot_instruction *dot) {
@@ -102,7 +132,8 @@ td_dot_instruction td_choose_dot(const td_kernel_site *site, const td_layer *lay
 
 td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
   td_dtype sum = layer->conv.sum_type;
-  return td_dot_for(target, layer->is_quantized ? TD_I16 : sum, sum);
+  td_dtype input = td_type(layer->conv.input);
+  return td_dot_for(target, layer->is_quantized ? TD_I16 : td_is_float(input) ? input : sum, sum);
 }
 
 int64_t td_finished_lanes(const td_target *target, const td_layer *layer) {

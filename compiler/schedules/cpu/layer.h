@@ -24,9 +24,14 @@ td_expr td_layer_weight(const td_layer *layer, td_expr output, td_expr channel,
 // An element of the input in `type`, less its zero point. A byte has no room for that, and gets
 // only its top bit flipped if need be, so the zero point's share must come off the sums.
 td_expr td_layer_input(const td_layer *layer, td_expr x, td_dtype type);
-static inline bool td_keeps_zero_point(const td_layer *layer, td_dtype type) {
-  return layer->is_quantized && type.bits == 8;
+// A sum of products for this output, from inputs that were given in `type`.
+td_expr td_without_zero_point(const td_layer *layer, td_dtype type, td_expr sum, td_expr output);
+
+static inline bool td_is_depthwise(const td_layer *layer) {
+  return layer->conv.group_inputs == 1 && layer->conv.groups > 1;
 }
+// Each output channel gets its own copy of its input, so that a multiplier costs no gather per tap.
+td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype type);
 
 // The fastest instruction that gives the layer's own result. A knob may choose other inputs.
 td_dot_instruction td_choose_dot(const td_kernel_site *site, const td_layer *layer);

@@ -6,7 +6,7 @@
 #include "compiler/schedules/cpu/cpu.h"
 #include "devices/targets/machine.h"
 
-enum { MIN_LENGTH = 8 };
+enum { MIN_LENGTH = 8, MAX_TOGETHER = 8 };
 
 static bool is_along_rows(const td_op_call *call) {
   const td_te *x = call->inputs[0];
@@ -100,9 +100,11 @@ td_expr td_schedule_rows(const td_kernel_site *site, td_schedule *schedule, td_s
   int row = td_rank(out) - 2;
   int64_t lanes = lanes_for(site, input);
   // Free rows would need a test for each in every pass.
-  int64_t together = td_size_is_fixed(td_extent(out, row))
-                         ? td_site_knob(site, "together", td_core_of(site->target)->latency, 1, 8)
-                         : 1;
+  int64_t together =
+      td_size_is_fixed(td_extent(out, row))
+          ? td_site_knob(site, "together",
+                         td_min64(td_core_of(site->target)->latency, MAX_TOGETHER), 1, MAX_TOGETHER)
+          : 1;
   td_split_axes rows = td_split(output, out->axes[row], together);
   vectorize_rows(output, lanes);
   td_expr tasks = rows.outer;
@@ -144,4 +146,5 @@ static bool computes_input(const td_kernel_site *site, size_t input, const td_gr
   return !input && td_all_nodes(source, td_is_elementwise);
 }
 
-const td_algorithm td_cpu_rowwise = {"rowwise", define, schedule, computes_input};
+const td_algorithm td_cpu_rowwise = {"rowwise", define, schedule, computes_input,
+                                     .takes_epilogue = true};

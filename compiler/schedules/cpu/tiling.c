@@ -36,8 +36,9 @@ static int64_t rows_without_conflict(const td_core *core, const td_product_shape
   return core->l1_way_bytes / td_gcd(stride, core->l1_way_bytes) * (core->l1_ways - 1);
 }
 
-static int64_t choose_vectors(const td_target *target, const td_product_shape *shape,
+static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape *shape,
                               int64_t lanes) {
+  const td_target *target = site->target;
   // Free columns are packed and summed in whole tiles, however few they are.
   int64_t needed = td_ceil_div(shape->group_columns, lanes),
           most = shape->sums == TD_IN_BLOCKS || shape->has_free_columns
@@ -47,12 +48,18 @@ static int64_t choose_vectors(const td_target *target, const td_product_shape *s
   int64_t vector_bytes =
       shape->depth * td_lanes(target, shape->dot.sum) * bytes_of(shape->dot.weight);
   while (most > 2 && most * vector_bytes > target->l2_bytes / 2) most--;
-  if (most == 3 && needed % 3) most = 2;
-  if (needed <= most) return td_max64(needed, 1);
   // Strips are finished two vectors at a time.
-  for (int64_t vectors = most; vectors > most / 2; vectors -= shape->sums == TD_IN_STRIPS ? 2 : 1)
+  int64_t step = shape->sums == TD_IN_STRIPS ? 2 : 1;
+  if (most == 3 && (needed % 3 || step == 2)) most = 2;
+  // Threads share the panels of pieces, and have nothing else to share in a small image.
+  for (int64_t parts = td_core_of(target)->least_tasks / 2; site->is_piecewise && parts > 1;
+       parts /= 2)
+    for (int64_t vectors = most; vectors >= 2; vectors -= step)
+      if (needed % (vectors * parts) == 0) return vectors;
+  if (needed <= most) return td_max64(needed, 1);
+  for (int64_t vectors = most; vectors > most / 2; vectors -= step)
     if (needed % vectors == 0) return vectors;
-  return most;
+  return site->is_piecewise && step == 2 ? 2 : most;
 }
 
 // A register holds each sum and each vector of weights, one the input, and perhaps one a product.
@@ -91,7 +98,7 @@ td_tile td_choose_tile(const td_kernel_site *site, const td_product_shape *shape
   if (is_grouped) lanes = td_gcd(shape->group_columns, lanes);
   else if (shape->sums != TD_IN_REGISTERS) lanes = td_min64(shape->columns, lanes);
   int64_t needed = td_ceil_div(shape->group_columns, lanes);
-  int64_t vectors = td_site_knob(site, "vectors", choose_vectors(target, shape, lanes), 1,
+  int64_t vectors = td_site_knob(site, "vectors", choose_vectors(site, shape, lanes), 1,
                                  td_min64(needed, target->vector_registers / 4));
   if (is_grouped) vectors = td_gcd(needed, vectors);
   int64_t rows = td_site_knob(site, "rows", choose_rows(target, shape, vectors), 1,
@@ -148,8 +155,12 @@ static int64_t count_blocks(const td_target *target, const td_product_shape *sha
   if (shape->input == TD_COMPUTES_INPUT)
     return td_max64(td_ceil_div(kept, target->l2_bytes / 4),
                     td_ceil_div(need->tasks, shape->batches));
-  if (!need->weights_stay)
-    return td_max64(td_ceil_div(kept, target->l2_bytes / 2), is_one_pass ? need->tasks : 1);
+  if (!need->weights_stay) {
+    int64_t parts = td_core_of(target)->least_tasks / 2,
+            to_share = td_min64(parts / td_gcd(parts, need->panels * shape->batches),
+                                need->tiles / MIN_STRIP_TILES);
+    return td_max64(td_ceil_div(kept, target->l2_bytes / 2), is_one_pass ? need->tasks : to_share);
+  }
   // Otherwise they cost nothing, and finer tasks end closer together.
   int64_t room = shape->sums == TD_IN_REGISTERS ? target->l2_bytes / 8 : target->l1_bytes,
           tasks_per_block = shape->batches * (is_one_pass ? 1 : need->panels);
@@ -165,6 +176,17 @@ static int64_t most_strip_tiles(const td_target *target, const td_product_shape 
   if (shape->sums != TD_IN_STRIPS) return shape->sums == TD_IN_REGISTERS ? 1 : shape->rows;
   int64_t tile_bytes = tile->rows * tile->columns * bytes_of(shape->dot.sum);
   return td_max64(td_min64(target->l1_bytes / 2 / tile_bytes, MAX_STRIP_TILES), 1);
+}
+
+static td_blocking in_strips(const td_target *target, const td_product_shape *shape,
+                             const td_tile *tile, int64_t block_tiles) {
+  int64_t strips = td_ceil_div(block_tiles, most_strip_tiles(target, shape, tile));
+  return (td_blocking){td_ceil_div(block_tiles, strips) * tile->rows, strips, 1};
+}
+
+td_blocking td_as_one_block(const td_target *target, const td_product_shape *shape,
+                            const td_tile *tile) {
+  return in_strips(target, shape, tile, td_ceil_div(shape->rows, tile->rows));
 }
 
 td_blocking td_choose_blocking(const td_kernel_site *site, const td_product_shape *shape,
@@ -188,10 +210,11 @@ td_blocking td_choose_blocking(const td_kernel_site *site, const td_product_shap
   if (!computes && !site->is_piecewise)
     shares = td_site_knob(site, "shares", shares, 1, need.panels);
 
-  int64_t block_tiles = td_ceil_div(need.tiles, blocks),
-          strips = td_ceil_div(block_tiles, most_strip_tiles(target, shape, tile));
+  td_blocking blocking = in_strips(target, shape, tile, td_ceil_div(need.tiles, blocks));
+  blocking.task_panels = td_ceil_div(need.panels, shares);
   // Narrow inputs are so quick to stage that the task of each panel may do it again.
-  bool prepares = is_one_pass || (shape->input == TD_MAY_PREPARE && shape->sums == TD_IN_STRIPS);
-  return (td_blocking){td_ceil_div(block_tiles, strips) * tile->rows, strips,
-                       td_ceil_div(need.panels, shares), prepares, need.tasks > 1};
+  blocking.tasks_prepare =
+      is_one_pass || (shape->input == TD_MAY_PREPARE && shape->sums == TD_IN_STRIPS);
+  blocking.is_parallel = need.tasks > 1;
+  return blocking;
 }

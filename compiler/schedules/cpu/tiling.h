@@ -47,5 +47,8 @@ typedef struct {
 } td_blocking;
 
 td_tile td_choose_tile(const td_kernel_site *site, const td_product_shape *shape);
+// All rows, one panel at a time.
+td_blocking td_as_one_block(const td_target *target, const td_product_shape *shape,
+                            const td_tile *tile);
 td_blocking td_choose_blocking(const td_kernel_site *site, const td_product_shape *shape,
                                const td_tile *tile);

@@ -67,7 +67,7 @@ static bool suits(const td_layer *layer, const td_dot_instruction *dot) {
   return conv->window.rank == 2 && conv->groups == 1 && conv->weights->is_constant &&
          conv->group_inputs % dot->group == 0 &&
          (layer->is_quantized ? conv->group_inputs <= INT32_MAX / largest_term
-                              : td_dtype_equal(td_type(conv->input), TD_F32) &&
+                              : td_dtype_equal(td_type(conv->input), dot->input) &&
                                     td_dtype_equal(conv->result_type, TD_F32));
 }
 
@@ -116,7 +116,8 @@ static const transform *choose_transform(const td_kernel_site *site, const td_la
   td_dot_instruction direct = td_choose_dot(&(td_kernel_site){site->call, site->target}, layer);
   double least = 0.85 * estimate_cost(site, &layer->conv, &direct, NULL);
   int64_t best = 0, count = 0;
-  while (all[count].outputs) {
+  // The larger transform would magnify the rounding of 16-bit points tenfold.
+  while (all[count].outputs && (!count || dot->input.bits > 16)) {
     double cost = estimate_cost(site, &layer->conv, dot, &all[count++]);
     if (cost >= least) continue;
     best = count;
@@ -152,12 +153,13 @@ static td_expr transform_along(const matrix *factors, int rows, td_expr row, con
 
 // The same tensor with one axis multiplied by a matrix.
 static td_te *transformed(const char *name, const matrix *factors, int rows, const td_te *from,
-                          int axis) {
+                          int axis, td_dtype type) {
   td_dims shape = td_extents(from);
   shape.dims[axis] = TD_SIZE(rows);
   td_te *out = td_compute_over(from->ir, name, shape);
   td_expr indices[] = {out->axes[0], out->axes[1], out->axes[2], out->axes[3]};
-  return td_define(out, transform_along(factors, rows, out->axes[axis], from, axis, indices));
+  td_expr sum = transform_along(factors, rows, out->axes[axis], from, axis, indices);
+  return td_define(out, td_cast(from->ir, type, sum));
 }
 
 // Down the columns of taps, and then along the rows.
@@ -191,6 +193,11 @@ static void transform_weights(choices *self) {
   td_define_panels(&self->product, &whole, sum);
 }
 
+static td_dtype transformed_type(const choices *self) {
+  const td_dot_instruction *dot = &self->product.shape.dot;
+  return td_is_float(dot->sum) ? dot->sum : dot->input;
+}
+
 // [row, column, patch, channel], like the stages after it.
 static td_te *cut_patches(const choices *self) {
   const td_conv *conv = &self->layer.conv;
@@ -209,7 +216,7 @@ static td_te *cut_patches(const choices *self) {
     inside = td_and(ir, inside, td_between_sizes(ir, at[i + 1], TD_SIZE(0), axis->input));
   }
   td_expr x = td_guard(ir, inside, td_at(conv->input, at), self->layer.input_zero);
-  return td_define(patch, td_layer_input(&self->layer, x, self->product.shape.dot.input));
+  return td_define(patch, td_layer_input(&self->layer, x, transformed_type(self)));
 }
 
 static td_te *multiply_points(choices *self) {
@@ -260,9 +267,11 @@ static td_te *define(td_kernel_site *site) {
 
   transform_weights(self);
   self->patch = cut_patches(self);
-  self->half_in = transformed("half_in", t->input, t->points, self->patch, 0);
-  self->points = transformed("points", t->input, t->points, self->half_in, 1);
-  self->half_out = transformed("half_out", t->output, t->outputs, multiply_points(self), 0);
+  self->half_in =
+      transformed("half_in", t->input, t->points, self->patch, 0, transformed_type(self));
+  self->points = transformed("points", t->input, t->points, self->half_in, 1, dot.input);
+  self->half_out =
+      transformed("half_out", t->output, t->outputs, multiply_points(self), 0, dot.sum);
   return assemble_output(self);
 }
 
@@ -294,7 +303,8 @@ static void schedule_input(const td_kernel_site *site, td_schedule *schedule, td
   td_stage *points = td_stage_of(schedule, self->points),
            *half = td_stage_of(schedule, self->half_in);
   const td_expr *axes = self->points->axes;
-  td_split_axes channels = td_split(points, axes[3], lanes_of(site->target, td_type(self->points)));
+  td_split_axes channels =
+      td_split(points, axes[3], lanes_of(site->target, transformed_type(self)));
   TD_REORDER(points, axes[2], channels.outer, axes[0], axes[1], channels.inner);
   td_compute_root(points);
   stagger_points(site->target, points);

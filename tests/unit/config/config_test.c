@@ -114,7 +114,7 @@ static const struct {
     {"limits: {max_request: 2G, max_buffered: 1G}", "max_buffered is less"},
     {"models: {a/b: {path: a}}", "cannot be named \"a/b\""},
     {"models: {..: {path: a}}", "cannot be named"},
-    {"models: {a: {path: a, precision: int8}}", "not fp32 or fp16"},
+    {"models: {a: {path: a, precision: int8}}", "not fp32, fp16 or half"},
     {"models: {a: {path: a, check: {inputs: {x: x.npy}}}}", "needs outputs"},
     {"models: {a: {path: a, state: [h]}}", "{INPUT: OUTPUT}"},
     {"models: {a: {path: a, batch: {max_wait: 2}}}", "max_wait: \"2\" is not a duration"},

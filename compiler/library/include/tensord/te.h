@@ -104,7 +104,9 @@ typedef DLDataType td_dtype;
 static inline bool td_dtype_equal(td_dtype a, td_dtype b) {
   return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
 }
-static inline bool td_is_float(td_dtype type) { return type.code == kDLFloat; }
+static inline bool td_is_float(td_dtype type) {
+  return type.code == kDLFloat || type.code == kDLBfloat;
+}
 static inline bool td_is_signed(td_dtype type) { return type.code == kDLInt; }
 static inline bool td_is_bool(td_dtype type) { return type.bits == 1; }
 static inline size_t td_dtype_bytes(td_dtype type) {

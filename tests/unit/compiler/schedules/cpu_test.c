@@ -184,6 +184,17 @@ static const struct {
      "nn.attention(input(C,K,23), input(C,H,23), x, scale=0.125)"},
     {"add + nn.layer_norm (rowwise)",
      "nn.layer_norm(add(input(N,H,L), input(L)), weights(L), weights(L), axis=-1)"},
+    {"nn.layer_norm + tanh (rowwise)",
+     "tanh(nn.layer_norm(input(N,H,L), weights(L), weights(L), axis=-1))"},
+    {"abs + transpose + nn.conv2d (direct)",
+     "nn.conv2d(abs(input(N,3,H,W)), weights(K,3,3,3), padding=[1,2])"},
+    {"nn.conv2d (direct)", "nn.conv2d(transpose(input(N,H,W,3), axes=[0,3,1,2]), weights(K,3,3,3), "
+                           "padding=[1,2], strides=[S,S])"},
+    // Loads that are shuffled: a channel shuffle, every other element, and transposed keys.
+    {"concatenate", "x = reshape(concatenate(input(H,L), input(H,L), axis=1), newshape=[H,2,L]);"
+                    "reshape(transpose(x, axes=[0,2,1]), newshape=[H,-1])"},
+    {"strided_slice", "strided_slice(input(H,L), begin=[S], end=[L], strides=[3], axes=[1])"},
+    {"(attention)", "nn.attention(input(N,H,16), input(N,L,16), input(N,L,W), scale=0.125)"},
     {"(rowwise)", "nn.softmax(input(K,L), axis=-1)"},
     {"(rowwise)", "x = input(N,W,L); mean(multiply(x, x), axis=-1, keepdims=1)"},
     {"(rowwise)", "max(input(H,L,dtype=float16), axis=-1, keepdims=1)"},

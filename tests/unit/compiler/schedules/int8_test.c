@@ -156,6 +156,46 @@ START_TEST(max_pool) {
 }
 END_TEST
 
+static td_value layer(sample *self, td_value x, td_shape weights, td_attrs attrs) {
+  td_graph *graph = &self->graph;
+  td_value w = literal(self, bytes(self, TD_I8, weights));
+  td_value y = td_apply(graph, "qnn.conv2d",
+                        TD_VALUES(x, w, td_scalar_like(graph, x, 5), td_scalar_like(graph, w, 0),
+                                  real(self, 1), real(self, 1)),
+                        attrs);
+  return requantize(self, y, 1);
+}
+
+START_TEST(merged_groups) {
+  sample self = new_sample(_i, 7);
+  td_graph *graph = &self.graph;
+  int64_t channels = pick(&self, 2, 70), size = pick(&self, 0, 3) ? 3 : 5, kind = _i / 3 % 4,
+          inputs = kind == 1 ? 3 : pick(&self, 5, 9);
+  td_value x =
+      input(&self, TD_SHAPE(pick(&self, 1, 2), inputs, pick(&self, 5, 24), pick(&self, 5, 15)));
+  td_attrs window = TD_ATTRS(TD_INT("strides", pick(&self, 1, 2)), TD_INT("padding", size / 2));
+  if (kind == 3)
+    x = td_apply(graph, "nn.max_pool2d", TD_VALUES(x),
+                 TD_ATTRS(TD_INTS("pool_size", 2, ((int64_t[]){2, 2}))));
+  td_value y = kind == 1 ? layer(&self, x, TD_SHAPE(channels, inputs, size, size), window)
+                         : layer(&self, x, TD_SHAPE(channels, inputs, 1, 1), TD_NO_ATTRS);
+  if (kind == 3)
+    y = td_apply(graph, "concatenate",
+                 TD_VALUES(y, layer(&self, x, TD_SHAPE(7, inputs, 1, 1), TD_NO_ATTRS)),
+                 TD_ATTRS(TD_INT("axis", 1)));
+  td_attr more =
+      kind ? TD_INTS("pool_size", 2, ((int64_t[]){size, size})) : TD_INT("groups", channels);
+  window = td_attrs_with(td_test_arena(), &window, TD_ATTRS(more));
+  y = kind ? td_apply(graph, "nn.max_pool2d", TD_VALUES(y), window)
+           : layer(&self, y, TD_SHAPE(channels, 1, size, size), window);
+  td_add_output(graph, "y", y);
+  static const char *const listed[] = {"int8 direct, int8 depthwise", "int8 direct, int8 sliding",
+                                       "int8 direct, int8 sliding", "int8 direct, int8 direct"};
+  td_assert_algorithms_are_right(graph, &self.input,
+                                 (td_algorithm_case){_i, .algorithm = listed[kind]});
+}
+END_TEST
+
 // The evaluator takes the same short cuts for known scales, so here the same scales, as an input,
 // give the plain 64-bit arithmetic to compare with.
 START_TEST(known_scales_change_no_byte) {
@@ -237,6 +277,7 @@ TD_SUITE("int8 schedules") {
   TD_TEST_EACH(winograd, repeats / 2);
   TD_TEST_EACH(dense, repeats);
   TD_TEST_EACH(max_pool, repeats / 4);
+  TD_TEST_EACH(merged_groups, 2 * repeats);
   TD_TEST_EACH(recorded_knobs_apply, TD_COUNT(recorded));
   TD_TEST_EACH(known_scales_change_no_byte, 48);
 }
