@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+enum { FEWEST_LEVELS = 16 };
+
 // The two inputs that detection transformers take beside the picture.
 static bool is_mask(const td_port *port) {
   return td_streq(port->tensor.name, "pixel_mask") && port->tensor.shape.rank == 3;
@@ -107,6 +109,31 @@ td_status td_settle_colours(const td_picture_input *input, const td_variant_of_f
   usual.channels = is_grey ? "gray" : variant->is_bgr ? "bgr" : "rgb";
   td_picture_config_fill(settings, &usual);
   return TD_OK;
+}
+
+// Whether pixels from black to white keep a fair number of levels, and few are clipped.
+static bool keeps_the_picture(const td_picture_config *settings, td_dtype type,
+                              td_quantization coding) {
+  double step = coding.scale ? coding.scale : 1,
+         black = normalised(settings, 0, 0) / step + (double)coding.zero_point,
+         white = normalised(settings, 0, 255) / step + (double)coding.zero_point,
+         levels = fmin(white, (double)td_highest_integer(type)) -
+                  fmax(black, (double)td_lowest_integer(type));
+  return levels >= FEWEST_LEVELS && levels >= 0.6 * (white - black);
+}
+
+td_status td_settle_quantization(td_picture_input *input, const td_picture_config *settings) {
+  td_dtype type = input->port->tensor.type;
+  if (td_is_float(type) || type.bits > 16 || keeps_the_picture(settings, type, input->quantization))
+    return TD_OK;
+  // Such as "scale: 1", which is meant for the integers themselves.
+  input->quantization = (td_quantization){0};
+  if (keeps_the_picture(settings, type, input->quantization)) return TD_OK;
+  return td_fail(TD_INVALID,
+                 "scale, mean and std give values from %g to %g, which %s input \"%s\" cannot "
+                 "tell apart: leave them out",
+                 normalised(settings, 0, 0), normalised(settings, 0, 255), td_dtype_name(type),
+                 input->port->tensor.name);
 }
 
 static td_value real_vector(td_graph *graph, int64_t count, const double *items) {

@@ -108,7 +108,8 @@ static td_status settle(wrapper *self, td_picture_config *settings) {
   usual.most = detects ? 100 : 5;
   TD_TRY(settle_size(self, settings));
   td_picture_config_fill(settings, &usual);
-  return td_settle_colours(&self->input, self->variant, settings);
+  TD_TRY(td_settle_colours(&self->input, self->variant, settings));
+  return td_settle_quantization(&self->input, settings);
 }
 
 // The positions of the best candidates, filled up with -1.

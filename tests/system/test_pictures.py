@@ -53,6 +53,8 @@ def daemon(tmp_path_factory):
         "grey": {"path": save_mirror(folder / "grey", GREY), "image": {"mean": 0.5, "std": 0.01}},
         "quantised": {"path": save_quantised_mirror(folder / "int8"), "image": {"fit": "crop"}},
     }
+    models["integers"] = {**models["quantised"], "image": {**AS_THEY_ARE, "mean": 128, "std": 1}}
+    models["flattened"] = {**models["letterbox"], "image": {"scale": 255}}
     config = {name: {**entry, "task": MIRROR_TASK} for name, entry in models.items()}
     with Daemon(config={"models": config, "limits": {"max_memory": "48MiB"}}) as daemon:
         yield daemon
@@ -111,6 +113,13 @@ def test_a_quantised_input_is_normalised_as_its_range_shows(daemon):
     got = mirrored_input(daemon, "quantised", saved(picture, "PNG"), PIXELS)[0]
     np.testing.assert_allclose(got, (np.asarray(want) / 255 - MEAN) / STD, atol=0.035)
     assert {len(each["label"]) for each in predict(daemon, "quantised", saved(picture))} == {4}
+
+
+def test_a_normalisation_must_suit_the_input_or_its_integers(daemon):
+    picture = scene(WIDTH, HEIGHT)
+    got = mirrored_input(daemon, "integers", saved(picture, "PNG"), PIXELS)[0]
+    np.testing.assert_allclose(got / 0.01866 - 14 + 128, picture, atol=0.1)
+    assert 'uint8 input "x" cannot tell apart' in daemon.models["flattened"]["error"]
 
 
 @pytest.mark.parametrize("kind", ["baseline", "progressive", "restarts", "png", "png-interlaced"])
