@@ -1,11 +1,11 @@
 """Models that other people trained, on real inputs, against ONNX Runtime."""
 
-import subprocess
 
 import numpy as np
 import pytest
 
 from tests.support.daemon import ROOT, Daemon, relative_error
+from tests.support.exporting import export_with
 from tests.support.models import onnxruntime_session, random_tensor
 from tests.support.speech import speak
 
@@ -15,11 +15,7 @@ FOLDER = ROOT / "build" / "pretrained"
 def exported(name):
     """The model's path and a real input. They are made once, with the benchmark's PyTorch."""
     if not (FOLDER / f"{name}.npz").exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        script = """source scripts/common.sh
-            use_python .venv-bench tests/bench/requirements.txt
-            python -m tests.support.pretrained "$@" """
-        subprocess.run(["bash", "-c", script, "scripts/test", FOLDER, name], cwd=ROOT, check=True)
+        export_with("pretrained", FOLDER, name)
     return FOLDER / f"{name}.onnx", dict(np.load(FOLDER / f"{name}.npz"))
 
 

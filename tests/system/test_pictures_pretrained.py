@@ -1,11 +1,11 @@
 """Real photographs through real models, against their makers' own pipelines."""
 
 import json
-import subprocess
 
 import pytest
 
 from tests.support.daemon import ROOT, Daemon
+from tests.support.exporting import export_with
 from tests.support.pictures import box_of, overlap, predict, saved, scene
 
 FOLDER = ROOT / "build" / "makers"
@@ -15,11 +15,7 @@ pytestmark = pytest.mark.long
 def answers(name, task):
     """For each photograph as it is and stored sideways: ours, and the maker's."""
     if not (FOLDER / f"{name}.json").exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        script = """source scripts/common.sh
-            use_python .venv-bench tests/bench/requirements.txt
-            python -m tests.support.makers "$@" """
-        subprocess.run(["bash", "-c", script, "scripts/test", FOLDER, name], cwd=ROOT, check=True)
+        export_with("makers", FOLDER, name)
     entry = {"path": FOLDER / f"{name}.onnx", "labels": FOLDER / f"{name}.txt", "task": task}
     with Daemon(config={"models": {name: entry}}) as daemon:
         for photograph, want in json.loads((FOLDER / f"{name}.json").read_text()).items():
