@@ -168,23 +168,35 @@ void td_region_release(td_region *region) {
   free(region);
 }
 
+static const char *loss_of(const td_region *region, const struct stat *object) {
+  if (object->st_size < region->offset + region->size) return "has shrunk";
+  return region->mapping->is_lost ? "has shrunk, or /dev/shm is full" : NULL;
+}
+
+static const char *loss_by_descriptor(const td_region *region) {
+  struct stat object;
+  return fstat(region->fd, &object) ? "cannot be read" : loss_of(region, &object);
+}
+
 // Some clients unlink their object once it is registered, so only another in its place counts.
 static const char *fault_of(const td_region *region) {
-  struct stat info;
-  if (!lstat(path_of(region->key).text, &info)) {
-    if (info.st_ino != region->object) return "was created again";
-  } else if (fstat(region->fd, &info)) {
-    return "cannot be read";
-  }
-  if (info.st_size < region->offset + region->size) return "has shrunk";
-  return region->mapping->is_lost ? "has shrunk, or /dev/shm is full" : NULL;
+  struct stat named;
+  if (lstat(path_of(region->key).text, &named)) return loss_by_descriptor(region);
+  return named.st_ino == region->object ? loss_of(region, &named) : "was created again";
 }
 
 bool td_region_is_stale(const td_region *region) { return fault_of(region); }
 
-td_status td_region_check(const td_region *region) {
-  const char *fault = region ? fault_of(region) : NULL;
+static td_status refuse_for(const td_region *region, const char *fault) {
   if (!fault) return TD_OK;
   return td_fail(TD_INVALID, "the shared memory of the region \"%s\" %s; register it again",
                  region->name, fault);
+}
+
+td_status td_region_check(const td_region *region) {
+  return region ? refuse_for(region, fault_of(region)) : TD_OK;
+}
+
+td_status td_region_check_size(const td_region *region) {
+  return refuse_for(region, loss_by_descriptor(region));
 }

@@ -31,7 +31,8 @@ td_status td_regions_find(const td_regions *regions, const char *name, td_region
 
 td_region *td_region_retain(td_region *region);
 void td_region_release(td_region *region);
-// Fails if the client has shrunk the object, or has made another under its key. What was read or
-// written is then worth nothing.
+// Fails if the client has shrunk the object, or has made another under its key.
 td_status td_region_check(const td_region *region);
+// Only the first, at a third of the cost. If it fails, what was read or written is worth nothing.
+td_status td_region_check_size(const td_region *region);
 bool td_region_is_stale(const td_region *region);

@@ -81,13 +81,13 @@ static td_status deliver_output(const td_shared_span *span, const td_tensor *out
     return td_fail(TD_INVALID, "it takes %zu bytes, but its shared memory has %" PRId64, bytes,
                    span->size);
   if (output->data != td_span_data(span)) memcpy(td_span_data(span), output->data, bytes);
-  return td_region_check(span->region);
+  return td_region_check_size(span->region);
 }
 
 static td_status deliver(td_execution *self) {
   const td_binding *binding = self->binding;
   for (size_t i = 0; i < input_count(self); i++)
-    if (binding->input_spans[i]) TD_TRY(td_region_check(binding->input_spans[i]->region));
+    if (binding->input_spans[i]) TD_TRY(td_region_check_size(binding->input_spans[i]->region));
   for (size_t i = 0; i < binding->outputs.count; i++) {
     const td_wanted_output *wanted = &binding->outputs.items[i];
     if (wanted->shared.region)
