@@ -81,7 +81,7 @@ static td_status write_and_close(int fd, td_file_writer writer, const void *cont
   return status;
 }
 
-static td_status replace_file(const char *path, td_file_writer writer, const void *context) {
+td_status td_replace_file(const char *path, td_file_writer writer, const void *context) {
   static atomic_uint serial;
   td_arena arena = {0};
   // The clock tells apart processes that have the same id in different containers.
@@ -117,7 +117,7 @@ td_status td_write_file_with(const char *path, td_file_writer writer, const void
   if (fd >= 0) status = write_to_descriptor(fd, writer, context);
   else if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
     status = write_and_close(open(path, O_WRONLY | O_TRUNC | O_CLOEXEC), writer, context);
-  else status = replace_file(path, writer, context);
+  else status = td_replace_file(path, writer, context);
   return td_context(status, "writing %s", path);
 }
 

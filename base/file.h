@@ -20,6 +20,8 @@ td_status td_memory_file(const char *label, int *fd);
 // Writes under a temporary name and renames, so that readers see all of the file or none of it.
 typedef td_status (*td_file_writer)(int fd, const void *context);
 td_status td_write_file_with(const char *path, td_file_writer writer, const void *context);
+// Never writes through what is at `path`, so it suits a folder that another user controls.
+td_status td_replace_file(const char *path, td_file_writer writer, const void *context);
 td_status td_write_file(const char *path, td_bytes contents);
 td_status td_make_folders(const char *path);
 

@@ -140,8 +140,6 @@ typedef struct {
 // It goes to the folder's owner, so that a service can read what root wrote, under any umask.
 static td_status write_for_owner(int fd, const void *context) {
   const new_file *file = context;
-  struct stat info;
-  if (fstat(fd, &info) || !S_ISREG(info.st_mode)) return td_fail(TD_INVALID, "it is not a file");
   if (!geteuid() && fchown(fd, file->folder.st_uid, file->folder.st_gid) && errno != EINVAL &&
       errno != EPERM)
     return td_fail_errno("cannot change its owner");
@@ -165,9 +163,10 @@ static td_status write_records(const char *path, int folder, const td_records *r
   new_file file = {0};
   td_json_finish(&file.text, json, true);
   td_text_puts(&file.text, "\n");
-  td_status status = fstat(folder, &file.folder)
-                         ? td_fail_errno("cannot examine the folder of %s", path)
-                         : td_write_file_with(path, write_for_owner, &file);
+  td_status status =
+      fstat(folder, &file.folder)
+          ? td_fail_errno("cannot examine the folder of %s", path)
+          : td_context(td_replace_file(path, write_for_owner, &file), "writing %s", path);
   td_text_free(&file.text);
   return status;
 }

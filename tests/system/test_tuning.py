@@ -19,6 +19,7 @@ from tests.support.mounts import in_its_own_mounts
 INPUTS = {"x": random_tensor(1, 32, 14, 14)}
 # One sum at a time leaves most of any processor idle.
 SLOW = {"vectors": 1, "rows": 1}
+FIRST_SAVE_SECONDS = 2
 
 
 @pytest.fixture(scope="module")
@@ -146,18 +147,27 @@ def long_search(model, folder):
 
 
 def test_an_interrupted_search_keeps_its_winners(workload, tmp_path):
+    def written_at():
+        return (tmp_path / "tuning.json").stat().st_mtime_ns
+
     # So large that the candidates last well beyond the first save.
     text = "net (float[1, 32, 224, 224] x) => (float[1, 48, 224, 224] y) { y = Conv(x, w) }"
     model = save_model(tmp_path / "net.onnx", text, w=random_tensor(48, 32, 1, 1))
     workload = workload.replace("14, 14", "224, 224")
     write_records(tmp_path, workload, SLOW)
     with long_search(model, tmp_path) as search:
-        # What SIGKILL would leave.
-        wait_until(lambda: records_in(tmp_path)[workload] != SLOW)
-        assert search.poll() is None
+        at_first = written_at()
+        search.send_signal(signal.SIGSTOP)
+        time.sleep(FIRST_SAVE_SECONDS)
+        search.send_signal(signal.SIGCONT)
+        wait_until(lambda: written_at() != at_first)  # what SIGKILL would leave
+        midway = written_at()
         search.send_signal(signal.SIGTERM)
-        assert search.wait(300) == 1 and "improved 1 of 1 kernels" in search.stderr.read()
-    assert records_in(tmp_path)[workload] != SLOW and not (tmp_path / "net.bundle").exists()
+        assert search.wait(300) == 1
+        improved = re.search(r"improved ([01]) of 1 kernels", search.stderr.read())[1] == "1"
+    assert written_at() != midway and not (tmp_path / "net.bundle").exists()
+    # Whether a candidate beats even SLOW is up to the machine.
+    assert (records_in(tmp_path)[workload] != SLOW) == improved
 
 
 def test_a_search_merges_with_what_another_has_saved_meanwhile(model, workload, tmp_path):
