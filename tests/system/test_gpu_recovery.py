@@ -105,6 +105,12 @@ def test_a_service_manager_is_left_to_restart_it(serve, mock, tmp_path):
             assert daemon.process.wait(120) == 1
 
 
+def test_a_signal_to_stop_while_the_gpu_closes_prevents_the_restart(serve, mock, tmp_path):
+    with serve(mock.environment(trigger=tmp_path / "fault", fault="stop")) as daemon:
+        lose_gpu(daemon, tmp_path / "fault", 700)
+        assert daemon.process.wait(60) == 0 and daemon.log.count("CPU: ") == 1
+
+
 def test_a_gpu_that_keeps_failing_rests_while_the_cpu_serves(serve, mock, folder, tmp_path):
     environment = mock.environment(trigger=tmp_path / "fault")
     with serve(environment) as daemon:

@@ -2,15 +2,16 @@
 // the host cannot read the device's memory, and every misuse ends the process. Its settings are
 // variables that start with MOCK_CUDA_:
 //   ARCH, VERSION, MEMORY  of the device, such as 87, 12020 and a number of bytes
-//   FAULT                  no-device, refuse (to build), crash (when building), or miscompile
-//   ABSENT                 a file: if it exists at the first cuInit, there is no device until
-//   unloaded TRIGGER                a file with an error for the daemon's next wait. All but 701
-//   then stay ASSEMBLER, LOG         the command that builds PTX, and a file that gets a line for
-//   each event
+//   FAULT    no-device, refuse (to build), crash (when building), miscompile, or stop (SIGTERM
+//            comes while the daemon destroys a stream)
+//   ABSENT   a file: if it exists at the first cuInit, there is no device until this is unloaded
+//   TRIGGER  a file with an error for the daemon's next wait. All but 701 then stay
+//   ASSEMBLER, LOG  the command that builds PTX, and a file that gets a line for each event
 #undef NDEBUG
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -323,7 +324,11 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
 
 CUresult cuGraphDestroy(CUgraph graph) { return clear(graph), destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec graph) { return cuGraphDestroy(graph); }
-CUresult cuStreamDestroy_v2(CUstream stream) { return cuGraphDestroy(stream); }
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  if (has_fault("stop") && strcmp(program_invocation_short_name, "tensord") == 0) raise(SIGTERM);
+  return cuGraphDestroy(stream);
+}
 
 static CUresult copy(queue *stream, char *to, const char *from, size_t bytes, const char *host) {
   assert(!stream->is_capturing || pinned_around(host, bytes));
