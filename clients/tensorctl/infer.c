@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/map.h"
 #include "base/npy.h"
 #include "clients/c/tensors.h"
@@ -140,19 +141,74 @@ static td_status run_timed(td_invocation *self, const tensord_request *request,
   return td_called(self->client, code);
 }
 
+static td_status count_labels(td_invocation *self, int64_t *out) {
+  cJSON *status;
+  TD_TRY(td_fetch_status(self, &status));
+  const cJSON *model = td_json_find(td_json_find(status, "models"), self->words.items[0]);
+  *out = (int64_t)td_number_of(model, "labels");
+  cJSON_Delete(status);
+  return TD_OK;
+}
+
+// The config's labels name no output, and on a detector's boxes they would be nonsense. A model's
+// only output must be the one that is meant, so there it is enough that each class has a label.
+static bool labels_fit(int64_t labels, const tensord_tensor *whole, const tensord_tensor *top,
+                       bool is_only_output) {
+  if (!tensord_elements(top)) return true;
+  int64_t classes = (int64_t)(tensord_elements(whole) / row_count(top));
+  if (labels == classes || (whole->rank && labels == whole->shape[whole->rank - 1])) return true;
+  bool has_spare_labels = is_only_output && labels > classes;
+  td_log(TD_LOG_WARNING, "there are %" PRId64 " labels for the %" PRId64 " elements of %s, so %s",
+         labels, classes, top->name, has_spare_labels ? "it takes the first" : "they are left off");
+  return has_spare_labels;
+}
+
+static const tensord_class *without_labels(td_arena *arena, const tensord_tensor *top) {
+  const tensord_class *given = top->data;
+  tensord_class *out = TD_NEW_ARRAY(arena, tensord_class, tensord_elements(top));
+  for (size_t i = 0; i < tensord_elements(top); i++)
+    out[i] = (tensord_class){.value = given[i].value, .index = given[i].index};
+  return out;
+}
+
+// The daemon has the labels, and sends either an output or its classes. So where there are labels,
+// `result` comes with the whole outputs, whose shapes say which of them the labels fit.
+static td_status run_for_classes(td_invocation *self, td_model_request *model, int64_t labels,
+                                 tensord_result *result, double *ms) {
+  size_t whole_count = result->output_count;
+  tensord_tensor *wholes = TD_NEW_ARRAY(&self->arena, tensord_tensor, whole_count);
+  for (size_t i = 0; i < whole_count; i++) {
+    wholes[i] = result->outputs[i];
+    wholes[i].name = td_arena_strdup(&self->arena, wholes[i].name);
+  }
+  for (size_t i = 0; i < model->output_count; i++) model->outputs[i].top = (int)self->top;
+  model->request.outputs = model->outputs;
+  model->request.output_count = model->output_count;
+  TD_TRY(run_timed(self, &model->request, result, ms));
+
+  tensord_tensor *tops = TD_NEW_ARRAY(&self->arena, tensord_tensor, result->output_count);
+  for (size_t i = 0; i < result->output_count; i++) {
+    tops[i] = result->outputs[i];
+    for (size_t j = 0; labels && j < whole_count; j++)
+      if (td_streq(wholes[j].name, tops[i].name) &&
+          !labels_fit(labels, &wholes[j], &tops[i], whole_count == 1))
+        tops[i].data = without_labels(&self->arena, &tops[i]);
+  }
+  result->outputs = tops;
+  return TD_OK;
+}
+
 td_status td_command_infer(td_invocation *self) {
   if (td_is_given_a_picture(self)) return td_infer_on_picture(self);
   td_model_request model;
   tensord_result result = {0};
   double ms = 0;
   TD_TRY(td_prepare_request(self, false, &model));
-  if (self->output_folder || !self->top) TD_TRY(run_timed(self, &model.request, &result, &ms));
-  if (self->output_folder) TD_TRY(save_outputs(self, &result));
-  if (self->top) { // the daemon has the labels, and sends either an output or its classes
-    for (size_t i = 0; i < model.output_count; i++) model.outputs[i].top = (int)self->top;
-    model.request.outputs = model.outputs;
-    model.request.output_count = model.output_count;
+  int64_t labels = 0;
+  if (self->top) TD_TRY(count_labels(self, &labels));
+  if (self->output_folder || !self->top || labels)
     TD_TRY(run_timed(self, &model.request, &result, &ms));
-  }
+  if (self->output_folder) TD_TRY(save_outputs(self, &result));
+  if (self->top) TD_TRY(run_for_classes(self, &model, labels, &result, &ms));
   return show_result(self, &result, ms);
 }

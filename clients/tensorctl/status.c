@@ -51,6 +51,7 @@ static void print_model(const cJSON *model) {
     printf(" %s:%.0f", count->string, count->valuedouble);
   printf("\n");
   if (td_json_find(model, "shapes")) print_shapes(td_json_find(model, "shapes"));
+  if (cJSON_IsTrue(td_json_find(model, "unloaded"))) printf("  unloaded, at a client's request\n");
   print_fields(model, troubles);
 }
 

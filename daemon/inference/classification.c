@@ -65,19 +65,17 @@ td_status td_classify(td_arena *arena, td_turn *turn, const td_interface *model,
   return TD_OK;
 }
 
-// The config's labels name no output, and on a detector's boxes they would be nonsense.
-static const char *label_of(const td_words *labels, const td_shape *shape, int64_t row_length,
-                            int64_t index) {
+// By position, as Triton has it. Labels for the last axis start again in each of its rows.
+static const char *label_of(const td_words *labels, const td_shape *shape, int64_t index) {
   int64_t count = (int64_t)labels->count;
-  bool fits =
-      count && (count == row_length || (shape->rank && count == shape->dims[shape->rank - 1]));
-  return fits ? labels->items[index % count] : "";
+  if (shape->rank && count == shape->dims[shape->rank - 1]) index %= count;
+  return index < count ? labels->items[index] : "";
 }
 
 void td_print_class(td_text *out, const td_interface *model, const td_tensor *output,
                     const td_classes *classes, int64_t entry) {
   int64_t position = classes->positions[entry], index = position % classes->row_length;
-  const char *label = label_of(&model->labels, &output->shape, classes->row_length, index);
+  const char *label = label_of(&model->labels, &output->shape, index);
   td_scalar value = td_load_scalar(output->type, output->data, position);
   if (td_is_float(output->type)) td_text_printf(out, "%f", isnan(value.real) ? NAN : value.real);
   else td_text_printf(out, td_is_signed(output->type) ? "%" PRId64 : "%" PRIu64, value.integer);

@@ -25,6 +25,7 @@ static void add_version(td_arena *arena, cJSON *json, const td_version *version)
   const char *target = latest ? latest->program->target : version->model.target;
   td_json_add_string(json, "target", target);
   add_precision(arena, json, target);
+  td_json_add_int(json, "labels", (int64_t)version->interface.labels.count);
   td_json_add_int(json, "specialisations", (int64_t)td_version_program_count(version));
   cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, version));
   if (!latest) return;
@@ -57,6 +58,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   add_origin(json, model);
   add_error(json, "error", model->error);
   cJSON_AddBoolToObject(json, "loading", model->load != NULL);
+  cJSON_AddBoolToObject(json, "unloaded", model->is_withdrawn);
   td_json_add_string(json, "path", path_of(arena, model));
   td_json_add_int(json, "requests", model->metrics.successes.count + model->metrics.failures.count);
   td_json_add_int(json, "in_progress", model->requests);

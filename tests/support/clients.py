@@ -35,9 +35,6 @@ def write_config(folder, *names, **listen):
     models = {name: {"path": str(DIGITS), "labels": "labels.txt"} for name in names}
     for name in GRAPHS.keys() & names:
         models[name]["path"] = str(save_model(folder / f"{name}.onnx", f"{name} {GRAPHS[name]}"))
-    if "twice" in models:
-        (folder / "four.txt").write_text("\n".join(LABELS[:4]))
-        models["twice"]["labels"] = "four.txt"
     if "total" in models:
         models["total"]["state"] = {"before": "after"}
     config = folder / "tensord.yaml"

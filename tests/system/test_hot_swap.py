@@ -214,7 +214,7 @@ def test_labels_follow_their_file(daemon, model, tmp_path):
     labels.write_text("a\nb\nc\nd\n")
     daemon.reload({"models": {"m": {"path": model, "labels": labels}}})
     assert top_class() == ["2.000000:2:c"]
-    labels.write_text("a\r\nb\r\ncafé\r\nd\r\n", "utf-16")
+    labels.write_text("a\r\nb\r\ncafé\r\n", "utf-16")
     daemon.wait_for(lambda: top_class() == ["2.000000:2:café"], seconds=120)
 
 

@@ -74,6 +74,7 @@ def test_a_flood_of_refusals_is_counted_and_hides_no_other(serve, folder):
     (folder / "token").write_text("right")
     with serve(listen={"token_file": folder / "token"}) as daemon, daemon.tcp_client() as client:
         assert daemon.metric('tensord_refusals_total{code="401"}') == 0
+        start = time.monotonic()
         for _ in range(200):
             with refusal(401, "token"):
                 client.request(
@@ -84,8 +85,10 @@ def test_a_flood_of_refusals_is_counted_and_hides_no_other(serve, folder):
         assert daemon.metric('tensord_refusals_total{code="401"}') == 200
         client.connection.close()
         daemon.stop()
-        assert daemon.log.count("warning: refused 127.0.0.1: 401 for GET /status: ") == 5
-        assert "refused 195 more with 401" in daemon.log
+        lines = daemon.log.count("warning: refused 127.0.0.1: 401 for GET /status: ")
+        more = [int(count) for count in re.findall(r"refused (\d+) more with 401", daemon.log)]
+        periods = 1 + (time.monotonic() - start) // 10
+        assert 5 <= lines <= 5 * periods and lines + sum(more) == 200
         assert f"refused process {os.getpid()}: 404 for GET /absent: there is no" in daemon.log
         assert "secret" not in daemon.log
 
@@ -221,24 +224,58 @@ def test_strict_readiness_needs_every_model_that_was_not_unloaded(serve, folder)
         assert is_ready()
         daemon.reload({"models": models, "listen": {"strict_readiness": True}})
         assert not is_ready()
-        run("tensorctl", "--socket", daemon.socket, "unload", "broken")
-        assert is_ready()
+        printed = run("tensorctl", "--socket", daemon.socket, "unload", "broken").stdout
+        assert is_ready() and "  unloaded, at a client's request\n" in printed
+        assert [daemon.models[name]["unloaded"] for name in ("broken", "m")] == [True, False]
 
 
-def test_labels_go_only_on_outputs_that_they_fit(serve, folder):
-    text = """g (float[4] x) => (float[4] boxes, float[3] scores, float[2, 3] rows) {
-        boxes = Identity(x)
+def top_of(serve, folder, path, labels):
+    """What tensorctl prints and warns of, and the protocol's best class of the first output."""
+    (folder / "labels.txt").write_text(labels)
+    np.save(folder / "x.npy", X["x"])
+    with serve(models={"net": {"path": path, "labels": folder / "labels.txt"}}) as daemon:
+        words = ["--socket", daemon.socket, "infer", "net", folder / "x.npy", "--top", 1]
+        result = run("tensorctl", *words)
+        request = {
+            "inputs": [{"name": "x", "datatype": "FP32", "shape": [4], "data": X["x"].tolist()}],
+            "outputs": [{"name": "y", "parameters": {"classification": 1}}],
+        }
+        [best] = daemon.post("/v2/models/net/infer", request)["outputs"][0]["data"]
+    return result.stdout, re.findall("warning: there are (.*)", result.stderr), best
+
+
+def test_top_labels_only_the_outputs_that_fit(serve, folder):
+    text = """g (float[4] x) => (float[4] y, float[3] scores, float[2, 3] rows, float[2] pair) {
+        y = Identity(x)
         scores = Gather(x, first)
         rows = Gather(x, both)
+        pair = Gather(x, two)
     }"""
-    indices = {"first": np.int64([0, 1, 2]), "both": np.int64([[0, 1, 0], [1, 2, 3]])}
-    path = save_model(folder / "heads.onnx", text, **indices)
-    (folder / "three.txt").write_text("a\nb\nc\n")
-    np.save(folder / "x.npy", X["x"])
-    with serve(models={"heads": {"path": path, "labels": folder / "three.txt"}}) as daemon:
-        words = ["--socket", daemon.socket, "infer", "heads", folder / "x.npy", "--top", 1]
-        printed = run("tensorctl", *words).stdout
-    assert printed == "boxes:\n  2: 4\nscores:\n  2: 4  c\nrows:\n  4: 4  b\n"
+    indices = {"first": [0, 1, 2], "both": [[0, 1, 0], [1, 2, 3]], "two": [0, 1]}
+    path = save_model(folder / "heads.onnx", text, **{k: np.int64(v) for k, v in indices.items()})
+    printed, warnings, _ = top_of(serve, folder, path, "a\nb\nc\n")
+    assert printed == "y:\n  2: 4\nscores:\n  2: 4  c\nrows:\n  4: 4  b\npair:\n  1: 2\n"
+    assert warnings == [
+        "3 labels for the 4 elements of y, so they are left off",
+        "3 labels for the 2 elements of pair, so they are left off",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "shown", "warnings"),
+    [
+        ("a\nb\nc\nd\n\n", "  c", []),
+        ("a\nb\nc\nd\ne\n", "  c", ["5 labels for the 4 elements of y, so it takes the first"]),
+        ("a\nb\nc\n", "", ["3 labels for the 4 elements of y, so they are left off"]),
+    ],
+    ids=["a blank line", "one more", "one fewer"],
+)
+def test_the_protocol_keeps_labels_of_any_number(serve, folder, model, labels, shown, warnings):
+    assert top_of(serve, folder, model, labels) == (
+        f"y:\n  2: 8{shown}\n",
+        warnings,
+        "8.000000:2:c",
+    )
 
 
 def test_a_bundle_says_what_it_was_compiled_for(model, tmp_path):

@@ -47,11 +47,11 @@ static const char *classes_of(const td_interface *model, td_tensor tensor, int64
 }
 
 START_TEST(ties_keep_their_order_and_nan_comes_last) {
-  td_interface model = {.labels = td_parse_labels(td_test_arena(), td_bytes_of("a\nb\n\n\ne\nf"))};
+  td_interface model = {.labels = td_parse_labels(td_test_arena(), td_bytes_of("a\nb"))};
   float values[] = {NAN, -0.0f, -INFINITY, 0, 3.3f, -2};
   ck_assert_str_eq(
       classes_of(&model, (td_tensor){"y", TD_F32, TD_SHAPE(1, 6), values}, 9, TD_SHAPE(6)),
-      "3.300000:4:e|-0.000000:1:b|0.000000:3|-2.000000:5:f|-inf:2|nan:0:a");
+      "3.300000:4|-0.000000:1:b|0.000000:3|-2.000000:5|-inf:2|nan:0:a");
 }
 END_TEST
 
