@@ -1,5 +1,7 @@
 // Dot products. An instruction sums two or four neighbouring products, and shuffles add up
 // whatever is left of a group. vpmaddubsw is not among them, because it saturates.
+#include <string.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "compiler/codegen/llvm_bfloat.h"
@@ -147,18 +149,21 @@ static LLVMValueRef add_lanes(td_emitter *self, td_expr dot, LLVMValueRef x) {
   return td_llvm_intrinsic(self, "llvm.vector.reduce.fadd", 1, &type, 2, args);
 }
 
+static bool is_overloaded(const char *name) {
+  return LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name)));
+}
+
 static LLVMValueRef emit_instruction(td_emitter *self, const instruction *op, LLVMValueRef sums,
                                      LLVMValueRef a, LLVMValueRef b) {
   if (op->takes == INT16_PAIRS)
     return add(self, sums, td_llvm_intrinsic(self, op->name, 0, NULL, 2, (LLVMValueRef[]){a, b}));
   LLVMTypeRef types[] = {sums_of(self, op, op->lanes), LLVMTypeOf(a)};
   LLVMValueRef args[] = {sums ? sums : LLVMConstNull(types[0]), a, b};
-  bool on_x86 = td_starts_with(op->architecture, "x86");
   if (op->takes == BFLOAT_PAIRS)
     types[1] = LLVMVectorType(LLVMBFloatTypeInContext(self->context), lanes_of(a));
-  else if (on_x86) types[1] = types[0];
+  else if (td_starts_with(op->architecture, "x86")) types[1] = types[0];
   for (int i = 1; i < 3; i++) args[i] = LLVMBuildBitCast(self->builder, args[i], types[1], "");
-  return td_llvm_intrinsic(self, op->name, on_x86 ? 0 : 2, types, 3, args);
+  return td_llvm_intrinsic(self, op->name, is_overloaded(op->name) ? 2 : 0, types, 3, args);
 }
 
 // One instruction for each piece of the operands. `sums` may be NULL.
@@ -200,4 +205,15 @@ LLVMValueRef td_emit_dot(td_emitter *self, td_expr dot, td_expr addend) {
   for (unsigned i = 0; i < parts; i++)
     sums = add(self, sums, shuffle(self, partial, partial, i, parts, lanes));
   return sums;
+}
+
+// Each instruction takes two columns of weights as its left matrix, and both rows as its right one.
+LLVMValueRef td_emit_pair_dot(td_emitter *self, td_expr dot, td_expr addend) {
+  static const instruction smmla = {SIGNED_BYTES, 4, "llvm.aarch64.neon.smmla", "aarch64"},
+                           bfmmla = {BFLOAT_PAIRS, 4, "llvm.aarch64.neon.bfmmla", "aarch64"};
+  LLVMValueRef sums = td_emit_expr(self, addend), first = td_emit_expr(self, dot->args[0]),
+               second = td_emit_expr(self, dot->args[1]),
+               weights = td_emit_expr(self, dot->args[2]);
+  return emit_pieces(self, td_is_float(dot->type) ? &bfmmla : &smmla, sums, weights,
+                     shuffle(self, first, second, 0, 1, lanes_of(weights)));
 }

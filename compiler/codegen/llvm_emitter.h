@@ -41,6 +41,7 @@ LLVMValueRef td_emit_expr(td_emitter *self, td_expr e);
 LLVMValueRef td_emit_unshared(td_emitter *self, td_expr e);
 // `addend` may be NULL.
 LLVMValueRef td_emit_dot(td_emitter *self, td_expr dot, td_expr addend);
+LLVMValueRef td_emit_pair_dot(td_emitter *self, td_expr dot, td_expr addend);
 LLVMValueRef td_emit_load(td_emitter *self, td_expr load);
 void td_emit_store(td_emitter *self, td_expr target, LLVMValueRef value);
 void td_emit_prefetch(td_emitter *self, td_expr target);

@@ -223,6 +223,8 @@ static LLVMValueRef emit_node(td_emitter *self, td_expr e) {
   LLVMValueRef fixed_point = td_emit_fixed_point(self, e);
   if (!fixed_point) fixed_point = td_emit_saturated_bytes(self, e);
   if (fixed_point) return fixed_point;
+  if (e->kind == TD_ADD && e->args[1]->kind == TD_PAIR_DOT)
+    return td_emit_pair_dot(self, e->args[1], e->args[0]);
   if (e->kind == TD_DOT) return td_emit_dot(self, e, NULL);
   if (e->kind == TD_ADD && e->args[1]->kind == TD_DOT)
     return td_emit_dot(self, e->args[1], e->args[0]);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "compiler/codegen/llvm_emitter.h"
 #include "compiler/loops/rewrite.h"
 
@@ -31,6 +32,14 @@ void td_llvm_add_attribute(const td_emitter *emitter, LLVMValueRef function,
                               0));
 }
 
+// A detected ARM core has -mcpu=generic, and one that runs in order needs its own scheduling.
+static void tune_for_core(const td_emitter *emitter, LLVMValueRef function) {
+  const td_target *target = emitter->target;
+  const char *core = td_spec_text(&target->processor, "mtune", NULL);
+  if (core && td_streq(target->kind, "llvm") && td_streq(target->architecture, "aarch64"))
+    LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", core);
+}
+
 LLVMValueRef td_llvm_begin_function(td_emitter *emitter, const char *name, LLVMTypeRef result,
                                     size_t count, LLVMTypeRef *parameters) {
   LLVMValueRef function =
@@ -38,6 +47,7 @@ LLVMValueRef td_llvm_begin_function(td_emitter *emitter, const char *name, LLVMT
                       LLVMFunctionType(result, parameters, (unsigned)count, false));
   if (!name) LLVMSetLinkage(function, LLVMInternalLinkage);
   td_llvm_add_attribute(emitter, function, LLVMAttributeFunctionIndex, "nounwind");
+  tune_for_core(emitter, function);
   LLVMPositionBuilderAtEnd(emitter->builder,
                            LLVMAppendBasicBlockInContext(emitter->context, function, "entry"));
   return function;

@@ -196,6 +196,14 @@ td_expr td_dot(td_ir *ir, td_expr inputs, td_expr weights, int lanes) {
                                           .args = (td_expr[]){inputs, weights}});
 }
 
+td_expr td_pair_dot(td_ir *ir, td_expr first, td_expr second, td_expr weights) {
+  td_dtype sum = TD_I32;
+  td_widened_by_dots(td_with_lanes(first->type, 1), &sum);
+  sum = td_with_lanes(sum, 2 * weights->type.lanes / first->type.lanes);
+  return intern(ir, (struct td_expr_node){TD_PAIR_DOT, sum, .count = 3,
+                                          .args = (td_expr[]){first, second, weights}});
+}
+
 static bool unify(td_ir *ir, td_expr *a, td_expr *b) {
   *a = td_broadcast(ir, *a, (*b)->type.lanes);
   *b = td_broadcast(ir, *b, (*a)->type.lanes);
@@ -318,6 +326,7 @@ td_expr td_with_args(td_ir *ir, td_expr e, const td_expr *args) {
   case TD_MATH: return td_math(ir, e->function->name, args[0]);
   case TD_RAMP: return td_ramp(ir, args[0], args[1], e->type.lanes);
   case TD_BROADCAST: return td_broadcast(ir, args[0], e->type.lanes);
+  case TD_PAIR_DOT: return td_pair_dot(ir, args[0], args[1], args[2]);
   case TD_DOT: return td_dot(ir, args[0], args[1], e->type.lanes);
   default: return td_binary(ir, e->kind, args[0], args[1]);
   }

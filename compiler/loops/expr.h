@@ -58,7 +58,8 @@ typedef enum {
   TD_MATH, // a function of TD_MATH_FUNCTIONS
   TD_RAMP, // base, base + stride, and so on, one per lane
   TD_BROADCAST,
-  TD_DOT, // see td_dot
+  TD_DOT,      // see td_dot
+  TD_PAIR_DOT, // see td_pair_dot
 } td_expr_kind;
 
 #define TD_INDEX TD_I64
@@ -137,6 +138,8 @@ td_expr td_broadcast(td_ir *ir, td_expr value, int lanes);
 // one group, which all share, or as many as `weights`. Both load consecutive elements of a type
 // that devices/targets/dots.c lists.
 td_expr td_dot(td_ir *ir, td_expr inputs, td_expr weights, int lanes);
+// Two groups of inputs, each with every group of weights. The two results of a group are adjacent.
+td_expr td_pair_dot(td_ir *ir, td_expr first, td_expr second, td_expr weights);
 // The same operation on other arguments.
 td_expr td_with_args(td_ir *ir, td_expr e, const td_expr *args);
 

@@ -24,7 +24,7 @@ static const struct {
     [TD_LT] = {"<", 3},       [TD_LE] = {"<=", 3},
     [TD_SELECT] = {"select"}, [TD_GUARD] = {"guard"},
     [TD_RAMP] = {"ramp"},     [TD_BROADCAST] = {"broadcast"},
-    [TD_DOT] = {"dot"},
+    [TD_DOT] = {"dot"},       [TD_PAIR_DOT] = {"pair_dot"},
 };
 
 static void print_constant(td_text *out, td_expr e) {

@@ -61,9 +61,29 @@ static td_stmt add_dot(td_ir *ir, const td_intrinsic *dot, const td_operand *ope
   return td_store(ir, sums, td_add(ir, sums, td_dot(ir, inputs, weights, sums->type.lanes)));
 }
 
+static td_stmt add_pair_dot(td_ir *ir, const td_intrinsic *dot, const td_operand *operands) {
+  td_expr sums = load_whole(ir, dot, operands, 0), weights = load_whole(ir, dot, operands, 2);
+  td_operand first = operands[1], second = first;
+  if (!sums || !weights || first.strides[1] != 1) return NULL;
+  second.offset = td_addi(ir, first.offset, first.strides[0]);
+  int group = (int)td_most_values(dot->reduce_axes.items[0]);
+  td_expr more = td_pair_dot(ir, td_load_operand(ir, &first, group),
+                             td_load_operand(ir, &second, group), weights);
+  return td_store(ir, sums, td_add(ir, sums, more));
+}
+
 static td_stmt clear_sums(td_ir *ir, const td_intrinsic *dot, const td_operand *operands) {
   td_expr sums = load_whole(ir, dot, operands, 0);
   return sums ? td_store(ir, sums, dot->identity) : NULL;
+}
+
+static const td_intrinsic *declare_dot(td_te *sums, td_dtype type, td_expr input, td_expr weight) {
+  td_ir *ir = sums->ir;
+  input = td_cast(ir, type, input);
+  td_define_reduction(sums, TD_ADD, td_mul(ir, input, td_cast(ir, type, weight)));
+  td_intrinsic *dot = td_declare_intrinsic(sums, td_rank(sums) == 2 ? add_pair_dot : add_dot);
+  dot->reset = clear_sums;
+  return dot;
 }
 
 const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
@@ -81,11 +101,18 @@ const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
   td_te *sums = td_compute(ir, td_arena_printf(&ir->arena, "dot_%dx%d", shape.lanes, shape.group),
                            TD_SHAPE(shape.lanes));
   td_expr at[] = {sums->axes[0], td_reduce_axis(sums, "k", shape.group)};
-  td_expr input = td_cast(ir, sum, td_at(inputs, shape.inputs_per_lane ? at : at + 1));
-  td_define_reduction(sums, TD_ADD, td_mul(ir, input, td_cast(ir, sum, td_at(weights, at))));
-  td_intrinsic *dot = td_declare_intrinsic(sums, add_dot);
-  dot->reset = clear_sums;
-  return dot;
+  td_expr input = td_at(inputs, shape.inputs_per_lane ? at : at + 1);
+  return declare_dot(sums, sum, input, td_at(weights, at));
+}
+
+const td_intrinsic *td_pair_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
+  td_dtype sum = TD_I32;
+  td_widened_by_dots(shape.input, &sum);
+  td_te *inputs = td_placeholder(ir, "inputs", shape.input, TD_SHAPE(2, shape.group)),
+        *weights = td_placeholder(ir, "weights", shape.weight, TD_SHAPE(shape.lanes, shape.group)),
+        *sums = td_compute(ir, "pair_dot", TD_SHAPE(shape.lanes, 2));
+  td_expr k = td_reduce_axis(sums, "k", shape.group), input = TD_AT(inputs, sums->axes[1], k);
+  return declare_dot(sums, sum, input, TD_AT(weights, sums->axes[0], k));
 }
 
 td_dot_shape td_native_dot(const td_target *target) {
@@ -93,7 +120,7 @@ td_dot_shape td_native_dot(const td_target *target) {
   td_dot_shape fastest = {0};
   const td_dot_instruction *dot;
   for (size_t i = 0; (dot = td_dot_at(i)); i++)
-    if (td_dtype_equal(dot->sum, TD_I32) && td_target_has_dot(target, dot))
+    if (td_dtype_equal(dot->sum, TD_I32) && !dot->takes_pairs && td_target_has_dot(target, dot))
       fastest = (td_dot_shape){target->vector_bytes / (int)sizeof(int32_t), dot->group, dot->input,
                                dot->weight};
   return fastest;

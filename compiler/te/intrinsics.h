@@ -20,6 +20,9 @@ typedef struct {
 
 // Any shape works on any CPU, with the best instructions that it has.
 const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape);
+// result[j, r] += the same for two rows of inputs[r, k]. Only for a target that has the
+// instruction.
+const td_intrinsic *td_pair_dot_intrinsic(td_ir *ir, td_dot_shape shape);
 // The shape that is one instruction: vpdpbusd, vpmaddwd, sdot or smlal.
 td_dot_shape td_native_dot(const td_target *target);
 // The dot products that a sum of this term may hold, ended by NULL. NULL if there are none.

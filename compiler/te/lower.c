@@ -2,6 +2,7 @@
 // placed, all the code that reads it exists and shows which part is needed.
 #include "compiler/te/lower.h"
 
+#include "base/checked.h"
 #include "compiler/loops/distribute.h"
 #include "compiler/loops/print.h"
 #include "compiler/loops/rewrite.h"
@@ -183,6 +184,11 @@ static td_stmt realize(lowering *self, const td_stage *stage, td_stmt reader) {
     reader = td_wait_before_reading(reader, te);
   } else {
     region = td_infer_region(te, reader, NULL);
+  }
+  if (stage->pairs_rows) {
+    td_expr *rows = &region.capacity[td_rank(te) - 2];
+    *rows = td_index(self->ir, td_round_up((*rows)->value.integer, 2));
+    region.extent[td_rank(te) - 2] = *rows;
   }
   for (int i = 0; stage->has_whole_tiles && i < td_rank(te); i++)
     region.extent[i] = region.capacity[i];

@@ -15,7 +15,11 @@ static td_expr relocate(td_ir *ir, td_expr e, void *context) {
   if (e->kind != TD_LOAD || e->buffer != move->from) return e;
   td_expr indices[TD_MAX_RANK];
   for (int i = 0; i < e->count; i++) indices[i] = td_sub(ir, e->args[i], move->region->start[i]);
-  return td_load(ir, move->to, e->count, indices);
+  if (move->to->rank > e->count) { // its rows are in pairs
+    indices[e->count] = td_modi(ir, indices[e->count - 2], 2);
+    indices[e->count - 2] = td_divi(ir, indices[e->count - 2], 2);
+  }
+  return td_load(ir, move->to, move->to->rank, indices);
 }
 
 // NULL if no alignment leaves a gap.
@@ -59,6 +63,10 @@ td_stmt td_allocate_region(const td_stage *stage, const td_te *value, const td_r
   for (int i = 0; i < shape.rank; i++)
     buffer->shape[i] =
         td_has_size_var(region->capacity[i]) ? region->capacity[i] : td_index(ir, shape.dims[i]);
+  if (stage->pairs_rows) {
+    buffer->shape[shape.rank - 2] = td_index(ir, shape.dims[shape.rank - 2] / 2);
+    buffer->shape[buffer->rank++] = td_index(ir, 2);
+  }
   return td_allocate(
       ir, buffer,
       td_rewrite_exprs_in(ir, s, relocate, &(relocation){&value->buffer, buffer, region}));

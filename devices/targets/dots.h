@@ -12,13 +12,18 @@ typedef struct {
   int per_loop; // so many in a loop's body hide its counting
   const char *architecture, *features[2]; // it needs one of the features; NULL for any
   td_dot_kind kind;                       // under which the machine model has its speed
+  int most_terms; // if not 0, it sums in the inputs' type, and so many make a term of the real sum
+  bool takes_pairs; // of rows: a vector holds the sums of two rows by half as many columns
 } td_dot_instruction;
 
 // From the slowest to the fastest. NULL past the last.
 const td_dot_instruction *td_dot_at(size_t index);
 bool td_target_has_dot(const td_target *target, const td_dot_instruction *dot);
-// The target's fastest for these types, or else a plain multiply-add in the type of the sums.
-td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype sum);
+// The target's fastest for these types. NULL if it has none.
+const td_dot_instruction *td_fastest_dot(const td_target *target, td_dtype input, td_dtype sum,
+                                         bool may_pair);
+// That, or else a plain multiply-add in the type of the sums.
+td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype sum, bool may_pair);
 
 // The 16-bit type in which the CPU multiplies fastest, or float32 if none pays.
 td_dtype td_fastest_half(const td_target *target);
@@ -27,6 +32,10 @@ td_dtype td_operand_type(const td_target *target);
 
 static inline bool td_dot_widens(const td_dot_instruction *dot) {
   return !td_dtype_equal(dot->input, dot->sum);
+}
+// The type of the sums in registers.
+static inline td_dtype td_running_type(const td_dot_instruction *dot) {
+  return dot->most_terms ? dot->input : dot->sum;
 }
 // The type that instructions widen this one to. False if none takes it.
 bool td_widened_by_dots(td_dtype operand, td_dtype *sum);

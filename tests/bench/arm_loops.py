@@ -24,12 +24,17 @@ CORES = [
     ("cortex-a720", "cortex-a720", 2),
     ("neoverse-v2", "neoverse-v2", 4),
 ]
-# The instructions that may do each type's arithmetic. The first that a kernel has counts.
-ARITHMETIC = {"float32": ["fmla"], "int8": ["smmla", "sdot", "smlal"]}
+# What each case asks tensorc for, and the instructions that may do its arithmetic. The first that a
+# kernel has counts.
+CASES = {
+    "float32": ("fp32", ["fmla"]),
+    "half": ("half", ["bfmmla", "bfdot", "fmla.8h"]),
+    "int8": ("fp32", ["smmla", "sdot", "smlal"]),
+}
 
 
 def save_product(path: Path, kind: str) -> Path:
-    if kind == "float32":
+    if kind != "int8":
         text = "net (float[240, 256] x) => (float[240, 256] y) { y = MatMul(x, w) }"
         return save_model(path, text, w=random_tensor(256, 256))
     text = """net (int8[240, 256] x) => (int8[240, 256] y) {
@@ -39,7 +44,8 @@ def save_product(path: Path, kind: str) -> Path:
 
 
 def count(loop: str, instruction: str) -> int:
-    return len(re.findall(rf"^\s*{instruction}2?\s", loop, re.MULTILINE))
+    name, _, lanes = instruction.partition(".")
+    return len(re.findall(rf"^\s*{name}2?\s.*{lanes}", loop, re.MULTILINE))
 
 
 def inner_loop(assembly: str, instruction: str) -> str:
@@ -56,13 +62,22 @@ def cycles(loop: str, core: str) -> float:
     return int(re.findall(r"Total Cycles:\s*(\d+)", report)[0]) / ITERATIONS
 
 
-def measure(model: Path, kind: str, core: str, modelled_as: str, per_cycle: int) -> str:
-    target = f"llvm -mtriple=aarch64-linux-gnu -mcpu={core}"
-    assembly = run("tensorc", model, "--target", target, "--emit", "asm").stdout
-    instruction = next(name for name in ARITHMETIC[kind] if count(assembly, name))
+def measure(model: Path, kind: str, core: str, modelled_as: str, per_cycle: int) -> str | None:
+    """None if the core has nothing for this case."""
+    precision, instructions = CASES[kind]
+    options = [
+        "--target",
+        f"llvm -mtriple=aarch64-linux-gnu -mcpu={core}",
+        "--precision",
+        precision,
+    ]
+    assembly = run("tensorc", model, *options, "--emit", "asm").stdout
+    instruction = next((name for name in instructions if count(assembly, name)), None)
+    if not instruction:
+        return None
     loop = inner_loop(assembly, instruction)
     work, time = count(loop, instruction), cycles(loop, modelled_as)
-    others, share = count(loop, r"[a-z][\w.]*") - work, work / per_cycle / time
+    others, share = count(loop, r"[a-z]\S*") - work, work / per_cycle / time
     return f"| {core} | {kind} | {work} `{instruction}` | {others} | {time:.1f} | {share:.0%} |"
 
 
@@ -70,10 +85,9 @@ def main() -> None:
     print("| Core | Type | Arithmetic | Other instructions | Cycles | Of the peak |")
     print("| --- " * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        models = {kind: save_product(Path(scratch) / f"{kind}.onnx", kind) for kind in ARITHMETIC}
-        for core in CORES:
-            for kind, model in models.items():
-                print(measure(model, kind, *core))
+        models = {kind: save_product(Path(scratch) / f"{kind}.onnx", kind) for kind in CASES}
+        rows = (measure(model, kind, *core) for core in CORES for kind, model in models.items())
+        print("\n".join(filter(None, rows)))
 
 
 if __name__ == "__main__":

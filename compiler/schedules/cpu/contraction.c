@@ -1,10 +1,12 @@
 #include "compiler/schedules/cpu/contraction.h"
 
 #include "base/checked.h"
+#include "compiler/schedules/cpu/sum_forms.h"
 #include "devices/targets/machine.h"
 
 enum {
   MAX_UNROLLED_STEPS = 4,
+  MAX_TILE_ROWS = 32,
   MAX_PREFETCH_KIB = 32,
   TRANSPOSED_STEPS = 4,
   MAX_TRANSPOSED_WIDTH = 64
@@ -84,14 +86,16 @@ static td_size endless_if_free(td_size extent) {
 }
 
 td_te *td_declare_sums(td_contraction *self, td_dims leading) {
-  leading.dims[leading.rank++] = endless_if_free(self->rows);
+  // A tile of pairs may start at any row, and is never cut short either.
+  int64_t spare_rows = self->shape.dot.takes_pairs ? MAX_TILE_ROWS : 0;
+  leading.dims[leading.rank++] = endless_if_free(td_size_add(self->rows, spare_rows));
   leading.dims[leading.rank++] = endless_if_free(summed_columns(self));
   return self->sums = td_compute_over(self->packed->ir, "sums", leading);
 }
 
 td_expr td_input_row(const td_contraction *self) {
   td_expr row = self->sums->axes[td_rank(self->sums) - 2];
-  return td_size_is_fixed(self->rows)
+  return td_size_is_fixed(self->rows) && !self->shape.dot.takes_pairs
              ? row
              : td_min(self->sums->ir, row,
                       td_size_expr(self->sums->ir, td_size_sub(self->rows, 1)));
@@ -124,36 +128,44 @@ static td_te *store_in_vectors(const td_contraction *self) {
 void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, td_expr depth) {
   td_te *sums = self->sums;
   td_ir *ir = sums->ir;
-  td_dtype type = self->shape.dot.sum;
+  td_dtype type = td_running_type(&self->shape.dot);
   td_expr weight = td_packed_at(self->packed, outer, depth, sums->axes[td_rank(sums) - 1]);
+  if (self->shape.dot.takes_pairs) input = td_gather_operands(self, input);
   input = td_cast(ir, type, input);
-  td_define_reduction(sums, TD_ADD, td_mul(ir, input, td_cast(ir, type, weight)));
+  td_expr term = td_mul(ir, input, td_cast(ir, type, weight));
+  if (self->shape.dot.most_terms) td_define_short_sums(self, term);
+  else td_define_reduction(sums, TD_ADD, term);
   if (self->shape.sums != TD_IN_REGISTERS) self->stored = store_in_vectors(self);
 }
 
 td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr column) {
+  td_ir *ir = self->sums->ir;
   int last = td_rank(self->sums) - 1;
   td_expr at[TD_MAX_RANK];
   for (int i = 0; i < last; i++) at[i] = indices[i];
   at[last] = column;
-  if (!self->stored) return td_at(self->sums, at);
-  at[last] = td_divi(self->sums->ir, column, self->tile.lanes);
-  at[last + 1] = td_modi(self->sums->ir, column, self->tile.lanes);
-  return td_at(self->stored, at);
+  if (self->stored) {
+    at[last] = td_divi(ir, column, self->tile.lanes);
+    at[last + 1] = td_modi(ir, column, self->tile.lanes);
+  }
+  return td_cast(ir, self->shape.dot.sum, td_at(self->stored ? self->stored : self->sums, at));
+}
+
+void td_move_innermost(td_stage *stage, size_t count, const td_expr *axes) {
+  td_exprs order = {0};
+  for (size_t i = 0; i < stage->leaves.count; i++) {
+    size_t place = 0;
+    while (place < count && axes[place] != stage->leaves.items[i].axis) place++;
+    if (place == count) TD_PUSH(&stage->te->ir->arena, &order, stage->leaves.items[i].axis);
+  }
+  for (size_t i = 0; i < count; i++) TD_PUSH(&stage->te->ir->arena, &order, axes[i]);
+  td_reorder(stage, order.count, order.items);
 }
 
 // Returns the loop over the lanes.
 static td_expr unroll_tile(td_stage *stage, td_expr rows, td_expr columns, int64_t lanes) {
   td_split_axes vectors = td_split(stage, columns, lanes);
-  td_exprs order = {0};
-  for (size_t i = 0; i < stage->leaves.count; i++) {
-    td_expr axis = stage->leaves.items[i].axis;
-    if (axis != rows && axis != vectors.outer && axis != vectors.inner)
-      TD_PUSH(&stage->te->ir->arena, &order, axis);
-  }
-  td_expr innermost[] = {rows, vectors.outer, vectors.inner};
-  for (size_t i = 0; i < 3; i++) TD_PUSH(&stage->te->ir->arena, &order, innermost[i]);
-  td_reorder(stage, order.count, order.items);
+  td_move_innermost(stage, 3, (td_expr[]){rows, vectors.outer, vectors.inner});
   td_unroll(stage, rows);
   td_unroll(stage, vectors.outer);
   return vectors.inner;
@@ -196,7 +208,8 @@ static void prefetch_weights(const td_kernel_site *site, const td_contraction *s
                                : self->blocking.block_strips;
   if (tiles >= td_max64(lines, 2) && !self->shape.has_free_rows &&
       !td_site_setting(site, "prefetch_kib") && panel_bytes <= site->target->l2_bytes / 2) {
-    td_pragma((td_stage *)sums->parent, sums->parent_axis, "share_prefetches", 1);
+    const td_stage *tile = self->partial ? sums->parent : sums;
+    td_pragma((td_stage *)tile->parent, tile->parent_axis, "share_prefetches", 1);
     bytes = td_max64(bytes, panel_bytes);
   }
   td_prefetch_ahead(sums, weights, step, bytes / element_bytes);
@@ -211,14 +224,21 @@ static td_expr unroll_steps(const td_contraction *self, td_stage *sums, td_expr 
   return steps.outer;
 }
 
-static void schedule_sums(const td_kernel_site *site, const td_contraction *self, td_stage *sums) {
+static void schedule_sums(const td_kernel_site *site, const td_contraction *self,
+                          td_schedule *schedule, td_stage *sums) {
   const td_dot_instruction *dot = &self->shape.dot;
-  const td_te *te = self->sums;
+  if (self->partial) sums = td_schedule_totals(self, schedule, sums);
+  const td_te *te = sums->te;
   const td_expr *place = te->axes + td_rank(te) - 2,
                 *depth = te->reduce_axes.items + te->reduce_axes.count - 2;
-  prefetch_weights(site, self, sums, unroll_steps(self, sums, depth[0]));
+  td_expr step = unroll_steps(self, sums, depth[0]);
+  prefetch_weights(site, self, sums, step);
+  if (dot->takes_pairs) {
+    td_schedule_pairs(self, schedule, sums, step);
+    return;
+  }
   td_expr lane = unroll_tile(sums, place[0], place[1], self->tile.lanes);
-  if (!td_dot_widens(dot)) {
+  if (td_dtype_equal(dot->input, td_type(te))) {
     td_vectorize(sums, lane);
     return;
   }
@@ -262,7 +282,7 @@ td_strip_loops td_schedule_strips(const td_kernel_site *site, const td_contracti
   } else {
     td_compute_at(sums, output, blocks.inner);
   }
-  schedule_sums(site, self, sums);
+  schedule_sums(site, self, schedule, sums);
   return (td_strip_loops){tasks, strips.inner, panels.inner};
 }
 

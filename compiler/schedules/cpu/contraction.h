@@ -25,6 +25,7 @@ typedef struct {
   td_te *packed; // [panel][outer axes...][step][column][element of a dot product]
   td_te *sums;   // [leading axes...][row][column]
   td_te *stored; // [leading axes...][row][vector][lane]; NULL if the sums stay in registers
+  td_te *partial, *operands; // see sum_forms.h; NULL unless the instruction needs them
 } td_contraction;
 
 td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
@@ -51,7 +52,8 @@ td_te *td_declare_sums(td_contraction *self, td_dims leading);
 td_expr td_input_row(const td_contraction *self);
 // Gives the sums their last reduction axes, and returns the depth that they stand for.
 td_expr td_add_depth_axes(const td_contraction *self);
-// `input` is in the instruction's type. Past the depth it may be anything finite.
+// `input` is in the instruction's type. Past the depth it may be anything finite. The axes
+// that td_declare_sums gave may mean nothing afterwards.
 void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, td_expr depth);
 // `indices` are the leading ones and the row.
 td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr column);
@@ -71,5 +73,7 @@ td_strip_loops td_schedule_strips(const td_kernel_site *site, const td_contracti
 td_expr td_schedule_product(const td_kernel_site *site, const td_contraction *self,
                             td_schedule *schedule, td_stage *output, int batch_rank, int64_t lanes);
 
+// The other loops keep their order.
+void td_move_innermost(td_stage *stage, size_t count, const td_expr *axes);
 // Unrolls `rows` and the vectors of `columns`, and makes them the innermost loops.
 void td_keep_in_registers(td_stage *stage, td_expr rows, td_expr columns, int64_t lanes);

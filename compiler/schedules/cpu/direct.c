@@ -61,7 +61,7 @@ static td_product_shape as_product(const td_kernel_site *site, td_dot_instructio
   if (input->is_copied && (is_matrix || self->batch_rank || td_size_is(conv->shape.dims[0], 1)))
     shape.input = TD_MAY_PREPARE;
   // A widening instruction computes whole vectors, which only stored sums have room for.
-  bool has_part = td_dot_widens(&dot) && conv->group_outputs % td_lanes(site->target, dot.sum);
+  bool has_part = td_dot_widens(&dot) && conv->group_outputs % td_dot_lanes(site->target, &dot);
   shape.sums =
       has_part || (td_dot_widens(&dot) && !td_is_float(dot.sum)) ? TD_IN_STRIPS : TD_IN_REGISTERS;
   return shape;

@@ -112,28 +112,35 @@ static bool is_exact(const td_layer *layer, const td_dot_instruction *dot) {
          td_dtype_equal(dot->weight, td_type(conv->weights));
 }
 
+// Pairs of rows come with whole vectors of columns, which all read the same inputs.
+static bool may_pair(const td_target *target, const td_layer *layer) {
+  int64_t lanes = td_lanes(target, layer->conv.sum_type);
+  return layer->conv.groups == 1
+             ? layer->outputs >= lanes
+             : !td_is_depthwise(layer) && layer->conv.group_outputs % lanes == 0;
+}
+
 td_dot_instruction td_choose_dot(const td_kernel_site *site, const td_layer *layer) {
   TD_LIST(const td_dot_instruction *) by_input = {0};
   int64_t fastest = -1;
   const td_dot_instruction *dot;
   for (size_t i = 0; (dot = td_dot_at(i)); i++) {
-    if (!is_exact(layer, dot)) continue;
-    size_t place = 0;
-    while (place < by_input.count && !td_dtype_equal(by_input.items[place]->input, dot->input))
-      place++;
-    if (place == by_input.count) TD_PUSH(&site->call->ir->arena, &by_input, dot);
-    if (!td_target_has_dot(site->target, dot)) continue;
-    by_input.items[place] = dot;
-    fastest = (int64_t)place;
+    bool is_new =
+        !by_input.count || !td_dtype_equal(by_input.items[by_input.count - 1]->input, dot->input);
+    if (!is_new || !is_exact(layer, dot)) continue;
+    const td_dot_instruction *own =
+        td_fastest_dot(site->target, dot->input, dot->sum, may_pair(site->target, layer));
+    if (own) fastest = (int64_t)by_input.count;
+    TD_PUSH(&site->call->ir->arena, &by_input, own ? own : dot);
   }
   if (fastest < 0) return td_wide_dot(site->target, layer);
   return *by_input.items[td_site_knob(site, "inputs", fastest, 0, (int64_t)by_input.count - 1)];
 }
 
 td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
-  td_dtype sum = layer->conv.sum_type;
-  td_dtype input = td_type(layer->conv.input);
-  return td_dot_for(target, layer->is_quantized ? TD_I16 : td_is_float(input) ? input : sum, sum);
+  td_dtype sum = layer->conv.sum_type, input = td_type(layer->conv.input);
+  if (!td_is_float(input)) input = layer->is_quantized ? TD_I16 : sum;
+  return td_dot_for(target, input, sum, may_pair(target, layer));
 }
 
 int64_t td_finished_lanes(const td_target *target, const td_layer *layer) {

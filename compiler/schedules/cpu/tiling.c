@@ -4,12 +4,14 @@
 #include "devices/targets/machine.h"
 
 enum { MIN_STRIP_TILES = 4, MAX_STRIP_TILES = 16, MAX_STREAMED_CACHES = 5 };
+// Joining two rows takes a turn from the arithmetic, so tiles of pairs are wide and low.
+enum { PAIRED_SUMS = 24, WIDE_VECTORS = 6, MANY_WIDE_PANELS = 8, MAX_PAIRED_ROWS = 8 };
 
 static int64_t bytes_of(td_dtype type) { return (int64_t)td_dtype_bytes(type); }
 
 td_product_shape td_plain_product(const td_target *target, td_dtype type, td_size batches,
                                   td_size rows, td_size depth, td_size columns) {
-  td_product_shape shape = {td_dot_for(target, type, type),
+  td_product_shape shape = {td_dot_for(target, type, type, false),
                             td_size_hint(batches),
                             td_planned(rows),
                             td_planned(columns),
@@ -20,6 +22,10 @@ td_product_shape td_plain_product(const td_target *target, td_dtype type, td_siz
   shape.row_length = shape.rows;
   shape.row_stride = td_size_is_fixed(depth) ? shape.depth : 1;
   return shape;
+}
+
+int64_t td_dot_lanes(const td_target *target, const td_dot_instruction *dot) {
+  return dot->most_terms ? target->vector_bytes / bytes_of(dot->input) : td_lanes(target, dot->sum);
 }
 
 // The time of one step of a tile, in quarters of a port's cycle. Loads that are hidden count a
@@ -46,7 +52,13 @@ static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape
                      : target->vector_registers / 8;
   // A panel of weights must stay in the second cache while the rows go past.
   int64_t vector_bytes =
-      shape->depth * td_lanes(target, shape->dot.sum) * bytes_of(shape->dot.weight);
+      shape->depth * td_dot_lanes(target, &shape->dot) * bytes_of(shape->dot.weight);
+  if (shape->dot.takes_pairs) {
+    bool suits_wide = needed % WIDE_VECTORS == 0 || needed >= MANY_WIDE_PANELS * WIDE_VECTORS;
+    if (suits_wide && !site->is_piecewise && WIDE_VECTORS * vector_bytes <= target->l1_bytes)
+      return WIDE_VECTORS;
+    most = target->vector_registers / 8;
+  }
   while (most > 2 && most * vector_bytes > target->l2_bytes / 2) most--;
   // Strips are finished two vectors at a time.
   int64_t step = shape->sums == TD_IN_STRIPS ? 2 : 1;
@@ -64,7 +76,21 @@ static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape
 
 // A register holds each sum and each vector of weights, one the input, and perhaps one a product.
 static int64_t most_rows(const td_target *target, const td_dot_instruction *dot, int64_t vectors) {
+  if (dot->takes_pairs) return td_min64(PAIRED_SUMS / vectors / 2 * 2, MAX_PAIRED_ROWS);
   return td_max64((target->vector_registers - dot->steps) / vectors - 1, 1);
+}
+
+// Every tile is computed whole.
+static int64_t choose_paired_rows(const td_core *core, const td_product_shape *shape,
+                                  int64_t vectors, int64_t most) {
+  int64_t best = 2, best_cost = INT64_MAX;
+  for (int64_t rows = 2; rows <= most; rows += 2) {
+    int64_t cost = td_ceil_div(shape->rows, rows) * step_cost(core, &shape->dot, rows, vectors);
+    if (cost >= best_cost) continue;
+    best = rows;
+    best_cost = cost;
+  }
+  return best;
 }
 
 static int64_t choose_rows(const td_target *target, const td_product_shape *shape,
@@ -72,6 +98,7 @@ static int64_t choose_rows(const td_target *target, const td_product_shape *shap
   const td_core *core = td_core_of(target);
   const td_dot_instruction *dot = &shape->dot;
   int64_t most = td_min64(most_rows(target, dot, vectors), rows_without_conflict(core, shape));
+  if (dot->takes_pairs) return choose_paired_rows(core, shape, vectors, most);
   // The last tile repeats the last row, so each row has an address of its own.
   if (shape->has_free_rows) return td_min64(most, core->address_registers);
   int64_t best = 1, best_cost = INT64_MAX;
@@ -94,7 +121,7 @@ td_tile td_choose_tile(const td_kernel_site *site, const td_product_shape *shape
   const td_target *target = site->target;
   // Neither a vector nor a tile may straddle groups, whose inputs differ.
   bool is_grouped = shape->group_columns < shape->columns;
-  int64_t lanes = td_lanes(target, shape->dot.sum);
+  int64_t lanes = td_dot_lanes(target, &shape->dot);
   if (is_grouped) lanes = td_gcd(shape->group_columns, lanes);
   else if (shape->sums != TD_IN_REGISTERS) lanes = td_min64(shape->columns, lanes);
   int64_t needed = td_ceil_div(shape->group_columns, lanes);

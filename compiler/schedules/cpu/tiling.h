@@ -34,6 +34,9 @@ typedef struct {
 td_product_shape td_plain_product(const td_target *target, td_dtype type, td_size batches,
                                   td_size rows, td_size depth, td_size columns);
 
+// How many columns a vector of sums stands for.
+int64_t td_dot_lanes(const td_target *target, const td_dot_instruction *dot);
+
 // The columns do not depend on the rows, so packed weights serve any batch or sequence length.
 typedef struct {
   int64_t rows, columns, lanes;

@@ -98,7 +98,8 @@ static double estimate_cost(const td_kernel_site *site, const td_conv *conv,
                             const td_dot_instruction *dot, const transform *t) {
   const td_target *target = site->target;
   const td_core *core = td_core_of(target);
-  int64_t lanes = td_lanes(target, dot->sum), outputs = td_ceil_div(conv->group_outputs, lanes),
+  int64_t lanes = td_dot_lanes(target, dot), outputs = td_ceil_div(conv->group_outputs, lanes),
+          results = td_ceil_div(conv->group_outputs, td_lanes(target, dot->sum)),
           inputs = td_ceil_div(conv->group_inputs, lanes_of(target, dot->input));
   double positions = planned_patches(site, conv, t ? t->outputs : 1),
          points = t ? t->points * t->points : TAPS * TAPS,
@@ -106,7 +107,7 @@ static double estimate_cost(const td_kernel_site *site, const td_conv *conv,
                   core->memory_bytes_per_cycle;
   return points * (double)(conv->group_inputs * outputs) *
              (positions * dot->steps / dot->group + stream) +
-         points * positions * (double)(inputs + outputs) * (t ? t->cost : 0);
+         points * positions * (double)(inputs + results) * (t ? t->cost : 0);
 }
 
 // NULL if the direct algorithm would be about as fast.

@@ -204,6 +204,7 @@ typedef enum {
   TD_RAMP,
   TD_BROADCAST,
   TD_DOT,
+  TD_PAIR_DOT, // private
 } td_expr_kind;
 
 // Both ends are included.
@@ -555,6 +556,7 @@ typedef struct td_stage {
   td_alignment alignments[TD_MAX_RANK];
   bool is_timed, seeks_intrinsics, has_whole_tiles;
   const td_intrinsic *const *candidates;
+  bool pairs_rows; // private
 } td_stage;
 
 typedef struct {
