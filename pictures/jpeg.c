@@ -46,12 +46,11 @@ static noreturn void on_error(j_common_ptr jpeg) {
               : td_fail(TD_MALFORMED, "the JPEG cannot be decoded: %s", message));
 }
 
-// The library would go on with grey pixels. Other warnings, such as of stray bytes between a
-// camera's segments, lose nothing.
+// These oddities of cameras lose nothing. After any other, the library would make up what is lost.
 static void on_warning(j_common_ptr jpeg, int level) {
   int code = jpeg->err->msg_code;
-  if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER ||
-                    code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC))
+  if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_NOT_SEQUENTIAL &&
+      code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM)
     on_error(jpeg);
 }
 

@@ -6,8 +6,10 @@
 #include "base/checked.h"
 #include "pictures/codec.h"
 
-// A block's sum must fit 32 bits. The metadata is held by the library, and may be compressed.
-enum { LARGEST_REDUCTION = 4096, MOST_METADATA_BYTES = 8 << 20 };
+enum { LARGEST_REDUCTION = 4096 }; // a block's sum must fit 32 bits
+// A chunk's length and type come before its data, and a checksum after. The file's header is its
+// signature and the chunk IHDR.
+enum { TYPE_OFFSET = 4, DATA_OFFSET = 8, FRAME_BYTES = 12, HEADER_BYTES = 33 };
 
 // Where the pixels of each pass of an interlaced picture lie in a row.
 static const struct {
@@ -17,6 +19,7 @@ static const struct {
 typedef struct {
   td_decoding *decoding;
   spng_ctx *png;
+  td_bytes unread, later_chunks;
   td_arena scratch;
   bool is_interlaced;
   int64_t reduction;
@@ -31,9 +34,6 @@ static td_status status_of(int error) {
   if (error == SPNG_EMEM) return td_fail_for_memory(1, "there is no memory to decode the PNG");
   if (error == SPNG_IO_EOF || error == SPNG_EOF || error == SPNG_EIDAT_TOO_SHORT)
     return td_fail(TD_MALFORMED, "the PNG is truncated");
-  if (error == SPNG_ECHUNK_LIMITS)
-    return td_fail(TD_EXHAUSTED, "the PNG's metadata is past the limit of %d bytes or 1000 chunks",
-                   MOST_METADATA_BYTES);
   return td_fail(TD_MALFORMED, "the PNG cannot be decoded: %s", spng_strerror(error));
 }
 
@@ -41,17 +41,48 @@ static uint32_t big_endian(const uint8_t *bytes) {
   return (uint32_t)bytes[0] << 24 | (uint32_t)(bytes[1] << 16 | bytes[2] << 8 | bytes[3]);
 }
 
+static td_bytes take_up_to(td_bytes *from, size_t size) {
+  td_bytes taken = {from->data, size < from->size ? size : from->size};
+  *from = (td_bytes){from->data + taken.size, from->size - taken.size};
+  return taken;
+}
+
+static bool take_chunk(td_bytes *chunks, td_bytes *out) {
+  if (chunks->size < FRAME_BYTES || big_endian(chunks->data) > chunks->size - FRAME_BYTES)
+    return false;
+  *out = take_up_to(chunks, (size_t)big_endian(chunks->data) + FRAME_BYTES);
+  return true;
+}
+
+static bool has_type(td_bytes chunk, const char *type) {
+  return memcmp(chunk.data + TYPE_OFFSET, type, 4) == 0;
+}
+
 // The library would reach EXIF that follows the pixels too late, and never see a missing end.
-static td_status survey_chunks(td_bytes file, td_bytes *exif) {
-  enum { SIGNATURE_BYTES = 8, FRAME_BYTES = 12 };
-  for (uint64_t at = SIGNATURE_BYTES, size; at + FRAME_BYTES <= file.size;
-       at += size + FRAME_BYTES) {
-    const uint8_t *chunk = file.data + at;
-    if ((size = big_endian(chunk)) > file.size - at - FRAME_BYTES) break;
-    if (memcmp(chunk + 4, "IEND", 4) == 0) return TD_OK;
-    if (memcmp(chunk + 4, "eXIf", 4) == 0) *exif = (td_bytes){chunk + 8, (size_t)size};
+// Returns whether the end is there.
+static bool survey_chunks(td_bytes chunks, td_bytes *exif) {
+  for (td_bytes chunk; take_chunk(&chunks, &chunk);) {
+    if (has_type(chunk, "IEND")) return true;
+    if (has_type(chunk, "eXIf"))
+      *exif = (td_bytes){chunk.data + DATA_OFFSET, chunk.size - FRAME_BYTES};
   }
-  return status_of(SPNG_EOF);
+  return false;
+}
+
+// The library gets no metadata, whose types begin in lower case. It would inflate and keep it all.
+static int feed_library(spng_ctx *png, void *context, void *out, size_t size) {
+  (void)png;
+  reader *self = context;
+  for (size_t done = 0; done < size;) {
+    while (!self->unread.size) {
+      if (!take_chunk(&self->later_chunks, &self->unread)) return SPNG_IO_EOF;
+      if (self->unread.data[TYPE_OFFSET] >= 'a') self->unread.size = 0;
+    }
+    td_bytes piece = take_up_to(&self->unread, size - done);
+    memcpy((uint8_t *)out + done, piece.data, piece.size);
+    done += piece.size;
+  }
+  return 0;
 }
 
 static uint32_t *sums_of(const reader *self, int64_t y) {
@@ -129,14 +160,14 @@ static td_status read_picture(reader *self) {
   td_decoding *decoding = self->decoding;
   struct spng_ihdr header;
   td_bytes exif = {0};
-  TD_TRY(status_of(spng_set_png_buffer(self->png, decoding->file.data, decoding->file.size)));
-  TD_TRY(status_of(spng_set_chunk_limits(self->png, MOST_METADATA_BYTES, MOST_METADATA_BYTES)));
+  self->later_chunks = decoding->file;
+  self->unread = take_up_to(&self->later_chunks, HEADER_BYTES);
+  TD_TRY(status_of(spng_set_png_stream(self->png, feed_library, self)));
   TD_TRY(status_of(spng_get_ihdr(self->png, &header)));
-  td_status truncation = survey_chunks(decoding->file, &exif),
-            excess = td_decoding_take_header(
-                decoding, (td_picture_size){header.width, header.height}, exif, &self->reduction);
-  if (excess) td_status_free(truncation);
-  TD_TRY(excess ? excess : truncation);
+  bool is_whole = survey_chunks(self->later_chunks, &exif);
+  TD_TRY(td_decoding_take_header(decoding, (td_picture_size){header.width, header.height}, exif,
+                                 &self->reduction));
+  if (!is_whole) return status_of(SPNG_EOF);
   self->is_interlaced = header.interlace_method;
   self->reduction = td_min64(self->reduction, LARGEST_REDUCTION);
   TD_TRY(td_decoding_begin_rows(decoding, self->reduction, true));

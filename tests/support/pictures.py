@@ -49,6 +49,12 @@ def without_huffman_tables(jpeg):
     return jpeg
 
 
+def with_wrong_scan_header(jpeg):
+    """Some phones give a baseline scan's last coefficient as 0."""
+    at = jpeg.index(b"\xff\xda") + 12
+    return jpeg[:at] + b"\0" + jpeg[at + 1 :]
+
+
 def png_of(width, height, rows, depth=8, colour=2, interlaced=False):
     header = struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced)
     chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(rows, 1), b"IEND"]
@@ -80,6 +86,8 @@ KINDS = {
     "cmyk": lambda p: saved(p.convert("CMYK")),
     "webcam": lambda p: without_huffman_tables(saved(p, subsampling=1)) + bytes(100),
     "stray-bytes": lambda p: saved(p)[:-2] + bytes(20) + b"\xff\xd9",
+    "wrong-scan-header": lambda p: with_wrong_scan_header(saved(p)),
+    "unknown-jfif": lambda p: saved(p).replace(b"JFIF\0\1", b"JFIF\0\2", 1),
     **{f"exif-{n}": lambda p, n=n: turned(p, n, endian="<>"[n % 2]) for n in STORED},
     "png": lambda p: saved(p, "PNG"),
     "png-grey": lambda p: saved(p.convert("L"), "PNG"),

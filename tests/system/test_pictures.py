@@ -5,7 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from tests.support import tflite
 from tests.support.daemon import Daemon, refusal
@@ -134,6 +134,39 @@ def test_a_jpeg_that_lost_its_middle_is_refused(daemon):
     file = saved(scene(320, 240))
     with refusal(400, "truncated"):
         predict(daemon, "plain", file[: len(file) // 2] + b"\xff\xd9")
+
+
+def scans_of(picture):
+    """The start of a progressive JPEG, and each scan with the Huffman tables before it."""
+    file = KINDS["progressive"](picture.convert("L"))[:-2]
+    start, *scans = file.split(b"\xff\xc4")
+    return start, [b"\xff\xc4" + scan for scan in scans]
+
+
+def test_a_jpeg_that_lost_a_scan_is_refused(daemon):
+    start, scans = scans_of(scene(64, 48))
+    assert predict(daemon, "plain", b"".join([start, *scans, b"\xff\xd9"]))
+    with refusal(400, "Inconsistent progression"):
+        predict(daemon, "plain", b"".join([start, *scans[1:], b"\xff\xd9"]))
+
+
+def test_a_jpeg_may_have_a_hundred_scans(daemon):
+    start, scans = scans_of(scene(64, 48))
+    # At full precision, a scan may be repeated. That is the last byte of its header.
+    first = bytearray(scans[0])
+    first[first.index(b"\xff\xda") + 9] = 0
+    assert predict(daemon, "plain", start + first * 100 + b"\xff\xd9")
+    with refusal(400, "over 100 scans"):
+        predict(daemon, "plain", start + first * 101 + b"\xff\xd9")
+
+
+def test_a_pngs_metadata_is_never_unpacked(daemon):
+    picture, notes = scene(64, 48), PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", " " * (9 << 20), zip=True)
+    for index in range(1500):
+        notes.add_text(f"note {index}", "text")
+    noted = saved(picture, "PNG", pnginfo=notes)
+    assert predict(daemon, "plain", noted) == predict(daemon, "plain", saved(picture, "PNG"))
 
 
 @pytest.mark.parametrize("name", ["GIF", "WebP", "BMP", "TIFF", "AVIF", "PPM", "ICO", "PDF"])
