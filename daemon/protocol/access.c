@@ -6,6 +6,9 @@
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/utsname.h>
+
+#include "base/memory.h"
 
 #define REMEDY "listen.token_file or listen.allow_anonymous"
 
@@ -22,17 +25,39 @@ static const char *header_or_empty(const td_request *request, const char *name) 
   return value ? value : "";
 }
 
+// A page can forge these headers. It cannot change or remove Connection, which a browser always
+// sends as keep-alive and a proxy does not pass on.
+static bool is_from_proxy(const td_request *request) {
+  static const char *const marks[] = {
+      "Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP"};
+  const char *connection = td_request_header(request, "Connection");
+  if (connection) return strcasecmp(connection, "close") == 0;
+  for (size_t i = 0; i < TD_COUNT(marks); i++)
+    if (td_request_header(request, marks[i])) return true;
+  return false;
+}
+
 // A rebinding page's GET has no Origin, and no Sec-Fetch-* either, which plain HTTP gets only under
-// a local name. Its script may replace User-Agent and Accept-Language, but cannot remove them.
+// a local name. Its script may replace User-Agent, Accept and Accept-Language, but not remove them.
 static bool is_from_browser(const td_request *request) {
   const char *agent = header_or_empty(request, "User-Agent");
   if (td_request_header(request, "Sec-Fetch-Site")) return true;
+  if (td_streq(header_or_empty(request, "Connection"), "Keep-Alive") &&
+      !td_request_header(request, "Accept"))
+    return false; // Qt
   if (td_starts_with(agent, "Mozilla/") && !strstr(agent, "PowerShell/")) return true;
   if (!td_request_header(request, "Accept-Language")) return false;
   // Node and Deno name a language too, but differ in headers that no script may set.
   const char *encodings = td_request_header(request, "Accept-Encoding");
   return !td_request_header(request, "Sec-Fetch-Mode") &&
          (!encodings || strstr(encodings, "deflate") || strstr(encodings, "identity"));
+}
+
+// A browser adds Origin to every other method, so those are judged by that alone. A proxy has names
+// of its own, and only a proxy reaches a socket's file.
+static bool may_be_rebinding(const td_request *request) {
+  return (td_streq(request->method, "GET") || td_streq(request->method, "HEAD")) &&
+         request->is_from_network && !is_from_proxy(request) && is_from_browser(request);
 }
 
 // In HOST or HOST:PORT, the colon before the port, or the end.
@@ -51,8 +76,18 @@ static bool is_address(const char *host) {
   return inet_pton(AF_INET6, bare, &address) == 1;
 }
 
-// Whether nobody else decides where it leads. Browsers never look up a name that ends in localhost.
-// Any port will do, since a tunnel has its own.
+// Its full name, or the first label of that, alone or as multicast DNS announces it.
+static bool names_this_machine(const char *host) {
+  struct utsname machine;
+  if (!*host || uname(&machine) != 0) return false;
+  size_t label = strcspn(machine.nodename, ".");
+  return strcasecmp(host, machine.nodename) == 0 ||
+         (strncasecmp(host, machine.nodename, label) == 0 &&
+          (!host[label] || strcasecmp(host + label, ".local") == 0));
+}
+
+// Whether no other site decides where it leads. Browsers never look up a name that ends in
+// localhost. Any port will do, since a tunnel has its own.
 static bool is_our_host(const char *authority, const char *listened) {
   char host[256];
   size_t length = (size_t)(port_of(authority) - authority);
@@ -62,6 +97,7 @@ static bool is_our_host(const char *authority, const char *listened) {
   host[length] = '\0';
   const char *dot = strrchr(host, '.');
   return is_address(host) || strcasecmp(dot ? dot + 1 : host, "localhost") == 0 ||
+         names_this_machine(host) ||
          (length && strncasecmp(host, listened, length) == 0 && listened[length] == ':');
 }
 
@@ -89,11 +125,11 @@ td_refusal td_check_browser(const td_daemon *daemon, const td_request *request) 
   if (origin ? !is_our_origin(origin, host, listened) : is_embedded_elsewhere(request))
     return (td_refusal){
         403, td_fail(TD_INVALID, "a request from another site's web page needs " REMEDY)};
-  // A socket's file is reached only through a proxy, which has names of its own.
-  if (request->is_from_network && is_from_browser(request) && !is_our_host(host, listened))
+  if (may_be_rebinding(request) && !is_our_host(host, listened))
     return (td_refusal){403, td_fail(TD_INVALID,
-                                     "a browser must ask for localhost or an address: a web page "
-                                     "at the Host \"%.255s\" needs " REMEDY,
+                                     "a browser must ask for localhost or an address, and a proxy "
+                                     "must add X-Forwarded-For: a web page at the Host \"%.255s\" "
+                                     "needs " REMEDY,
                                      host)};
   return (td_refusal){0};
 }

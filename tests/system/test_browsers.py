@@ -1,5 +1,7 @@
 """Which requests count as a browser's, and which of those a daemon without a token takes."""
 
+import socket
+
 import pytest
 
 from tests.support.daemon import Daemon, refusal
@@ -10,6 +12,8 @@ CHROMIUM = {
     "Accept-Encoding": "gzip, deflate",
     "Accept-Language": "en-US,en;q=0.9",
 }
+QT = CHROMIUM | {"User-Agent": "Mozilla/5.0", "Connection": "Keep-Alive"}
+FORWARDED = {"X-Forwarded-Host": "localhost", "X-Forwarded-For": "::1", "Forwarded": "for=unknown"}
 BROWSERS = {
     "as it comes": CHROMIUM,
     "with no language": {"User-Agent": "Mozilla/5.0"},
@@ -17,7 +21,8 @@ BROWSERS = {
     "posing as curl": CHROMIUM | {"User-Agent": "curl/8", "Accept-Language": ""},
     "posing as Node": CHROMIUM | {"User-Agent": "node", "Accept-Language": "*"},
     "posing as PowerShell": CHROMIUM | {"User-Agent": "Mozilla/5.0 PowerShell/7.4"},
-    "posing as a proxy": CHROMIUM | {"X-Forwarded-Host": "localhost", "X-Forwarded-For": "::1"},
+    "posing as a proxy": CHROMIUM | FORWARDED | {"Accept": "*/*", "Connection": "keep-alive"},
+    "posing as Qt": QT | FORWARDED | {"Accept": ""},  # WebKitGTK spells Keep-Alive as Qt does
     "asking for a range": CHROMIUM | {"User-Agent": "x", "Accept-Encoding": "identity"},
 }
 PROGRAMS = {
@@ -27,11 +32,19 @@ PROGRAMS = {
     "PowerShell": {"User-Agent": "Mozilla/5.0 (Windows NT 10.0; en-US) WindowsPowerShell/5.1"},
     "Node": CHROMIUM | {"User-Agent": "node", "Accept-Language": "*", "Sec-Fetch-Mode": "cors"},
     "Deno": {"User-Agent": "Deno/2.9.8", "Accept-Language": "*", "Accept-Encoding": "gzip,br"},
+    "Qt": QT,
+    "a proxy that closes": CHROMIUM | {"Connection": "close"},
+    "a proxy that forwards": CHROMIUM | {"X-Forwarded-For": "192.0.2.1"},
+    "a proxy with TLS": CHROMIUM | BROWSERS["over TLS"] | {"Via": "2.0 Caddy"},
 }
+MACHINE = socket.gethostname()
+LABEL = MACHINE.split(".")[0]
 OUR_HOSTS = ["localhost:8000", "LOCALHOST.:9", "a.localhost:80", "127.0.0.1:8000", "[::1]:8000"]
+OUR_HOSTS += [f"{MACHINE}:8000", f"{LABEL.upper()}:8000", f"{LABEL}.local.:8000"]
 OTHER_HOSTS = [
     *["", ".", ":8000", "[", "[]", "[::1", "[" + "1" * 99 + "]", "a" * 300 + ".localhost"],
     *["board.test:8000", "localhost.board.test", "127.0.0.1.board.test:8000", "notlocalhost:8000"],
+    *[f"{LABEL}.test:8000", f"{LABEL}.local.test:8000", f"{LABEL}x.local:8000", f"{LABEL}x:8000"],
 ]
 
 
@@ -60,6 +73,11 @@ def test_a_browser_needs_a_host_that_is_ours(daemon, browser):
 def test_a_program_may_give_any_host(daemon, program):
     assert ask(daemon, "board.test", PROGRAMS[program]) == 200
     assert ask(daemon, "board.test", PROGRAMS[program], "POST", "/reload") == 200
+
+
+@pytest.mark.parametrize("browser", BROWSERS)
+def test_a_post_without_an_origin_is_a_programs_whatever_it_looks_like(daemon, browser):
+    assert ask(daemon, "board.test", BROWSERS[browser], "POST", "/v2/repository/index") == 200
 
 
 def test_a_browser_may_read_through_a_proxy_to_the_socket(daemon):

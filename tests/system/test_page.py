@@ -296,7 +296,10 @@ def test_a_rebinding_page_gets_nothing(browser, folder):
             {},
             {"headers": disguise | {"Host": "localhost"}, "referrerPolicy": "no-referrer"},
             {"headers": {"User-Agent": "", "Accept-Language": "", "Range": "bytes=0-"}},
+            {"headers": {"Connection": "close", "Via": "1.1 proxy", "X-Forwarded-For": "::1"}},
             {"method": "HEAD", "mode": "no-cors"},
+            {"method": "POST", "mode": "no-cors", "referrerPolicy": "no-referrer"},
+            {"method": "POST", "mode": "same-origin", "keepalive": True},
         ]:
             assert tab.run(FETCH, "/status", options) == 403
         assert tab.run(FETCH, "/v2/repository/models/m/unload", {"method": "POST"}) == 403
