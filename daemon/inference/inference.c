@@ -244,7 +244,8 @@ static td_status bind_sample(td_inference *self) {
   const td_tensor *latest = td_version_sample_signature(self->version);
   if (!latest)
     return td_fail(TD_INVALID,
-                   "the model has not met any shapes yet, so send it inputs to profile");
+                   "the model has not met any shapes yet, so send it inputs to profile%s",
+                   self->version->pictures ? ", or a picture to its route predict/profile" : "");
   self->binding = (td_binding){.input_spans = TD_NEW_ARRAY(arena, const td_shared_span *,
                                                            self->version->interface.inputs.count)};
   return td_signature_sample(arena, latest, self->version->interface.inputs.count,

@@ -47,13 +47,21 @@ static td_run run_of(td_loading *self, td_arena *arena, const td_variant *varian
                   .turn = &self->work.turn};
 }
 
+static const td_tensor *likely_signature(td_arena *arena, const td_variant *variant) {
+  const td_version *version = variant->version;
+  const td_ports *ports = &version->interface.inputs;
+  if (variant == version->general && version->history.count)
+    return version->history.records[0]->signature;
+  if (!version->interface.pictures) return variant->inputs;
+  td_tensor *usual = TD_NEW_ARRAY(arena, td_tensor, ports->count);
+  for (size_t i = 0; i < ports->count; i++) usual[i] = td_port_usual_tensor(&ports->items[i]);
+  return usual;
+}
+
 // Its workspace is paged in and its devices are set up before a client has to wait for that.
 static td_status warm_up(td_loading *self, const td_variant *variant) {
-  const td_version *version = variant->version;
-  const td_tensor *signature = variant == version->general && version->history.count
-                                   ? version->history.records[0]->signature
-                                   : variant->inputs;
-  size_t count = version->interface.inputs.count;
+  const td_tensor *signature = likely_signature(&self->arena, variant);
+  size_t count = variant->version->interface.inputs.count;
   if (!variant->program || !td_signature_fixes_shapes(signature, count)) return TD_OK;
   td_arena arena = {0};
   td_tensor *inputs = NULL;
@@ -77,9 +85,10 @@ static td_status try_out_version(td_loading *self) {
     TD_TRY(td_check_outputs(&self->check, run.outputs));
   }
   // With no older version to answer meanwhile, a warm-up would only delay the first request.
-  for (const td_variant *at = self->version->variants; at && self->replaces; at = at->next)
+  if (!self->replaces) return TD_OK;
+  for (const td_variant *at = self->version->variants; at; at = at->next)
     if (at != self->checked) TD_TRY(warm_up(self, at));
-  return TD_OK;
+  return self->version->pictures ? warm_up(self, self->version->pictures->general) : TD_OK;
 }
 
 static void try_out(void *context) {
