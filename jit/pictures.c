@@ -1,5 +1,6 @@
 #include "jit/pictures.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 void td_describe_pictures(td_arena *arena, const td_picture_facts *facts, td_description *out) {
@@ -17,10 +18,20 @@ void td_describe_pictures(td_arena *arena, const td_picture_facts *facts, td_des
     TD_PUSH(arena, &out->outputs, (td_port){{"boxes", TD_F32, TD_SHAPE(most, 4)}});
 }
 
+td_status td_check_picture_labels(const td_picture_facts *facts) {
+  size_t count = facts->labels.count;
+  if (!count || !facts->classes || (int64_t)count == facts->classes) return TD_OK;
+  return td_fail(TD_INVALID,
+                 "labels: there are %zu, for the %" PRId64 " classes of this %s: give a file with "
+                 "a line for each, also for a background or a number that is not used",
+                 count, facts->classes, facts->variant);
+}
+
 cJSON *td_picture_facts_to_json(const td_picture_facts *facts) {
   cJSON *json = cJSON_CreateObject();
   cJSON_AddItemToObject(json, "settings", td_picture_config_to_json(&facts->settings));
   td_json_add_string(json, "variant", facts->variant);
+  td_json_add_int(json, "classes", facts->classes);
   cJSON *labels = cJSON_AddArrayToObject(json, "labels");
   for (size_t i = 0; i < facts->labels.count; i++)
     cJSON_AddItemToArray(labels, td_json_new_string(facts->labels.items[i]));
@@ -45,6 +56,7 @@ td_status td_picture_facts_read(td_arena *arena, const cJSON *json, const td_pic
                     "the settings for pictures"));
   TD_TRY(td_json_string(json, "variant", &facts->variant));
   facts->variant = td_arena_strdup(arena, facts->variant);
+  TD_TRY(td_json_int(json, "classes", &facts->classes));
   TD_TRY(td_json_array(json, "labels", &labels));
   cJSON_ArrayForEach (label, labels) {
     if (!cJSON_IsString(label)) return td_fail(TD_MALFORMED, "a label must be a string");

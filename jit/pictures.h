@@ -19,7 +19,12 @@ typedef struct td_picture_facts {
   td_picture_config settings; // complete
   const char *variant;        // which of its family's kinds of output the model has
   td_words labels;            // there may be none
+  int64_t classes;            // 0 if the outputs do not show how many there are
 } td_picture_facts;
+
+// Lists of the same classes differ by a background or by gaps, so with another count the labels
+// would be those of their neighbours.
+td_status td_check_picture_labels(const td_picture_facts *facts);
 
 // Gives the description these facts, and that program's ports.
 void td_describe_pictures(td_arena *arena, const td_picture_facts *facts, td_description *out);

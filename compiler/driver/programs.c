@@ -203,6 +203,7 @@ td_status td_write_programs(td_compilation *self, const td_signatures *specialis
   td_compilation for_pictures;
   td_status status = td_compilation_branch(self, &for_pictures);
   if (!status) status = td_compilation_wrap(&for_pictures, self->settings.added_pictures);
+  if (!status) status = td_check_picture_labels(for_pictures.import.description.pictures);
   if (!status) status = write_programs(self, specialised, &for_pictures, path);
   td_compilation_release(&for_pictures);
   return status;

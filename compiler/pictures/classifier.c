@@ -25,7 +25,8 @@ static td_candidates decode(const td_head *head) {
   const td_head_output *first = head->outputs.items;
   td_value scores = td_flatten(graph, first->value);
   return (td_candidates){first->is_probability ? scores : as_probabilities(graph, scores),
-                         td_cast_to(graph, td_iota(graph, scores->shape.dims[0]), TD_I32)};
+                         td_cast_to(graph, td_iota(graph, scores->shape.dims[0]), TD_I32),
+                         .class_count = td_fixed_extent(scores, 0)};
 }
 
 const td_variant_of_family td_classifiers[] = {

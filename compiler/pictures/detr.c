@@ -6,6 +6,8 @@
 
 // DETR has 100. Those that came after it, and score each class with a sigmoid, have this many.
 enum { LATER_QUERIES = 300 };
+// RF-DETR and Deformable DETR keep COCO's own numbers, gaps included. RT-DETR closes them, to 80.
+enum { COCO_NUMBERS = 91 };
 
 // [queries, classes] and [queries, centre + sides], in either order. Without logits, it is neither.
 typedef struct {
@@ -44,12 +46,16 @@ static td_likeness likeness_detr(const td_head *head) {
   return likeness_if(head, !has_roboflows_names(head) && !has_later_queries(head));
 }
 
-static td_likeness likeness_rf(const td_head *head) {
-  return likeness_if(head, has_roboflows_names(head));
+// It gives what RT-DETR gives, but needs another normalisation.
+static bool is_rf(const td_head *head) {
+  return has_roboflows_names(head) ||
+         (has_later_queries(head) && td_fixed_extent(find_queries(head).logits, 1) == COCO_NUMBERS);
 }
 
+static td_likeness likeness_rf(const td_head *head) { return likeness_if(head, is_rf(head)); }
+
 static td_likeness likeness_rt(const td_head *head) {
-  return likeness_if(head, !has_roboflows_names(head) && has_later_queries(head));
+  return likeness_if(head, !is_rf(head) && has_later_queries(head));
 }
 
 // The last class stands for no object.
@@ -72,7 +78,8 @@ static td_candidates decode_sigmoid(const td_head *head) {
   return (td_candidates){td_unary_op(graph, "sigmoid", td_take_from(graph, logits, best, 0)),
                          td_cast_to(graph, td_number_op(graph, "floor_mod", best, classes), TD_I32),
                          td_take_from(graph, td_corners_of(graph, found.boxes),
-                                      td_number_op(graph, "floor_divide", best, classes), 0)};
+                                      td_number_op(graph, "floor_divide", best, classes), 0),
+                         td_fixed_extent(found.logits, 1)};
 }
 
 // The model is told its own input's size as the picture's.

@@ -112,7 +112,8 @@ td_value td_as_shares(const td_head *head, td_value corners) {
 td_candidates td_best_classes(td_graph *graph, td_value scores, int axis, td_value boxes) {
   td_attrs along = TD_ATTRS(TD_INT("axis", axis));
   return (td_candidates){td_apply(graph, "max", TD_VALUES(scores), along),
-                         td_apply(graph, "argmax", TD_VALUES(scores), along), boxes};
+                         td_apply(graph, "argmax", TD_VALUES(scores), along), boxes,
+                         td_fixed_extent(scores, axis)};
 }
 
 td_candidates td_classes_and_scores(td_graph *graph, td_value usual_classes, td_value usual_scores,

@@ -26,6 +26,7 @@ typedef struct {
 // Classes are int32. Boxes are [n, 4]: left, top, right and bottom, as shares of the input's sides.
 typedef struct {
   td_value scores, classes, boxes;
+  int64_t class_count; // 0 if the model gives only the numbers of the classes that it found
 } td_candidates;
 
 // How well a head's shapes and names fit a variant.

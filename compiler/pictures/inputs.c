@@ -94,6 +94,20 @@ static td_picture_config normalisation_for(const td_picture_input *input, td_nor
   return self;
 }
 
+// Other libraries multiply by their scale, or give the mean in pixels. Either would still run.
+static td_status check_units(const td_picture_input *input, const td_picture_config *settings) {
+  if (settings->scale < 0.1 && td_is_float(input->port->tensor.type))
+    return td_fail(TD_INVALID, "pixels are divided by scale, so to multiply by %g it must be %.3g",
+                   settings->scale, 1 / settings->scale);
+  for (int i = 0; i < input->channels; i++)
+    if (normalised(settings, i, 255) < 0)
+      return td_fail(TD_INVALID,
+                     "a mean of %g is above white, which a scale of %g makes %g: for a mean in "
+                     "pixels, set \"scale: 1\"",
+                     settings->mean[i], settings->scale, 255 / settings->scale);
+  return TD_OK;
+}
+
 td_status td_settle_colours(const td_picture_input *input, const td_variant_of_family *variant,
                             td_picture_config *settings) {
   bool is_grey = input->channels == 1,
@@ -103,12 +117,11 @@ td_status td_settle_colours(const td_picture_input *input, const td_variant_of_f
                    settings->channels, input->port->tensor.name);
   td_picture_config usual = normalises ? normalisation_of(variant->normalisation, is_grey)
                                        : normalisation_for(input, variant->normalisation);
-  // A mean that is meant for pixels from 0 to 1 is of no use with another scale.
-  if (!isnan(settings->scale) && settings->scale != usual.scale)
-    usual = normalisation_of(TD_RAW_PIXELS, is_grey);
+  // Whoever writes "scale: 255" means values from 0 to 1, whatever the family's mean is.
+  if (!isnan(settings->scale)) usual = normalisation_of(TD_RAW_PIXELS, is_grey);
   usual.channels = is_grey ? "gray" : variant->is_bgr ? "bgr" : "rgb";
   td_picture_config_fill(settings, &usual);
-  return TD_OK;
+  return normalises ? check_units(input, settings) : TD_OK;
 }
 
 // Whether pixels from black to white keep a fair number of levels, and few are clipped.

@@ -15,19 +15,35 @@ typedef struct {
   int64_t named_classes;
 } wrapper;
 
+static bool spans_zero_to_one(td_dtype type, td_quantization coding) {
+  double highest = coding.scale * (double)(td_highest_integer(type) - coding.zero_point);
+  return coding.zero_point == td_lowest_integer(type) && fabs(highest - 1) < 0.01;
+}
+
+// Quantised probabilities can add up to much less than 1, so their numbers would not tell.
+static bool gives_probabilities(td_graph *graph, td_value x) {
+  while (td_is_op(x, "reshape") || td_is_op(x, "cast")) x = x->inputs.items[0];
+  if (!td_is_op(x, "qnn.dequantize")) return td_is_op(x, "sigmoid") || td_is_op(x, "nn.softmax");
+  const td_value *in = x->inputs.items;
+  for (int i = 1; i < 3; i++)
+    if (!in[i]->is_constant || !td_dims_are_single(&in[i]->shape)) return false;
+  td_quantization coding = {td_constant_real(graph, in[1]),
+                            (int64_t)td_constant_real(graph, in[2])};
+  return spans_zero_to_one(in[0]->type, coding) ||
+         (td_is_op(in[0], "qnn.quantize") && gives_probabilities(graph, in[0]->inputs.items[0]));
+}
+
 static td_head_output read_output(const wrapper *self, td_graph *graph,
                                   const td_graph_output *raw) {
-  td_value x = raw->value, last = x;
+  td_value x = raw->value;
   td_quantization coding = td_import_quantization(&self->model, raw->name);
-  while (td_is_op(last, "reshape") || td_is_op(last, "cast")) last = last->inputs.items[0];
   td_head_output out = {raw->name, td_cast_to(graph, x, TD_F32),
                         !td_is_float(x->type) && x->type.bits > 8 && !coding.scale,
-                        td_is_op(last, "sigmoid") || td_is_op(last, "nn.softmax")};
+                        gives_probabilities(graph, x)};
   if (!coding.scale) return out;
   out.value = td_scaled(
       graph, td_number_op(graph, "subtract", out.value, (double)coding.zero_point), coding.scale);
-  double highest = coding.scale * (double)(td_highest_integer(x->type) - coding.zero_point);
-  out.is_probability = coding.zero_point == td_lowest_integer(x->type) && fabs(highest - 1) < 0.01;
+  out.is_probability = spans_zero_to_one(x->type, coding);
   return out;
 }
 
@@ -79,7 +95,9 @@ static td_status choose_variant(wrapper *self, const td_picture_config *given, t
   td_head head;
   TD_TRY(td_context(td_settle_colours(&self->input, usual, &settings), "image"));
   TD_TRY(trace_model(self, &graph, &settings, resized, &head));
-  return td_context(td_choose_variant(&head, given->task, &self->variant), "task");
+  TD_TRY(td_context(td_choose_variant(&head, given->task, &self->variant), "task"));
+  self->facts.classes = self->variant->decode(&head).class_count;
+  return td_graph_take_error(&graph);
 }
 
 static td_status settle_size(const wrapper *self, td_picture_config *settings) {

@@ -4,6 +4,7 @@
 #include "compiler/pictures/family.h"
 
 enum { BOX = 4, OBJECTNESS = 4, ANCHORS_PER_CELL = 3, END_TO_END_COLUMNS = 6, FLAT_COLUMNS = 7 };
+enum { MASKS = 32 };
 
 // The strides of a model's grids double from the first to the last.
 typedef struct {
@@ -30,9 +31,16 @@ static bool metadata_says(const td_head *head, const char *key, const char *valu
   return found && td_streq(found, value);
 }
 
-// Masks' coefficients and keypoints follow the classes, and only the metadata says from where.
+// A segmentation model's second output is [1, 32, height, width], or has the 32 last.
+static bool has_masks(const td_head *head) {
+  td_value masks = head->outputs.count == 2 ? td_head_tensor(head, 1, 3) : NULL;
+  return masks && (td_fixed_extent(masks, 0) == MASKS || td_fixed_extent(masks, 2) == MASKS);
+}
+
+// Masks' coefficients and keypoints follow the classes. Only the metadata tells of keypoints.
 static int64_t end_of_classes(const td_head *head, int64_t first, int64_t columns) {
-  return head->named_classes ? td_min64(first + head->named_classes, columns) : columns;
+  if (head->named_classes) return td_min64(first + head->named_classes, columns);
+  return has_masks(head) && columns > first + MASKS ? columns - MASKS : columns;
 }
 
 // For candidates along one axis of the first output, with `leading` numbers before their classes.
@@ -108,6 +116,8 @@ static td_value cell_table(const td_head *head, int64_t count) {
   return td_literal(head->graph, &(td_tensor){NULL, TD_F32, TD_SHAPE(count, 3), table});
 }
 
+// An export may have decoded its boxes. Their centres then average half the input's side, where
+// offsets from a cell average less than 1.
 static td_candidates decode_x(const td_head *head) {
   td_graph *graph = head->graph;
   td_value x = td_head_matrix(head, 0), cells = cell_table(head, td_fixed_extent(x, 0));
@@ -115,6 +125,9 @@ static td_candidates decode_x(const td_head *head) {
            sides = td_unary_op(graph, "exp", td_columns(graph, x, 2, 4));
   td_value centred = td_times(graph, td_concatenate(graph, TD_VALUES(centres, sides), 1),
                               td_columns(graph, cells, 2, 3));
+  td_value are_decoded =
+      td_number_op(graph, "greater", td_unary_op(graph, "mean", td_columns(graph, x, 0, 2)), 4);
+  centred = td_where(graph, are_decoded, td_columns(graph, x, 0, BOX), centred);
   return with_objectness(head, x, td_as_shares(head, td_corners_of(graph, centred)));
 }
 

@@ -52,6 +52,7 @@ td_status td_open_picture_version(td_version *version, const td_model_config *co
   if (config->pictures && !isnan(config->pictures->iou))
     facts->settings.iou = config->pictures->iou;
   if (config->labels) facts->labels = td_place_numbered_labels(arena, version->interface.labels);
+  TD_TRY(td_check_picture_labels(facts));
 
   td_version *self = version->pictures = td_version_create(version->engine, version->name);
   self->owner = version;

@@ -261,6 +261,17 @@ def test_the_program_for_pictures_is_swapped_and_unloaded_with_its_model(folder,
         assert daemon.metric("tensord_compile_waits_total") == 0
 
 
+def test_a_swap_warms_up_the_program_for_pictures(folder, tmp_path):
+    entry = camera(folder, path=save_detector(tmp_path / "net.onnx"))
+    with Daemon(config={"models": {"camera": entry}}, cache=folder / "cache") as daemon:
+        cold = daemon.metric("tensord_memory_bytes")
+        halved = save_detector(tmp_path / "next.onnx", ROWS / 2)
+        write_atomically(entry["path"], halved.read_bytes())
+        daemon.reload()
+        prepared = daemon.metric("tensord_memory_bytes") - cold
+        assert prepared >= 24 * 640 * 3 * 4  # a picture of 640 by 480 with its rows resized
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -273,6 +284,8 @@ def test_the_program_for_pictures_is_swapped_and_unloaded_with_its_model(folder,
         ({"task": "classify", "image": {"mean": [1, 2]}}, "a list of 3"),
         ({"task": {"detect": "yolov10"}, "image": {"size": 64}}, "size is 64 by 64, but input"),
         ({"task": {"detect": "yolov10"}, "image": {"fit": "scale"}}, "height and width are free"),
+        ({"task": {"detect": "yolov10"}, "image": {"scale": 0.00392}}, "it must be 255"),
+        ({"task": {"detect": "yolov10"}, "image": {"mean": [104, 117, 123]}}, 'set "scale: 1"'),
     ],
 )
 def test_a_wrong_image_or_task_is_explained(folder, tmp_path, keys, cause):

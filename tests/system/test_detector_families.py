@@ -63,7 +63,10 @@ def yolov5(per_cell=3):
 def yolov8(unit=SIDES, masks=0):
     boxes, scores = centred(len(CELLS)), uniform(0, 0.6, len(CELLS), CLASSES)
     rows = batch(boxes * unit, scores, uniform(1, 2, len(CELLS), masks))
-    return {"y": rows.transpose(0, 2, 1).copy()}, suppressed(*best_class(corners(boxes), scores))
+    outputs = {"y": rows.transpose(0, 2, 1).copy()}
+    if masks:
+        outputs["masks"] = uniform(0, 1, 1, masks, 4, 6)
+    return outputs, suppressed(*best_class(corners(boxes), scores))
 
 
 def yolox():
@@ -102,11 +105,11 @@ def detr():
     return outputs, best_class(corners(boxes), chances[:, :-1])
 
 
-def sigmoid_detr(names):
-    boxes, logits = centred(300), uniform(-30, 1, 300, CLASSES)
+def sigmoid_detr(names, classes=CLASSES):
+    boxes, logits = centred(300), uniform(-6 * classes, 1, 300, classes)
     outputs = {name: (boxes if name in ("dets", "pred_boxes") else logits)[None] for name in names}
-    scores = 1 / (1 + np.exp(-logits.reshape(-1)))
-    return outputs, (corners(boxes).repeat(CLASSES, 0), scores, np.tile(range(CLASSES), 300))
+    scores = 1 / (1 + np.exp(-np.float64(logits).reshape(-1)))
+    return outputs, (corners(boxes).repeat(classes, 0), scores, np.tile(range(classes), 300))
 
 
 def rt_detr():
@@ -141,6 +144,9 @@ CASES = {
     "rt-detr-logits": ("detr", sigmoid_detr(["logits", "pred_boxes"]), "stretch", {}),
     "rt-detr": ("detr", rt_detr(), "stretch", {"inputs": WITH_SIZES}),
     "ultralytics-detr": ("detr", ultralytics_detr(), "stretch", {"metadata": DESCRIBED}),
+    "yolox-decoded": ("yolox", yolov5(1), "corner", {}),
+    "seg-unnamed": ("yolov8", yolov8(masks=32), "centre", {}),
+    "rf-detr-logits": ("detr", sigmoid_detr(["logits", "pred_boxes"], 91), "stretch", {}),
 }
 
 
@@ -177,6 +183,9 @@ def served(tmp_path_factory):
     for name, family, _ in MISFITS:
         task = {"task": "classify"} if family == "classify" else {}
         models[f"{name}-as-{family}"] = entry(folder / name, family) | task
+    for name, count in MISLABELLED:
+        (labels := folder / f"{count}.txt").write_text("label\n" * count)
+        models[f"{name}-with-{count}"] = models[name] | {"labels": labels}
     with Daemon(config={"models": models}) as daemon:
         yield daemon, expected
         assert daemon.metric("tensord_compile_waits_total") == 0
@@ -229,13 +238,16 @@ def test_a_model_of_free_size_takes_any_picture_without_the_compiler(served):
     assert daemon.models["detr"]["pictures"]["settings"]["image"]["fit"] == "scale"
     for size in [(1, 1), (2000, 1), (1, 2000)]:
         assert_found(predict(daemon, "detr", saved(scene(*size), "PNG")), *expected["detr"], size)
+    with refusal(400, "or a picture to its route predict/profile"):
+        daemon.post("/v2/models/detr/profile")
 
 
 @pytest.mark.parametrize(
     ("name", "channels", "scale", "mean"),
     [("yolov8", "rgb", 255, 0), ("yolox", "bgr", 1, 0), ("yolo-nas", "bgr", 1, 0),
      ("ssd", "rgb", 1, 0), ("detr", "rgb", 255, 0.485), ("rf-detr", "rgb", 255, 0.485),
-     ("rt-detr", "rgb", 255, 0), ("yolov8-int8", "rgb", 255, 0)],
+     ("rt-detr", "rgb", 255, 0), ("yolov8-int8", "rgb", 255, 0),
+     ("rf-detr-logits", "rgb", 255, 0.485), ("rt-detr-logits", "rgb", 255, 0)],
 )  # fmt: skip
 def test_a_task_gives_its_familys_usual_image(served, name, channels, scale, mean):
     image = served[0].models[name]["pictures"]["settings"]["image"]
@@ -262,3 +274,12 @@ def test_a_task_that_does_not_fit_names_the_one_that_would(served, name, family,
     with refusal(503, f"task: {family} does not fit"):
         predict(served[0], f"{name}-as-{family}", saved(scene(8, 8)))
     assert served[0].models[f"{name}-as-{family}"]["error"].endswith(f"use {right}")
+
+
+MISLABELLED = [("yolov5", 6), ("seg-unnamed", 4), ("detr", 6), ("rf-detr", 4)]
+
+
+@pytest.mark.parametrize(("name", "count"), MISLABELLED)
+def test_labels_for_another_number_of_classes_fail_the_load(served, name, count):
+    error = served[0].models[f"{name}-with-{count}"]["error"]
+    assert f"labels: there are {count}, for the {CLASSES} classes" in error
