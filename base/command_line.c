@@ -10,6 +10,12 @@
 
 enum { HELP_COLUMN = 26 };
 
+bool td_words_have(const td_words *words, const char *word) {
+  for (size_t i = 0; i < words->count; i++)
+    if (strcmp(words->items[i], word) == 0) return true;
+  return false;
+}
+
 noreturn void td_exit_usage(const char *format, ...) {
   va_list args;
   va_start(args, format);

@@ -9,6 +9,7 @@
 enum { TD_EXIT_DONE, TD_EXIT_FAILED, TD_EXIT_USAGE };
 
 typedef TD_LIST(const char *) td_words;
+bool td_words_have(const td_words *words, const char *word);
 
 // Exactly one of `flag`, `value` and `values` is set.
 typedef struct {

@@ -204,6 +204,7 @@ static void open_ledger(td_daemon *self, td_arena *arena, const td_config *confi
   if (!place->folder) return;
   td_ledger_open(ledger, arena, place->folder);
   if (place->is_adopted || !self->arguments->config) td_forget_other_models(ledger, config);
+  td_respell_paths(ledger, config);
   td_status failure =
       place->is_new && self->arguments->config ? td_inherit_pushes(ledger, config) : TD_OK;
   td_log_status(TD_LOG_WARNING, failure ? failure : td_place_sign(place));
@@ -246,6 +247,7 @@ static bool has_work(const td_daemon *self) {
 static void finish_requests(td_daemon *self) {
   td_log(TD_LOG_INFO, "stopping");
   td_systemd_stopping(&self->systemd);
+  td_place_give_notice(&self->place);
   td_http_stop_listening(&self->http);
   // A client that is slow to send or to read, or that waits for the compiler, gets only so long.
   int64_t start = td_now_ns();

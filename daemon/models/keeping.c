@@ -1,10 +1,14 @@
 #include "daemon/models/keeping.h"
 
+#include <math.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "daemon/models/compatibility.h"
 #include "daemon/state/inheritance.h"
 #include "daemon/state/place.h"
+
+enum { SLOW_SECONDS = 10 };
 
 static td_status copy_files(td_loading *self, const td_file_digests *files) {
   td_ledger *ledger = &self->engine->ledger;
@@ -39,6 +43,12 @@ static void drop_newer(td_record *record, const td_version *version) {
   record->versions.count -= newer;
 }
 
+// Those that a stand-in had to pass over would bar the way of a rollback to it.
+static void drop_passed_over(const td_loading *self, td_record *record) {
+  if (self->previous && td_record_find(record, self->previous->snapshot) < record->versions.count)
+    drop_newer(record, self->previous);
+}
+
 // The push that an earlier release left is superseded along with the cover.
 static td_status write_with_cover(td_ledger *ledger, td_record *record, td_cover cover,
                                   bool insists) {
@@ -54,8 +64,10 @@ static td_status write_record(td_loading *self, const td_version *version, bool 
   td_ledger *ledger = &self->engine->ledger;
   td_origin_kind kind = self->origin.kind;
   td_record record = td_ledger_read(ledger, &self->arena, self->config->name);
-  if (has_files && (kind == TD_FROM_CONFIG || kind == TD_FROM_PUSH))
+  if (has_files && (kind == TD_FROM_CONFIG || kind == TD_FROM_PUSH)) {
+    drop_passed_over(self, &record);
     add_version(self, version, &record);
+  }
   if (self->errand.kind == TD_LOAD_PUSH) {
     record.bundle = self->errand.bundle;
     record.covered = self->origin.covered;
@@ -67,10 +79,7 @@ static td_status write_record(td_loading *self, const td_version *version, bool 
     record.covered = self->origin.covered;
     return write_with_cover(ledger, &record, TD_COVER_ROLLBACK, true);
   }
-  // While pushing is off, a rollback to a push lies dormant.
-  bool is_dormant = td_record_serves_push(&record) && !self->settings->config.allow_push;
-  if (kind == TD_FROM_CONFIG && record.cover == TD_COVER_ROLLBACK && !is_dormant)
-    record.cover = TD_COVER_NONE;
+  if (kind == TD_FROM_CONFIG && record.cover == TD_COVER_ROLLBACK) record.cover = TD_COVER_NONE;
   return td_ledger_insist(ledger, &record);
 }
 
@@ -88,12 +97,36 @@ void td_keep_loaded(td_loading *self) {
   *(is_push ? &self->error : &self->store_error) = failure ? failure : unwritten;
 }
 
+static bool was_judged_by_traffic(const td_loading *self) {
+  return self->replaces && self->recent.count && self->origin.kind == TD_FROM_CONFIG &&
+         !td_is_passing_failure(self->error);
+}
+
+// One that lacked memory may well fit after a restart, with no older version beside it.
+static bool has_failed_slowly(const td_loading *self) {
+  const td_jit *jit = &self->engine->jit;
+  const td_record *record = &self->origin.record;
+  return self->errand.kind == TD_LOAD_CURRENT && record->versions.count &&
+         !td_digest_equal(self->origin.crash_key, record->versions.items[0].crash_key) &&
+         !self->is_cancelled && !jit->cancelled && !td_status_memory_wanted(self->error) &&
+         td_seconds_since(self->started_ns) >= fmin(SLOW_SECONDS, jit->compile_seconds);
+}
+
+bool td_is_worth_keeping(const td_loading *self) {
+  return self->engine->ledger.folder &&
+         (!self->error || was_judged_by_traffic(self) || has_failed_slowly(self));
+}
+
 void td_keep_refusal(td_loading *self) {
   td_ledger *ledger = &self->engine->ledger;
-  td_record record = td_ledger_read(ledger, &self->arena, self->config->name);
-  record.traffic.count = 0;
-  for (size_t i = 0; i < self->recent.count; i++)
-    TD_PUSH(&self->arena, &record.traffic, self->recent.items[i]);
+  td_record record = td_ledger_read(ledger, &self->arena, self->entry->name);
+  if (was_judged_by_traffic(self)) {
+    record.traffic.count = 0;
+    for (size_t i = 0; i < self->recent.count; i++)
+      TD_PUSH(&self->arena, &record.traffic, self->recent.items[i]);
+  }
+  if (has_failed_slowly(self))
+    record.slow_failure = (td_slow_failure){self->origin.crash_key, td_status_message(self->error)};
   td_status_free(td_ledger_insist(ledger, &record));
 }
 

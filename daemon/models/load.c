@@ -28,13 +28,28 @@ static td_status compile_version(td_loading *self) {
   return td_check_succession(self);
 }
 
-static void compile(void *context) {
-  td_loading *self = context;
+static void take_step(td_loading *self, td_status (*step)(td_loading *)) {
   td_job_cancel_on(&self->is_cancelled);
-  self->error = td_open_version(self);
-  if (!self->error && !self->is_unchanged) self->error = compile_version(self);
+  td_blame_loading(self->version->crash_record);
+  self->error = step(self);
   td_blame_loading(NULL);
   td_job_cancel_on(NULL);
+}
+
+static void compile(void *self) { take_step(self, compile_version); }
+
+// A model that has never been kept waits for its copy with nothing to serve meanwhile. An update
+// is copied only once it has passed, which spares the flash.
+static bool copies_while_compiling(const td_loading *self) {
+  return !self->error && self->errand.is_first && self->origin.kind == TD_FROM_CONFIG &&
+         self->engine->ledger.folder && !self->origin.record.versions.count;
+}
+
+static void open_and_compile(void *context) {
+  td_loading *self = context;
+  take_step(self, td_open_version);
+  self->pauses_to_copy = copies_while_compiling(self);
+  if (!self->error && !self->is_unchanged && !self->pauses_to_copy) compile(self);
 }
 
 static td_run run_of(td_loading *self, td_arena *arena, const td_variant *variant,
@@ -133,17 +148,14 @@ static void keep(void *context) {
 
 static void after_trying_out(void *context) {
   td_loading *self = context;
-  td_ledger *ledger = &self->engine->ledger;
   if (!self->error && self->is_cancelled)
     self->error = td_fail(TD_UNAVAILABLE, "the load was cancelled");
-  bool is_refusal = self->replaces && self->recent.count && self->origin.kind == TD_FROM_CONFIG &&
-                    !td_is_passing_failure(self->error);
-  if (!ledger->folder || (self->error && !is_refusal)) {
+  if (!td_is_worth_keeping(self)) {
     finish(self);
     return;
   }
   self->keeping = (td_work){keep, finish, self};
-  td_worker_submit(ledger->writer, &self->keeping);
+  td_worker_submit(self->engine->ledger.writer, &self->keeping);
 }
 
 static void after_compiling(void *context) {
@@ -161,6 +173,17 @@ static void after_compiling(void *context) {
   td_engine_execute(self->engine, &self->work);
 }
 
+static void after_opening(void *context) {
+  td_loading *self = context;
+  if (!self->pauses_to_copy) {
+    after_compiling(self);
+    return;
+  }
+  td_ledger_copy_ahead(&self->engine->ledger, &self->version->held);
+  self->work = (td_work){compile, after_compiling, self, TD_RANK_LOAD};
+  td_worker_submit(self->engine->compiler, &self->work);
+}
+
 static void begin(void *context) {
   td_loading *self = context;
   td_engine *engine = self->engine;
@@ -171,7 +194,7 @@ static void begin(void *context) {
   self->files = (td_words){0};
   self->checked = NULL;
   self->version = td_version_create(engine, self->entry->name);
-  self->work = (td_work){compile, after_compiling, self, TD_RANK_LOAD};
+  self->work = (td_work){open_and_compile, after_opening, self, TD_RANK_LOAD};
   td_worker_submit(engine->compiler, &self->work);
 }
 

@@ -37,7 +37,7 @@ typedef struct {
   bool was_general;               // `previous` had compiled its general program
   td_check check;
   td_variant *checked; // runs the check
-  bool is_unchanged;
+  bool is_unchanged, pauses_to_copy;
 } td_loading;
 
 // `config` lies in `settings`. `previous` is the version that serves, or NULL.

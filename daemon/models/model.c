@@ -1,7 +1,6 @@
 #include "daemon/models/model.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -12,8 +11,6 @@
 #include "daemon/models/specialiser.h"
 #include "daemon/state/cover.h"
 #include "daemon/timer.h"
-
-enum { FIRST_RETRY_SECONDS = 1, LONGEST_RETRY_SECONDS = 64, IDLE_SECONDS_PER_SECOND_OF_RETRY = 20 };
 
 static td_words files_to_watch(td_arena *arena, const td_model *self) {
   const char *path = self->config->path;
@@ -29,18 +26,13 @@ static td_words files_to_watch(td_arena *arena, const td_model *self) {
   return paths;
 }
 
-static bool lists(const td_words *paths, const char *path) {
-  for (size_t i = 0; i < paths->count; i++)
-    if (td_streq(paths->items[i], path)) return true;
-  return false;
-}
-
 // A file that nobody watched may have changed since it was read, so that takes another look.
 static void note_found_files(td_model *self, const td_words *found) {
   if (!found->count) return;
   td_arena arena = {0};
   td_words watched = files_to_watch(&arena, self);
-  for (size_t i = 0; i < found->count; i++) self->loads_again |= !lists(&watched, found->items[i]);
+  for (size_t i = 0; i < found->count; i++)
+    self->loads_again |= !td_words_have(&watched, found->items[i]);
   td_arena_release(&arena);
   td_arena_release(&self->found_arena);
   self->found_files = (td_words){0};
@@ -82,31 +74,7 @@ static void on_retry_timer(evutil_socket_t fd, short events, void *context) {
   (void)fd, (void)events;
   td_model *self = context;
   td_model_reload(self);
-  self->is_retrying = true;
-}
-
-// A verdict on the files holds until they change, which the watch sees. Memory is worth another
-// try only if requests were using it, since each try evicts other models.
-static bool may_pass(const td_loading *load) {
-  if (td_status_memory_wanted(load->error)) return load->was_crowded_out;
-  td_code code = td_status_code(load->error);
-  return code == TD_UNAVAILABLE || code == TD_SYSTEM || code == TD_EXHAUSTED;
-}
-
-static void consider_retry(td_model *self, const td_loading *load) {
-  if (!may_pass(load) && !load->store_error) return;
-  self->longest_retry_seconds =
-      fmax(fmax(self->longest_retry_seconds, LONGEST_RETRY_SECONDS),
-           IDLE_SECONDS_PER_SECOND_OF_RETRY * td_seconds_since(load->started_ns));
-}
-
-// Ever more seldom, until the tries take only a small share of the machine's time.
-static void plan_retry(td_model *self) {
-  double longest = self->longest_retry_seconds;
-  self->retry_seconds =
-      fmin(self->is_retrying ? 2 * self->retry_seconds : FIRST_RETRY_SECONDS, longest);
-  if (longest) td_timer_start(self->retry_timer, self->retry_seconds);
-  self->is_retrying = false;
+  self->retry.is_under_way = true;
 }
 
 static void swap_in(td_model *self, const td_loading *load) {
@@ -148,13 +116,13 @@ static void note_keeping(td_model *self, const td_loading *load) {
 
 // The error that is shown stays that of what should serve, whatever becomes of the stand-ins.
 static void publish(td_model *self, const td_loading *load) {
-  consider_retry(self, load);
+  td_retry_consider(&self->retry, load);
   if (load->errand.kind != TD_LOAD_KEPT) {
     if (load->error) report_failure(self, load->error);
     td_status_free(self->error);
     self->error = td_status_copy(load->error);
     note_hidden_change(self, load->origin.hidden_change);
-  } else if (load->error && !self->is_retrying) {
+  } else if (load->error && !self->retry.is_under_way) {
     td_log(TD_LOG_WARNING, "model \"%s\": a kept version fails too: %s", self->config->name,
            td_status_message(load->error));
   }
@@ -173,7 +141,7 @@ static void end_order(td_model *self, td_status outcome) {
 
 static void settle(td_model *self) {
   td_model_retain(self);
-  plan_retry(self);
+  td_retry_plan(&self->retry);
   if (self->order)
     end_order(self, td_fail(TD_UNAVAILABLE, "it was overtaken by an unload or a stop"));
   watch_for_idleness(self);
@@ -223,9 +191,7 @@ static void after_loading(void *context) {
 }
 
 void td_model_reload(td_model *self) {
-  event_del(self->retry_timer);
-  self->is_retrying = false;
-  self->longest_retry_seconds = 0;
+  td_retry_call_off(&self->retry);
   if ((self->loads_again = self->load)) return;
   if (self->is_withdrawn || self->engine->jit.cancelled) {
     settle(self);
@@ -237,6 +203,7 @@ void td_model_reload(td_model *self) {
   td_arena_release(&arena);
   td_errand errand = self->order ? self->order->errand : (td_errand){TD_LOAD_CURRENT};
   errand.forgives_crashes |= self->forgives_crashes;
+  errand.is_first = !self->last_number && !self->error;
   self->forgives_crashes = false;
   start_loading(self, errand);
 }
@@ -263,7 +230,7 @@ td_model *td_model_create(td_engine *engine, td_watcher *watcher, void (*settled
                      engine,
                      .settled = settled,
                      .context = context,
-                     .retry_timer = evtimer_new(engine->base, on_retry_timer, self),
+                     .retry.timer = evtimer_new(engine->base, on_retry_timer, self),
                      .watch = td_watch_create(watcher, on_files_changed, self),
                      .idle_timer = evtimer_new(engine->base, on_idle_timer, self)};
   td_sequences_init(&self->sequences, engine);
@@ -283,7 +250,7 @@ void td_model_release(td_model *self) {
   td_status_free(self->store_error);
   free(self->hidden_change);
   td_watch_destroy(self->watch);
-  event_free(self->retry_timer);
+  event_free(self->retry.timer);
   event_free(self->idle_timer);
   td_arena_release(&self->found_arena);
   td_arena_release(&self->arena);
@@ -353,13 +320,13 @@ size_t td_model_bytes(const td_model *self) {
 
 const char *td_model_state(const td_model *self) {
   if (self->serving) return "READY";
-  return self->load && !self->is_withdrawn && !self->is_retrying ? "LOADING" : "UNAVAILABLE";
+  return self->load && !self->is_withdrawn && !self->retry.is_under_way ? "LOADING" : "UNAVAILABLE";
 }
 
 const char *td_model_reason(const td_model *self) {
   if (self->serving) return "";
   if (self->is_withdrawn) return "unloaded";
-  if (self->load && !self->is_retrying) return "it is loading";
+  if (self->load && !self->retry.is_under_way) return "it is loading";
   return self->error ? td_status_message(self->error) : "the daemon is stopping";
 }
 

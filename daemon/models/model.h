@@ -4,6 +4,7 @@
 
 #include "daemon/metrics.h"
 #include "daemon/models/load.h"
+#include "daemon/models/retry.h"
 #include "daemon/models/sequences.h"
 #include "daemon/watch.h"
 
@@ -36,10 +37,8 @@ typedef struct td_model {
 
   td_loading *load; // in progress
   bool loads_again, forgives_crashes;
-  td_order *order;                             // until it is done
-  struct event *retry_timer;                   // after a failure that may pass
-  double retry_seconds, longest_retry_seconds; // the latter is 0 unless a retry is due
-  bool is_retrying;
+  td_order *order; // until it is done
+  td_retry retry;
   td_waiters waiters; // woken when no load is in progress any more
   void (*settled)(void *context);
   void *context;

@@ -83,9 +83,18 @@ static td_status find_origin(td_loading *self) {
   return td_crash_record_check(version->crash_record);
 }
 
+// The failure is a passing one, so the last good version stands in and a retry follows.
+static td_status recall_slow_failure(const td_loading *self) {
+  const td_slow_failure *failure = &self->origin.record.slow_failure;
+  bool recurs = self->errand.is_first && self->errand.kind == TD_LOAD_CURRENT && failure->cause &&
+                td_digest_equal(failure->crash_key, self->origin.crash_key);
+  return recurs ? td_fail(TD_UNAVAILABLE, "%s", failure->cause) : TD_OK;
+}
+
 static td_status open_version(td_loading *self) {
   td_version *version = self->version;
   TD_TRY(find_origin(self));
+  TD_TRY(recall_slow_failure(self));
   td_blame_loading(version->crash_record);
   td_source source = source_of(self);
   TD_TRY(td_jit_open(&self->engine->jit, &version->arena, &source, self->config->target,

@@ -30,7 +30,8 @@ static void from_bundle(td_origin *self, td_arena *arena, const td_model_config 
 
 static td_status from_kept(td_origin *self, td_origin_kind kind, size_t index, bool allows_push) {
   if (index >= self->record.versions.count)
-    return td_fail(TD_INVALID, "no earlier version of it is kept");
+    return td_fail(TD_INVALID, "no earlier version of it is kept%s",
+                   self->record.cover == TD_COVER_PUSH ? "; unpush removes the push" : "");
   const td_accepted *version = &self->record.versions.items[index];
   self->kind = kind;
   self->config = version->snapshot.config;

@@ -18,6 +18,7 @@ typedef struct {
   td_digest bundle;
   size_t index;
   bool forgives_crashes;
+  bool is_first; // no load of the model has ended since the daemon started
 } td_errand;
 
 typedef struct {

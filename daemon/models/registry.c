@@ -15,12 +15,6 @@ static void on_model_settled(void *context) {
   td_wake_all(&self->waiters);
 }
 
-static bool lists(const td_words *names, const char *name) {
-  for (size_t i = 0; i < names->count; i++)
-    if (td_streq(names->items[i], name)) return true;
-  return false;
-}
-
 static int by_name(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
@@ -33,7 +27,7 @@ static td_words list_models(const td_registry *self, td_arena *arena, const td_c
   if (config->allow_push && self->pushing) TD_PUSH(arena, &pushed, self->pushing);
   if (pushed.count) qsort(pushed.items, pushed.count, sizeof *pushed.items, by_name);
   for (size_t i = 0; i < pushed.count; i++)
-    if (!lists(&names, pushed.items[i])) TD_PUSH(arena, &names, pushed.items[i]);
+    if (!td_words_have(&names, pushed.items[i])) TD_PUSH(arena, &names, pushed.items[i]);
   return names;
 }
 
@@ -56,7 +50,7 @@ void td_registry_apply(td_registry *self, td_settings *settings, bool rereads_fi
   self->models = models;
   self->count = names.count;
   for (size_t i = 0; i < old.count; i++) {
-    if (!lists(&names, old.models[i]->config->name)) {
+    if (!td_words_have(&names, old.models[i]->config->name)) {
       td_log(TD_LOG_INFO, "model \"%s\" is removed", old.models[i]->config->name);
       td_model_withdraw(old.models[i]);
     }

@@ -55,7 +55,9 @@ static td_status check_requests(td_loading *self) {
 }
 
 td_status td_check_succession(td_loading *self) {
-  if (!self->replaces) return TD_OK;
+  // A rollback is the cure for a warning, and must not earn the opposite one.
+  bool undoes = self->errand.kind == TD_LOAD_ROLLBACK && self->previous && self->previous->warning;
+  if (!self->replaces || undoes) return TD_OK;
   td_status difference =
       td_context(check_requests(self), "it cannot take the old version's requests");
   if (self->entry->keeps_interface && self->origin.kind != TD_FROM_ROLLBACK)

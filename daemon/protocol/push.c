@@ -51,7 +51,7 @@ static void finish_push(void *context, td_status outcome) {
   change *self = context;
   td_daemon *daemon = self->call.daemon;
   daemon->registry.pushing = NULL;
-  td_store_release(&ledger_of(&self->call)->store, &self->held);
+  td_ledger_let_go(ledger_of(&self->call), &self->held);
   if (outcome) td_daemon_refresh_models(daemon); // which removes one that was added for the push
   else td_log(TD_LOG_INFO, "model \"%s\" was pushed", self->call.name);
   reply_with_model(self, outcome);

@@ -56,16 +56,11 @@ td_snapshot td_cover_snapshot(td_arena *arena, const td_record *record,
   return self;
 }
 
-static bool lists(const td_words *paths, const char *path) {
-  for (size_t i = 0; i < paths->count; i++)
-    if (td_streq(paths->items[i], path)) return true;
-  return false;
-}
-
 static const char *find_changed(const td_file_digests *files, const td_words *ignored) {
   for (size_t i = 0; i < files->count; i++) {
     const td_file_digest *file = &files->items[i];
-    if (!lists(ignored, file->path) && !td_digest_equal(digest_now(file->path), file->digest))
+    if (!td_words_have(ignored, file->path) &&
+        !td_digest_equal(digest_now(file->path), file->digest))
       return file->path;
   }
   return NULL;

@@ -96,3 +96,40 @@ void td_forget_other_models(td_ledger *ledger, const td_config *config) {
   }
   td_arena_release(&arena);
 }
+
+static int folder_length(const char *path) { return (int)(td_path_name(path) - path); }
+
+// A file that the entry does not name lies beside the model.
+static const char *respell_file(td_arena *arena, const char *path, const td_model_config *old,
+                                const td_model_config *fresh) {
+  td_words from = td_configured_files(arena, old), to = td_configured_files(arena, fresh);
+  for (size_t i = 0; i < from.count; i++)
+    if (td_streq(from.items[i], path)) return to.items[i];
+  if (strncmp(path, old->path, (size_t)folder_length(old->path)) != 0) return path;
+  return td_arena_printf(arena, "%.*s%s", folder_length(fresh->path), fresh->path,
+                         path + folder_length(old->path));
+}
+
+static bool respell(td_arena *arena, td_snapshot *snapshot, const td_model_config *entry) {
+  td_model_config old = snapshot->config;
+  if (!old.folder || !entry->folder || td_streq(old.folder, entry->folder)) return false;
+  td_log_status(TD_LOG_WARNING, td_reread_entry(arena, &old, entry->folder, &snapshot->config));
+  for (size_t i = 0; i < snapshot->files.count; i++) {
+    td_file_digest *file = &snapshot->files.items[i];
+    file->path = respell_file(arena, file->path, &old, &snapshot->config);
+  }
+  return true;
+}
+
+void td_respell_paths(td_ledger *ledger, const td_config *config) {
+  td_arena arena = {0};
+  for (size_t i = 0; i < config->models.count; i++) {
+    const td_model_config *entry = &config->models.items[i];
+    td_record record = td_ledger_read(ledger, &arena, entry->name);
+    bool differs = respell(&arena, &record.covered, entry);
+    for (size_t j = 0; j < record.versions.count; j++)
+      differs |= respell(&arena, &record.versions.items[j].snapshot, entry);
+    if (differs) td_log_status(TD_LOG_WARNING, td_ledger_insist(ledger, &record));
+  }
+  td_arena_release(&arena);
+}

@@ -16,3 +16,6 @@ void td_remove_shared_push(const char *shared_folder, const char *name);
 // For records that another config or command line has left. A model of the same name but another
 // path is another model, and must not stand in for this one.
 void td_forget_other_models(td_ledger *ledger, const td_config *config);
+// Paths are spelled from the config's folder as --config gives it. Another spelling, from another
+// working folder, must not count as a change, which would end a rollback.
+void td_respell_paths(td_ledger *ledger, const td_config *config);

@@ -1,11 +1,15 @@
 #include "daemon/state/ledger.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/map.h"
 #include "base/memory.h"
 #include "daemon/state/disk.h"
+
+enum { BLOCK_BYTES = 4096, RESERVE_BYTES = 16 * BLOCK_BYTES };
 
 // One state of a record. It holds the record's files.
 typedef struct {
@@ -76,10 +80,20 @@ static td_status read_page(td_ledger *self, td_arena *arena, const char *name) {
   return TD_OK;
 }
 
+// Room that is set aside, so that a rollback can be written down on a full disk.
+static void make_reserve(const td_ledger *self) {
+  int fd = open(self->reserve, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  if (fd < 0) return;
+  off_t size = lseek(fd, 0, SEEK_END);
+  while (size < RESERVE_BYTES && !posix_fallocate(fd, size, BLOCK_BYTES)) size += BLOCK_BYTES;
+  close(fd);
+}
+
 void td_ledger_open(td_ledger *self, td_arena *lasting, const char *folder) {
   td_arena arena = {0};
   self->folder = folder;
   self->store.folder = td_path_join(lasting, folder, "files");
+  self->reserve = td_path_join(lasting, folder, "reserve");
   const char *models = td_path_join(&arena, folder, "models");
   const char *folders[] = {folder, models, self->store.folder};
   for (size_t i = 0; i < TD_COUNT(folders); i++) td_remove_temporaries(folders[i]);
@@ -122,12 +136,26 @@ td_words td_ledger_names(td_ledger *self, td_arena *arena, bool only_pushed) {
   return names;
 }
 
+static td_status write_edition(const char *path, const edition *fresh) {
+  return fresh ? td_write_durably(path, td_bytes_of(fresh->text)) : td_remove_durably(path);
+}
+
+// The record that is replaced gives the room back.
+static td_status write_with_reserve(td_ledger *self, const char *path, const edition *fresh) {
+  td_status status = write_edition(path, fresh);
+  if (status && unlink(self->reserve) == 0) {
+    td_status_free(status);
+    status = write_edition(path, fresh);
+  }
+  make_reserve(self);
+  return status;
+}
+
 static td_status write_page(td_ledger *self, const td_record *record, bool insists) {
   td_arena arena = {0};
   edition *fresh = edition_of(self, record);
   const char *path = record_path(self, &arena, record->name);
-  td_status status =
-      fresh ? td_write_durably(path, td_bytes_of(fresh->text)) : td_remove_durably(path);
+  td_status status = write_with_reserve(self, path, fresh);
   if (!status || insists) turn_page(self, record->name, fresh, !status);
   else free_edition(self, fresh);
   td_arena_release(&arena);
@@ -158,34 +186,70 @@ void td_ledger_make_room(td_ledger *self, const char *name, uint64_t bytes) {
   td_arena_release(&arena);
 }
 
+// Work for the writer that nobody waits for.
 typedef struct {
   td_ledger *ledger;
   td_arena arena;
-  td_map wanted;
+  td_map names;
+  td_file_digests files;
   td_work work;
-} pruning;
+} chore;
 
-static void prune(void *context) {
-  pruning *self = context;
-  td_words names = td_ledger_names(self->ledger, &self->arena, false);
-  for (size_t i = 0; i < names.count; i++) {
-    const edition *current = (*find_page(self->ledger, names.items[i]))->current;
-    if (!td_map_get_name(&self->wanted, names.items[i]) && !(current && current->serves_push))
-      td_log_status(TD_LOG_WARNING, td_ledger_insist(self->ledger, &(td_record){names.items[i]}));
-  }
-}
-
-static void free_pruning(void *context) {
-  pruning *self = context;
+static void free_chore(void *context) {
+  chore *self = context;
   td_arena_release(&self->arena);
   free(self);
 }
 
+static chore *create_chore(td_ledger *ledger, void (*run)(void *)) {
+  chore *self = td_alloc(sizeof *self);
+  *self = (chore){ledger, .work = {run, free_chore, self}};
+  return self;
+}
+
+static void prune(void *context) {
+  chore *self = context;
+  td_words names = td_ledger_names(self->ledger, &self->arena, false);
+  for (size_t i = 0; i < names.count; i++) {
+    const edition *current = (*find_page(self->ledger, names.items[i]))->current;
+    if (!td_map_get_name(&self->names, names.items[i]) && !(current && current->serves_push))
+      td_log_status(TD_LOG_WARNING, td_ledger_insist(self->ledger, &(td_record){names.items[i]}));
+  }
+}
+
 void td_ledger_keep_only(td_ledger *ledger, const td_words *names) {
-  pruning *self = td_alloc(sizeof *self);
-  *self = (pruning){ledger, .work = {prune, free_pruning, self}};
+  chore *self = create_chore(ledger, prune);
   for (size_t i = 0; i < names->count; i++)
-    td_map_put_name(&self->arena, &self->wanted, td_arena_strdup(&self->arena, names->items[i]),
+    td_map_put_name(&self->arena, &self->names, td_arena_strdup(&self->arena, names->items[i]),
                     self);
   td_worker_submit(ledger->writer, &self->work);
+}
+
+static void submit_for_files(td_ledger *ledger, void (*run)(void *), const td_file_digests *files) {
+  chore *self = create_chore(ledger, run);
+  self->files = td_file_digests_copy(&self->arena, files);
+  td_worker_submit(ledger->writer, &self->work);
+}
+
+static void release(void *context) {
+  chore *self = context;
+  td_store_release(&self->ledger->store, &self->files);
+}
+
+void td_ledger_let_go(td_ledger *ledger, const td_file_digests *files) {
+  submit_for_files(ledger, release, files);
+}
+
+static void copy(void *context) {
+  chore *self = context;
+  td_store *store = &self->ledger->store;
+  td_store_retain(store, &self->files);
+  for (size_t i = 0; i < self->files.count; i++)
+    td_status_free(
+        td_store_add_file(store, self->files.items[i].path, self->files.items[i].digest));
+  release(self);
+}
+
+void td_ledger_copy_ahead(td_ledger *ledger, const td_file_digests *files) {
+  submit_for_files(ledger, copy, files);
 }

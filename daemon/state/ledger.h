@@ -12,6 +12,7 @@
 typedef struct {
   const char *folder; // NULL: there is nowhere to keep anything
   td_status obstacle; // why not, unless the user wants it so
+  const char *reserve;
   td_store store;
   td_worker *writer;    // has one thread, so changes are made in their order
   pthread_mutex_t lock; // for `pages`, which only the writer changes
@@ -37,5 +38,10 @@ td_status td_ledger_insist(td_ledger *ledger, const td_record *record);
 // Gives up the model's oldest versions, but only if that leaves so many bytes free.
 void td_ledger_make_room(td_ledger *ledger, const char *name, uint64_t bytes);
 
-// For the event loop. The writer forgets each model that has no push and is not among these.
+// These are for the event loop, and leave the work to the writer.
+// Forgets each model that has no push and is not among these.
 void td_ledger_keep_only(td_ledger *ledger, const td_words *names);
+// Adds files that the caller holds to the store, if it can.
+void td_ledger_copy_ahead(td_ledger *ledger, const td_file_digests *files);
+// td_store_release, which may have to remove a large file.
+void td_ledger_let_go(td_ledger *ledger, const td_file_digests *files);

@@ -12,11 +12,13 @@ typedef struct {
   const char *owner; // the text of its signature
 } td_place;
 
-// `config` is NULL if the daemon cannot start with its own. Then no place is made or waited for.
+// `config` is NULL if the daemon cannot start with its own. Then no place is made.
 td_status td_place_open(td_place *place, td_arena *arena, const td_arguments *arguments,
                         const td_config *config);
 // Notes whose it is.
 td_status td_place_sign(const td_place *place);
+// For a daemon that is stopping. From then on, its successor waits for the place.
+void td_place_give_notice(const td_place *place);
 void td_place_close(td_place *place);
 
 // systemd's StateDirectory, or NULL.

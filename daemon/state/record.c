@@ -56,6 +56,7 @@ void td_record_accept(td_arena *arena, td_record *self, const td_accepted *versi
   size_t same = td_record_find(&old, td_snapshot_digest(&version->snapshot));
   self->versions = (td_record){0}.versions;
   self->traffic.count = 0;
+  self->slow_failure = (td_slow_failure){0};
   TD_PUSH(arena, &self->versions, *version);
   for (size_t i = 0; i < old.versions.count && self->versions.count < TD_KEPT_VERSIONS; i++)
     if (i != same && !is_sketch_of(&old.versions.items[i], version))
@@ -107,22 +108,27 @@ static cJSON *snapshot_to_json(const td_snapshot *self) {
   return json;
 }
 
+td_status td_reread_entry(td_arena *arena, const td_model_config *config, const char *folder,
+                          td_model_config *out) {
+  td_model_configs models = {0};
+  if (folder) {
+    td_yaml map = {TD_YAML_MAP};
+    TD_PUSH(arena, &map.keys, scalar(arena, config->name));
+    TD_PUSH(arena, &map.items, config->entry);
+    TD_TRY(td_read_model_configs(&(td_schema_context){arena, folder}, &map, &models));
+  } else {
+    TD_TRY(td_add_model_config(arena, &models, config->name, config->path));
+  }
+  *out = td_is_pushed(config) ? td_with_pushed_bundle(models.items) : *models.items;
+  return TD_OK;
+}
+
 static td_status read_config(td_arena *arena, const char *name, const cJSON *json,
                              td_model_config *out) {
-  const char *path = td_state_json_get(arena, json, "path");
-  td_schema_context context = {arena, td_state_json_get(arena, json, "folder")};
-  td_model_configs models = {0};
-  if (!path) return td_fail(TD_MALFORMED, "a version has no path");
-  if (context.folder) {
-    td_yaml map = {TD_YAML_MAP};
-    TD_PUSH(arena, &map.keys, scalar(arena, name));
-    TD_PUSH(arena, &map.items, entry_from_json(arena, td_json_find(json, "entry")));
-    TD_TRY(td_read_model_configs(&context, &map, &models));
-  } else {
-    TD_TRY(td_add_model_config(arena, &models, name, path));
-  }
-  *out = td_streq(path, TD_PUSHED_PATH) ? td_with_pushed_bundle(models.items) : *models.items;
-  return TD_OK;
+  td_model_config kept = {name, td_state_json_get(arena, json, "path"),
+                          .entry = entry_from_json(arena, td_json_find(json, "entry"))};
+  if (!kept.path) return td_fail(TD_MALFORMED, "a version has no path");
+  return td_reread_entry(arena, &kept, td_state_json_get(arena, json, "folder"), out);
 }
 
 static td_status read_snapshot(td_arena *arena, const char *name, const cJSON *json,
@@ -190,6 +196,11 @@ const char *td_record_print(td_arena *arena, const td_record *self) {
   if (self->cover == TD_COVER_PUSH) td_state_json_put(json, "push", self->bundle.hex);
   if (self->cover) cJSON_AddItemToObject(json, "covered", snapshot_to_json(&self->covered));
   add_traffic(json, self);
+  if (self->slow_failure.cause) {
+    cJSON *failure = cJSON_AddObjectToObject(json, "slow_failure");
+    td_state_json_put(failure, "crash_key", self->slow_failure.crash_key.hex);
+    td_state_json_put(failure, "cause", self->slow_failure.cause);
+  }
   td_state_json_put(json, "shared_folder", self->shared_folder);
   return td_state_json_finish(arena, json);
 }
@@ -202,6 +213,9 @@ static td_status read_record(td_arena *arena, const cJSON *json, td_record *out)
     TD_PUSH(arena, &out->versions, version);
   }
   TD_TRY(read_traffic(arena, json, out));
+  const cJSON *failure = td_json_find(json, "slow_failure");
+  if (read_digest(failure, "crash_key", &out->slow_failure.crash_key))
+    out->slow_failure.cause = td_state_json_get(arena, failure, "cause");
   out->shared_folder = td_state_json_get(arena, json, "shared_folder");
   if (!covered) return TD_OK;
   out->cover = read_digest(json, "push", &out->bundle) ? TD_COVER_PUSH : TD_COVER_ROLLBACK;

@@ -25,6 +25,12 @@ typedef struct {
   td_description interface;  // what its clients send and get; without a format if that is unknown
 } td_accepted;
 
+// An update that took long to fail, which the next start should not wait for again.
+typedef struct {
+  td_digest crash_key;
+  const char *cause; // NULL if there is none
+} td_slow_failure;
+
 typedef enum { TD_COVER_NONE, TD_COVER_PUSH, TD_COVER_ROLLBACK } td_cover;
 
 typedef struct {
@@ -34,7 +40,8 @@ typedef struct {
   td_digest bundle;              // of a push
   td_snapshot covered;           // what was configured then; its files are not kept
   TD_LIST(td_tensors) traffic;   // the shapes in use when an update was last refused, without data
-  const char *shared_folder;     // where an earlier release left the push, or NULL
+  td_slow_failure slow_failure;
+  const char *shared_folder; // where an earlier release left the push, or NULL
 } td_record;
 
 static inline bool td_is_pushed(const td_model_config *config) {
@@ -44,6 +51,10 @@ static inline bool td_is_pushed(const td_model_config *config) {
 td_model_config td_with_pushed_bundle(const td_model_config *config);
 // Equal for two snapshots that make the same version.
 td_digest td_snapshot_digest(const td_snapshot *snapshot);
+
+// Reads an entry again, with its relative paths starting at `folder`.
+td_status td_reread_entry(td_arena *arena, const td_model_config *config, const char *folder,
+                          td_model_config *out);
 
 // Whether what is to serve is a pushed bundle, so that the model needs no entry in the config.
 bool td_record_serves_push(const td_record *record);

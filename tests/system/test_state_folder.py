@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.daemon import BIN, IS_SANITIZED, Client, Daemon, UnixConnection, refusal, run
-from tests.support.service import mark_of, save_marked, send
+from tests.support.service import MeddledCompiler, mark_of, save_marked, send
 from tests.support.updates import (
     AS_A_SERVICE,
     Disk,
@@ -85,6 +85,19 @@ def test_a_daemon_waits_for_the_folder_of_the_one_that_it_replaces(board, versio
             new.reload()
             assert mark_of(new) == 3
         old.process.wait(60)
+
+
+def test_a_twin_that_is_started_by_mistake_does_not_part_a_daemon_from_its_pushes(board, versions):
+    alike = ["--socket", "off"]
+    with board.start() as daemon:
+        push(daemon, versions.bundle(3))
+    with board.start(*alike, wait=False) as daemon, daemon.tcp_client() as client:
+        client.get("/status")
+        with board.start(*alike, wait=False) as twin, twin.tcp_client() as other:
+            assert other.post("/reload")["state"] is None and mark_of(other) == 2
+    with board.start(*alike, wait=False) as daemon, daemon.tcp_client() as client:
+        client.post("/reload")
+        assert mark_of(client) == 3
 
 
 def test_pushes_follow_a_config_that_is_moved(board, versions):
@@ -175,6 +188,23 @@ def test_only_what_is_new_is_written_and_three_versions_are_kept(board, versions
     assert kept == {versions.onnx(mark) for mark in (4, 5, 6)}
 
 
+def test_a_first_version_is_copied_while_it_compiles_and_an_update_once_it_passes(tmp_path):
+    board, compiler = Installation(tmp_path, tmp_path / "cache"), MeddledCompiler(tmp_path / "bin")
+    first = save_marked(board.model, 2, length="N").read_bytes()
+    hang = compiler.folder / "hang"
+    hang.write_text("--only-general")
+    with board.start(programs=compiler.folder, wait=False) as daemon:
+        daemon.wait_for(lambda: [p for p in board.kept_files() if not p.suffix], seconds=120)
+        assert daemon.models["m"]["state"] == "LOADING"
+        hang.unlink()
+        daemon.reload()
+        with compiler.misbehaving("hang", "--only-general"):
+            calls = compiler.calls("--only-general")
+            save_marked(board.model, 3, length="N")
+            daemon.wait_for(lambda: compiler.calls("--only-general") > calls, seconds=120)
+            assert [path.read_bytes() for path in board.kept_files()] == [first]
+
+
 @pytest.mark.skipif(IS_SANITIZED, reason="LeakSanitizer does not run under strace")
 def test_a_file_is_on_the_disk_before_its_name_and_that_before_its_record(board, tmp_path):
     calls = "trace=fsync,rename,renameat,renameat2"
@@ -198,6 +228,7 @@ def disk(board, tmp_path):
 
 def test_on_a_full_disk_an_update_serves_and_is_kept_later_but_a_push_fails(board, disk, versions):
     with board.start(wrapper=disk.wrapper) as daemon:
+        next(disk.outside.glob("**/reserve")).unlink()
         disk.fill()
         with refusal(400, "No space left"):
             push(daemon, versions.bundle(4))
@@ -210,6 +241,20 @@ def test_on_a_full_disk_an_update_serves_and_is_kept_later_but_a_push_fails(boar
         daemon.kill()
     with board.start(wrapper=disk.wrapper) as daemon:
         assert (mark_of(daemon), daemon.models["m"]["source"]) == (2, "rollback")
+
+
+def test_a_rollback_and_an_unpush_are_written_down_on_a_full_disk(board, disk, versions):
+    with board.start(wrapper=disk.wrapper) as daemon:
+        for mark in [3, 4]:
+            push(daemon, versions.bundle(mark))
+        disk.fill()
+        assert roll_back(daemon)["store_error"] is None
+        daemon.kill()
+    with board.start(wrapper=disk.wrapper) as daemon:
+        assert (mark_of(daemon), daemon.models["m"]["source"]) == (3, "rollback")
+        disk.fill()
+        unpush(daemon)
+        assert mark_of(daemon) == 2
 
 
 def test_older_versions_make_room_for_a_new_one(board, disk):

@@ -136,6 +136,33 @@ def test_a_version_that_crashes_the_daemon_gives_way_to_the_one_before(board, tm
             daemon.expected_code = daemon.process.wait(60)
     with board.start() as daemon:
         assert serving(daemon) == (2, "last_good") and "set aside" in daemon.models["m"]["error"]
+        board.configure(path=save_marked(tmp_path / "mended.onnx", 3))
+        daemon.reload()
+        roll_back(daemon)
+        assert serving(daemon) == (2, "rollback")
+
+
+def test_a_start_does_not_wait_for_an_update_that_has_hung_the_compiler(tmp_path):
+    board, compiler = Installation(tmp_path, tmp_path / "cache"), MeddledCompiler(tmp_path / "bin")
+    save_marked(board.model, 2)
+    save_marked(tmp_path / "new.onnx", 3)
+    with board.start(programs=compiler.folder):
+        pass
+    with compiler.misbehaving("hang", "new.onnx"):
+        board.configure({"limits": {"compile_timeout": "200ms"}}, path="new.onnx")
+        with board.start(programs=compiler.folder) as daemon:
+            daemon.kill()
+        board.configure(path="new.onnx")
+        daemon = board.start(programs=compiler.folder, wait=False)
+        try:
+            daemon.wait_for(lambda: daemon.get("/status")["ready"], seconds=120)
+            before = serving(daemon), daemon.models["m"]["error"]
+        except BaseException:
+            daemon.kill()
+            raise
+    with daemon:
+        assert before[0] == (2, "last_good") and "did not finish" in before[1]
+        daemon.wait_for(lambda: serving(daemon) == (3, "config"), seconds=120)
 
 
 def test_a_service_starts_with_the_last_good_config(board, tmp_path):
@@ -223,6 +250,22 @@ def test_a_rollback_holds_until_a_change_is_accepted(board):
         daemon.wait_for(lambda: serving(daemon) == (3, "config"), seconds=120)
 
 
+def test_another_spelling_of_the_configs_path_is_no_change(board, versions, tmp_path):
+    (tmp_path / "labels").write_text("a\nb\nc\nd\n")
+    save_with_external_data(board.model, 2, "deep/weights")
+    board.configure({"models": {name: {"path": "m.onnx", "labels": "labels"} for name in "mn"}})
+    with board.start() as daemon:
+        save_with_external_data(board.model, 3, "deep/weights")
+        daemon.reload()
+        roll_back(daemon)
+        push(daemon, versions.bundle(4), "n")
+    whole = board.config_path
+    for board.config_path in [whole.name, whole]:
+        with board.start(cwd=tmp_path) as daemon:
+            assert serving(daemon) == (2, "rollback") and serving(daemon, "n") == (4, "push")
+            assert daemon.models["n"]["hidden_change"] is None
+
+
 def test_a_model_that_was_only_pushed_rolls_back_and_goes_without_a_trace(board, versions):
     with board.start() as daemon:
         for mark in [3, 4]:
@@ -246,12 +289,14 @@ def test_no_pushed_code_runs_once_pushing_is_off(board, versions):
     with board.start() as daemon:
         assert serving(daemon) == (2, "last_good")
         save_marked(board.model, 4)
-        daemon.reload()
-        with refusal(400, "listen.allow_push is off"):
-            roll_back(daemon)
         board.configure()
         daemon.reload()
         assert serving(daemon) == (3, "push")
+        board.configure({"listen": {}})
+        daemon.reload()
+        assert serving(daemon) == (4, "config")
+        with refusal(400, "listen.allow_push is off"):
+            roll_back(daemon)
 
 
 def test_a_push_says_when_it_hides_a_changed_file(board, versions):
@@ -327,6 +372,7 @@ def test_without_it_such_a_version_gets_a_warning(board, versions, tmp_path):
         assert "cannot take the old version's requests" in warning
         assert warning in complaint and warning in daemon.log
         assert daemon.metric('tensord_model_warning{model="m"}') == 1
+        assert roll_back(daemon)["warning"] is None
 
 
 def test_a_version_that_failed_on_the_traffic_is_refused_after_a_restart_too(board):
