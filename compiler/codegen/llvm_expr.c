@@ -221,7 +221,6 @@ static LLVMValueRef emit_node(td_emitter *self, td_expr e) {
   for (int i = 1; i >= 0 && e->kind == TD_ADD && td_is_float(e->type); i--)
     if (e->args[i]->kind == TD_MUL) return emit_multiply_add(self, e->args[i], e->args[!i]);
   LLVMValueRef fixed_point = td_emit_fixed_point(self, e);
-  if (!fixed_point) fixed_point = td_emit_saturated_bytes(self, e);
   if (fixed_point) return fixed_point;
   if (e->kind == TD_ADD && e->args[1]->kind == TD_PAIR_DOT)
     return td_emit_pair_dot(self, e->args[1], e->args[0]);

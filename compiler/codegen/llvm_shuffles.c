@@ -129,20 +129,26 @@ static LLVMValueRef concatenate(const pattern *self, int runs, int step, int fir
   return td_llvm_shuffle(self->emitter, front, back, picks, count * length);
 }
 
-// Where one instruction can pick any lanes of two registers, what fits them takes no stages.
+// One instruction picks any bytes of two registers, but LLVM would still go in stages.
 static LLVMValueRef interleave_runs(const pattern *self, int runs) {
-  const td_target *target = self->emitter->target;
-  if (td_dtype_bytes(self->load->type) > 2 * (size_t)target->vector_bytes ||
-      !td_target_has_feature(target, "avx512vbmi"))
+  enum { REGISTER_BYTES = 64 };
+  td_emitter *emitter = self->emitter;
+  if (self->load->type.bits != 8 || self->lanes != 2 * REGISTER_BYTES ||
+      !td_target_has_feature(emitter->target, "avx512vbmi"))
     return interleave(self, runs, 0, 1);
-  int *picks = TD_NEW_ARRAY(&self->emitter->arena, int, self->lanes);
-  for (int i = 0; i < self->lanes; i++) picks[i] = i % runs * (self->lanes / runs) + i / runs;
-  LLVMValueRef front = concatenate(self, runs, 1, 0, runs / 2),
-               back = concatenate(self, runs, 1, runs / 2, runs / 2);
-  // Otherwise LLVM takes the halves apart again.
-  front = LLVMBuildFreeze(self->emitter->builder, front, "");
-  back = LLVMBuildFreeze(self->emitter->builder, back, "");
-  return td_llvm_shuffle(self->emitter, front, back, picks, self->lanes);
+  LLVMValueRef args[] = {concatenate(self, runs, 1, 0, runs / 2), NULL,
+                         concatenate(self, runs, 1, runs / 2, runs / 2)},
+               picks[2 * REGISTER_BYTES], halves[2];
+  int in_order[2 * REGISTER_BYTES];
+  for (int i = 0; i < self->lanes; i++) {
+    picks[i] = td_llvm_int(emitter, TD_U8, i % runs * (self->lanes / runs) + i / runs);
+    in_order[i] = i;
+  }
+  for (int i = 0; i < 2; i++) {
+    args[1] = LLVMConstVector(picks + i * REGISTER_BYTES, REGISTER_BYTES);
+    halves[i] = td_llvm_intrinsic(emitter, "llvm.x86.avx512.vpermi2var.qi.512", 0, NULL, 3, args);
+  }
+  return td_llvm_shuffle(emitter, halves[0], halves[1], in_order, self->lanes);
 }
 
 LLVMValueRef td_emit_shuffled_load(td_emitter *self, td_expr load) {

@@ -15,15 +15,13 @@ static td_expr polynomial(td_ir *ir, td_expr x, size_t count, const double *coef
   return sum;
 }
 
-// exp(x) = 2^n * (1 + excess)
+// exp(x) = 2^n * exp(rest)
 typedef struct {
   td_expr exponent; // a uint32 whose low nine bits are n + bias
-  td_expr excess;
+  td_expr rest;
 } reduced;
 
 static reduced reduce(td_ir *ir, td_expr x, int bias) {
-  static const double terms[] = {0.00138825329, 0.00836654473, 0.0416672006, 0.166665435,
-                                 0.49999997};
   // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
   td_expr rounder = real(ir, 0x1.8p23 + bias);
   td_expr shifted = td_add(ir, td_mul(ir, x, real(ir, 1.44269504089)), rounder);
@@ -31,9 +29,19 @@ static reduced reduce(td_ir *ir, td_expr x, int bias) {
   // ln 2 in two parts, the first so short that its product with n is exact.
   td_expr r = td_add(ir, x, td_mul(ir, n, real(ir, -0x1.62e4p-1)));
   r = td_add(ir, r, td_mul(ir, n, real(ir, -0x1.7f7d1cf79abcap-20)));
-  td_expr square = td_mul(ir, r, r);
-  return (reduced){td_bitcast(ir, TD_U32, shifted),
-                   td_add(ir, r, td_mul(ir, square, polynomial(ir, r, TD_COUNT(terms), terms)))};
+  return (reduced){td_bitcast(ir, TD_U32, shifted), r};
+}
+
+// (exp(rest) - 1 - rest) / rest^2
+static td_expr curvature(td_ir *ir, td_expr rest) {
+  static const double terms[] = {0.00138825329, 0.00836654473, 0.0416672006, 0.166665435,
+                                 0.49999997};
+  return polynomial(ir, rest, TD_COUNT(terms), terms);
+}
+
+static td_expr exp_of_rest(td_ir *ir, td_expr rest) {
+  td_expr one = real(ir, 1), slope = td_add(ir, td_mul(ir, curvature(ir, rest), rest), one);
+  return td_add(ir, td_mul(ir, slope, rest), one);
 }
 
 static td_expr power_of_two(td_ir *ir, td_expr biased_exponent) {
@@ -51,14 +59,15 @@ static td_expr approximate_exp(td_ir *ir, td_expr x) {
   td_expr half = td_binary(ir, TD_SHR, parts.exponent, td_number(ir, TD_U32, 1));
   td_expr first = power_of_two(ir, half),
           second = power_of_two(ir, td_sub(ir, parts.exponent, half));
-  return td_mul(ir, td_add(ir, first, td_mul(ir, first, parts.excess)), second);
+  return td_mul(ir, td_mul(ir, first, exp_of_rest(ir, parts.rest)), second);
 }
 
 // exp(x) - 1, for |x| below 80.
 static td_expr exp_minus_one(td_ir *ir, td_expr x) {
   reduced parts = reduce(ir, x, 127);
+  td_expr r = parts.rest, excess = td_add(ir, r, td_mul(ir, td_mul(ir, r, r), curvature(ir, r)));
   td_expr scale = power_of_two(ir, parts.exponent), base = td_sub(ir, scale, real(ir, 1));
-  return td_add(ir, base, td_mul(ir, scale, parts.excess));
+  return td_add(ir, base, td_mul(ir, scale, excess));
 }
 
 static td_expr with_sign_of(td_ir *ir, td_expr positive, td_expr x) {
@@ -97,15 +106,21 @@ static approximation approximation_of(td_expr e) {
 }
 
 // The denominator of a sigmoid needs no gradual underflow, and may overflow a little early.
-static td_expr approximate_sigmoid(td_ir *ir, td_expr e, void *unused) {
-  (void)unused;
-  td_expr one = real(ir, 1), sum = e->kind == TD_DIV && e->args[0] == one ? e->args[1] : e;
+static td_expr approximate_sigmoid(td_ir *ir, td_expr e, void *made) {
+  td_expr one = real(ir, 1);
+  // A gate multiplies by it, and may as well divide.
+  for (int i = 0; e->kind == TD_MUL && i < 2; i++)
+    if (e->args[i]->kind == TD_DIV && e->args[i]->args[0] == one && td_map_get(made, e->args[i]))
+      return td_div(ir, e->args[!i], e->args[i]->args[1]);
+  td_expr sum = e->kind == TD_DIV && e->args[0] == one ? e->args[1] : e;
   if (sum == e || sum->kind != TD_ADD || sum->args[1] != one ||
       approximation_of(sum->args[0]) != approximate_exp)
     return e;
   reduced parts = reduce(ir, clamp(ir, sum->args[0]->args[0], -20, 89), 127);
-  td_expr power = td_mul(ir, power_of_two(ir, parts.exponent), td_add(ir, parts.excess, one));
-  return td_div(ir, one, td_add(ir, power, one));
+  td_expr power = td_mul(ir, power_of_two(ir, parts.exponent), exp_of_rest(ir, parts.rest));
+  td_expr sigmoid = td_div(ir, one, td_add(ir, power, one));
+  td_map_put(&ir->arena, made, sigmoid, sigmoid);
+  return sigmoid;
 }
 
 static td_expr approximate(td_ir *ir, td_expr e, void *unused) {
@@ -115,11 +130,12 @@ static td_expr approximate(td_ir *ir, td_expr e, void *unused) {
 }
 
 td_expr td_approximate_math(td_ir *ir, td_expr e) {
-  return td_rewrite_expr(ir, td_rewrite_expr(ir, e, approximate_sigmoid, NULL), approximate, NULL);
+  return td_rewrite_expr(ir, td_rewrite_expr(ir, e, approximate_sigmoid, &(td_map){0}), approximate,
+                         NULL);
 }
 
 td_stmt td_approximate_math_in(td_ir *ir, td_stmt body) {
-  return td_rewrite_exprs_in(ir, td_rewrite_exprs_in(ir, body, approximate_sigmoid, NULL),
+  return td_rewrite_exprs_in(ir, td_rewrite_exprs_in(ir, body, approximate_sigmoid, &(td_map){0}),
                              approximate, NULL);
 }
 

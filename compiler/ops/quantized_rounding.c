@@ -160,6 +160,32 @@ td_expr td_apply_fixed_point(const td_fixed_point *factor, const td_te *place, t
   return least <= HALF_BITS ? high : finish_in_high_half(factor->shift, place, high);
 }
 
+// The multiplier's bits above the shift make a whole number, and those below it a product that
+// still fits, so nothing needs 64 bits.
+td_expr td_apply_fixed_point_to_byte(const td_fixed_point *factor, const td_te *place, td_expr x,
+                                     int headroom, td_rounding rounding) {
+  enum { MOST_PLACES = 22 };
+  td_ir *ir = place->ir;
+  bool rounds_up = rounding == TD_ROUND_UPWARD ||
+                   (rounding == TD_ROUND_TWICE && factor->shifts.high <= MULTIPLIER_BITS);
+  if (!rounds_up || factor->shifts.low < MULTIPLIER_BITS || factor->shifts.low <= headroom ||
+      factor->shifts.high > headroom + MOST_PLACES)
+    return NULL;
+  td_dims shape = td_extents(factor->shift);
+  td_te *places = td_compute_over(ir, "places", shape),
+        *whole = td_compute_over(ir, "whole", shape), *part = td_compute_over(ir, "part", shape),
+        *half = td_compute_over(ir, "half", shape);
+  td_define(places, td_addi(ir, at(factor->shift, places), -headroom));
+  td_define(whole, td_binary(ir, TD_SHR, at(factor->multiplier, whole), at(places, whole)));
+  td_define(part, td_sub(ir, at(factor->multiplier, part),
+                         td_binary(ir, TD_SHL, at(whole, part), at(places, part))));
+  td_expr result = td_mul(ir, x, at(whole, place));
+  if (!td_known_range(part).high) return result;
+  td_define(half, td_binary(ir, TD_SHL, like(ir, x, 1), td_addi(ir, at(places, half), -1)));
+  td_expr rest = td_add(ir, td_mul(ir, x, at(part, place)), at(half, place));
+  return td_add(ir, result, td_binary(ir, TD_SHR, rest, at(places, place)));
+}
+
 // Past 2^23, adding rounds to even, and the last bits of a float32 are its integer part.
 td_expr td_small_real_to_int32(td_ir *ir, td_expr x) {
   td_expr offset = like(ir, x, 3 * TD_SMALL_REAL_LIMIT);

@@ -34,6 +34,9 @@ td_expr td_fixed_point_multiply(td_ir *ir, td_expr x, td_expr multiplier, td_exp
 // `only_positive`, a negative result may be off by one.
 td_expr td_apply_fixed_point(const td_fixed_point *factor, const td_te *place, td_expr x,
                              td_rounding rounding, bool only_positive);
+// The same for x * 2^headroom, where x is a difference of bytes. NULL where it has no short cut.
+td_expr td_apply_fixed_point_to_byte(const td_fixed_point *factor, const td_te *place, td_expr x,
+                                     int headroom, td_rounding rounding);
 // x / 2^shift, for a shift below the width of x.
 td_expr td_rounding_shift(td_ir *ir, td_expr x, td_expr shift, td_rounding rounding);
 // The nearest integer to a float32 within the limit. Unlike a cast, it is two vector instructions.

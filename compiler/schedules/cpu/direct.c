@@ -60,6 +60,7 @@ static td_product_shape as_product(const td_kernel_site *site, td_dot_instructio
   // What a task reads is taken as one box, and a box around two images holds both whole.
   if (input->is_copied && (is_matrix || self->batch_rank || td_size_is(conv->shape.dims[0], 1)))
     shape.input = TD_MAY_PREPARE;
+  if (shape.input == TD_MAY_PREPARE) shape.row_stride /= conv->groups;
   // A widening instruction computes whole vectors, which only stored sums have room for.
   bool has_part = td_dot_widens(&dot) && conv->group_outputs % td_dot_lanes(site->target, &dot);
   shape.sums =

@@ -144,5 +144,7 @@ td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
 }
 
 int64_t td_finished_lanes(const td_target *target, const td_layer *layer) {
-  return td_lanes(target, layer->conv.sum_type) * (layer->is_quantized ? 2 : 1);
+  // LLVM keeps a last vector of an odd length, longer than a register, as scalars.
+  int64_t lanes = td_lanes(target, layer->conv.sum_type);
+  return layer->is_quantized && layer->outputs % (2 * lanes) <= lanes ? 2 * lanes : lanes;
 }

@@ -117,10 +117,14 @@ static int64_t choose_rows(const td_target *target, const td_product_shape *shap
   return best;
 }
 
+static bool has_groups(const td_product_shape *shape) {
+  return shape->group_columns < shape->columns;
+}
+
 td_tile td_choose_tile(const td_kernel_site *site, const td_product_shape *shape) {
   const td_target *target = site->target;
   // Neither a vector nor a tile may straddle groups, whose inputs differ.
-  bool is_grouped = shape->group_columns < shape->columns;
+  bool is_grouped = has_groups(shape);
   int64_t lanes = td_dot_lanes(target, &shape->dot);
   if (is_grouped) lanes = td_gcd(shape->group_columns, lanes);
   else if (shape->sums != TD_IN_REGISTERS) lanes = td_min64(shape->columns, lanes);
@@ -161,6 +165,7 @@ static int64_t most_blocks(const td_product_shape *shape, const demand *need) {
 // is worth going without one of the two.
 static bool suits_one_pass(const td_target *target, const td_product_shape *shape,
                            const demand *need) {
+  if (has_groups(shape)) return false;
   bool has_rows = need->tiles * shape->batches >= need->tasks &&
                   most_blocks(shape, need) * shape->batches >= need->tasks / 2;
   if (shape->sums != TD_IN_BLOCKS) return need->weights_stay && has_rows;
@@ -239,9 +244,10 @@ td_blocking td_choose_blocking(const td_kernel_site *site, const td_product_shap
 
   td_blocking blocking = in_strips(target, shape, tile, td_ceil_div(need.tiles, blocks));
   blocking.task_panels = td_ceil_div(need.panels, shares);
-  // Narrow inputs are so quick to stage that the task of each panel may do it again.
-  blocking.tasks_prepare =
-      is_one_pass || (shape->input == TD_MAY_PREPARE && shape->sums == TD_IN_STRIPS);
+  // Narrow inputs are so quick to stage that the task of each panel may do it again, and each
+  // group has inputs of its own.
+  blocking.tasks_prepare = is_one_pass || (shape->input == TD_MAY_PREPARE &&
+                                           (shape->sums == TD_IN_STRIPS || has_groups(shape)));
   blocking.is_parallel = need.tasks > 1;
   return blocking;
 }

@@ -227,6 +227,34 @@ START_TEST(known_scales_change_no_byte) {
 }
 END_TEST
 
+START_TEST(known_scales_change_no_sum) {
+  static const float ratios[] = {1, 0.77f, 0.3f, 1.9f, 1 / 700.f, 1 / 9000.f};
+  sample self = new_sample(0, 8);
+  float ratio = ratios[_i / 2];
+  td_tensor inputs[] = {bytes(&self, TD_U8, TD_SHAPE(200, 1)),
+                        bytes(&self, TD_U8, TD_SHAPE(232)),
+                        {NULL, TD_F32, .data = &ratio}},
+            results[2];
+  for (int known = 0; known < 2; known++) {
+    td_graph *graph = &self.graph;
+    *graph = (td_graph){td_test_arena()};
+    td_value a = td_input(graph, "a", TD_U8, td_dims_of(inputs[0].shape)),
+             b = td_input(graph, "b", TD_U8, td_dims_of(inputs[1].shape));
+    td_value scale = known ? real(&self, ratio) : td_input(graph, "scale", TD_F32, (td_dims){0});
+    td_add_output(
+        graph, "y",
+        td_apply(
+            graph, "qnn.add",
+            TD_VALUES(a, b, real(&self, 1), td_scalar_like(graph, a, 0), scale,
+                      td_scalar_like(graph, b, 255), real(&self, 2), td_scalar_like(graph, a, 99)),
+            TD_ATTRS(TD_INT("headroom", 20), TD_TEXT("rounding", _i % 2 ? "TWICE" : "UPWARD"))));
+    results[known] =
+        known ? td_run_graph(graph, "cpu", 3, inputs) : td_evaluate_graph(graph, inputs);
+  }
+  td_assert_close(&results[1], &results[0], 0);
+}
+END_TEST
+
 // As version 0.1.0 recorded them, each with a sign of its effect in the loops.
 static const struct {
   td_knob knob;
@@ -279,5 +307,6 @@ TD_SUITE("int8 schedules") {
   TD_TEST_EACH(max_pool, repeats / 4);
   TD_TEST_EACH(merged_groups, 2 * repeats);
   TD_TEST_EACH(recorded_knobs_apply, TD_COUNT(recorded));
+  TD_TEST_EACH(known_scales_change_no_sum, 12);
   TD_TEST_EACH(known_scales_change_no_byte, 48);
 }
