@@ -27,8 +27,7 @@ static LLVMValueRef round_in_integers(td_emitter *self, LLVMValueRef x, int lane
 
 LLVMValueRef td_llvm_to_bfloat(td_emitter *self, LLVMValueRef x, int lanes) {
   bool is_whole = lanes >= 4 && __builtin_popcount((unsigned)lanes) == 1;
-  if (!is_whole || !(td_target_has_feature(self->target, "avx512bf16") ||
-                     td_target_has_feature(self->target, "bf16")))
+  if (!is_whole || !(td_llvm_has_feature(self, "avx512bf16") || td_llvm_has_feature(self, "bf16")))
     return round_in_integers(self, x, lanes);
   LLVMTypeRef type = LLVMVectorType(LLVMBFloatTypeInContext(self->context), (unsigned)lanes);
   return LLVMBuildBitCast(self->builder, LLVMBuildFPTrunc(self->builder, x, type, ""),

@@ -55,15 +55,15 @@ static bool takes(const instruction *op, td_dtype a, td_dtype b) {
                                          : UNSIGNED_BYTES);
 }
 
-static const instruction *choose(const td_target *target, td_expr dot) {
+static const instruction *choose(td_emitter *self, td_expr dot) {
   unsigned products = dot->args[1]->type.lanes, group = products / dot->type.lanes;
   for (const instruction *op = instructions; op < instructions + TD_COUNT(instructions); op++) {
-    bool fits = td_starts_with(target->architecture, op->architecture) &&
+    bool fits = td_starts_with(self->target->architecture, op->architecture) &&
                 takes(op, dot->args[0]->type, dot->args[1]->type) &&
                 group % products_per_lane(op) == 0 &&
                 products % (products_per_lane(op) * op->lanes) == 0;
     for (size_t i = 0; fits && i < TD_COUNT(op->features) && op->features[i]; i++)
-      fits = td_target_has_feature(target, op->features[i]);
+      fits = td_llvm_has_feature(self, op->features[i]);
     if (fits) return op;
   }
   return NULL;
@@ -187,7 +187,7 @@ static LLVMValueRef emit_pieces(td_emitter *self, const instruction *op, LLVMVal
 }
 
 LLVMValueRef td_emit_dot(td_emitter *self, td_expr dot, td_expr addend) {
-  const instruction *op = choose(self->target, dot);
+  const instruction *op = choose(self, dot);
   unsigned lanes = dot->type.lanes, products = dot->args[1]->type.lanes;
   unsigned per_lane = op ? products_per_lane(op) : 1, parts = products / per_lane / lanes;
   // The unsigned operand comes first, or else the repeated one last.

@@ -2,6 +2,15 @@
 
 #include <string.h>
 
+bool td_llvm_has_feature(td_emitter *self, const char *feature) {
+  static const bool answers[] = {false, true};
+  const bool *answer = td_map_get_name(&self->features, feature);
+  if (answer) return *answer;
+  answer = &answers[td_target_has_feature(self->target, feature)];
+  td_map_put_name(&self->arena, &self->features, feature, answer);
+  return *answer;
+}
+
 LLVMTypeRef td_llvm_type(const td_emitter *self, td_dtype type) {
   // bfloat16 is only moved and converted, which LLVM does on every target if it is an integer.
   LLVMTypeRef scalar = type.code != kDLFloat ? LLVMIntTypeInContext(self->context, type.bits)

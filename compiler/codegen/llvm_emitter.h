@@ -15,6 +15,7 @@ typedef struct td_llvm_scope {
 typedef struct td_emitter {
   td_arena arena;
   const td_target *target;
+  td_map features; // the answers of td_llvm_has_feature
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMBuilderRef builder;
@@ -47,6 +48,10 @@ void td_emit_store(td_emitter *self, td_expr target, LLVMValueRef value);
 void td_emit_prefetch(td_emitter *self, td_expr target);
 // Adds the monotonic clock's nanoseconds to an int64, or subtracts them, atomically.
 void td_emit_clock(td_emitter *self, LLVMValueRef total, bool subtract);
+
+// Remembers the answer, which takes longer to find than an instruction does to emit. The name must
+// outlive the emitter.
+bool td_llvm_has_feature(td_emitter *self, const char *feature);
 
 // In a register, where bool is one bit, and in memory, where it is a byte.
 LLVMTypeRef td_llvm_type(const td_emitter *self, td_dtype type);

@@ -94,7 +94,7 @@ static LLVMValueRef emit_saturated_bytes(td_emitter *self, td_expr e) {
   td_dtype byte = td_with_lanes(e->type, 1);
   if (byte.bits != 8 || 2 * lanes != self->target->vector_bytes ||
       !td_dtype_equal(e->args[0]->type, td_with_lanes(TD_I32, e->type.lanes)) ||
-      !td_target_has_feature(self->target, lanes == 32 ? "avx512bw" : "avx2") || lanes < 16 ||
+      !td_llvm_has_feature(self, lanes == 32 ? "avx512bw" : "avx2") || lanes < 16 ||
       !is_bound(e->args[0], TD_MIN, td_highest_integer(byte)) ||
       !is_bound(e->args[0]->args[0], TD_MAX, td_lowest_integer(byte)))
     return NULL;

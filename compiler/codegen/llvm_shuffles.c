@@ -134,7 +134,7 @@ static LLVMValueRef interleave_runs(const pattern *self, int runs) {
   enum { REGISTER_BYTES = 64 };
   td_emitter *emitter = self->emitter;
   if (self->load->type.bits != 8 || self->lanes != 2 * REGISTER_BYTES ||
-      !td_target_has_feature(emitter->target, "avx512vbmi"))
+      !td_llvm_has_feature(emitter, "avx512vbmi"))
     return interleave(self, runs, 0, 1);
   LLVMValueRef args[] = {concatenate(self, runs, 1, 0, runs / 2), NULL,
                          concatenate(self, runs, 1, runs / 2, runs / 2)},
