@@ -29,6 +29,8 @@ enum { KIB = 1024 };
   .line_bytes = 64, .prefetch_bytes = 4096, .least_shared_work = 1 << 14,                          \
   .most_task_work = 1 << 23, .least_tasks = 8,                                                     \
   .address_registers = 7 /* of x86-64's 16, beside weights, counters and the stack */
+// This price keeps the bundles of scripts/bench arm_bundles within 1.5 times their models' sizes.
+#define BOARD USUAL, .weight_price = 32
 
 typedef struct {
   const char *names; // of processors, as -mcpu takes them, and of chips, as -model does
@@ -67,32 +69,32 @@ static const family arm_families[] = {
     // RK3399's little cores; Raspberry Pi 3 B. In order. Four share the second cache.
     {"cortex-a53 cortex-a35 cortex-a34 cortex-a32 cortex-a9 cortex-a8 cortex-a7 cortex-a5 "
      "thunderx thunderxt81 thunderxt83 thunderxt88 bcm2837 ultra96 pynq",
-     {1, 10, {1}, CACHES(4, 32, 128), MEMORY(1110, 4, 1200), USUAL}},
+     {1, 10, {1}, CACHES(4, 32, 128), MEMORY(1110, 4, 1200), BOARD}},
     // RK3588's little cores; ODROID-M1. In order.
     {"cortex-a55",
-     {1, 4, {1, 2, 0, 0, 4}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), USUAL}},
+     {1, 4, {1, 2, 0, 0, 4}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD}},
     // CIX P1's Cortex-A520. In order. Its caches and memory are taken to be the A55's.
     {"cortex-a510 cortex-a520",
-     {1, 4, {1, 2, 2, 1.6, 4, 8}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), USUAL}},
+     {1, 4, {1, 2, 2, 1.6, 4, 8}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD}},
     // BCM2711; Raspberry Pi 4 B. Four share the second cache.
     {"cortex-a72 cortex-a73 cortex-a57 cortex-a17 cortex-a15 cortex-a12 rk3399 snapdragon835 "
      "kirin970",
-     {1, 4, {1}, CACHES(2, 32, 256), MEMORY(2460, 4, 1500), USUAL}},
+     {1, 4, {1}, CACHES(2, 32, 256), MEMORY(2460, 4, 1500), BOARD}},
     // BCM2712; Raspberry Pi 5 B. An RK3588's memory is twice as fast.
     {"cortex-a76 cortex-a76ae cortex-a77 neoverse-n1",
-     {2, 4, {1, 2, 0, 0, 4}, CACHES(4, 64, 512), MEMORY(5270, 4, 2400), USUAL}},
+     {2, 4, {1, 2, 0, 0, 4}, CACHES(4, 64, 512), MEMORY(5270, 4, 2400), BOARD}},
     // Its arithmetic is taken to be the A76's; Jetson Orin Nano.
     {"cortex-a78 cortex-a78ae cortex-a78c cortex-x1 cortex-x1c",
-     {2, 4, {1, 2, 0, 0, 4}, CACHES(4, 64, 256), MEMORY(6730, 6, 1510), USUAL}},
+     {2, 4, {1, 2, 0, 0, 4}, CACHES(4, 64, 256), MEMORY(6730, 6, 1510), BOARD}},
     // CIX P1's Cortex-A720; Radxa Orion O6. Its caches are taken to be the A76's.
     {"cortex-a710 cortex-a715 cortex-a720 neoverse-n2",
-     {2, 4, {1, 2, 2, 4, 4, 8}, CACHES(4, 64, 512), MEMORY(16880, 8, 2600), USUAL}},
+     {2, 4, {1, 2, 2, 4, 4, 8}, CACHES(4, 64, 512), MEMORY(16880, 8, 2600), BOARD}},
     // Graviton 3E, but llvm-mca's ports. Its memory is taken to be the A720's.
     {"neoverse-v1 neoverse-v2 cortex-x2 cortex-x3 cortex-x4",
      {4, 4, {1, 2, 2, 4, 4, 8}, CACHES(4, 64, 1024), MEMORY(16880, 8, 2600), USUAL}},
     // The speeds are an Apple M2's, where neither bfloat16 nor smmla pays. The memory is a board's.
     {NULL,
-     {2, 4, {1, 2, 0.5, 0.5, 4, 3.2}, CACHES(8, 32, 512), MEMORY(5270, 4, 2400), USUAL}},
+     {2, 4, {1, 2, 0.5, 0.5, 4, 3.2}, CACHES(8, 32, 512), MEMORY(5270, 4, 2400), BOARD}},
 };
 
 static const family other_families[] = {

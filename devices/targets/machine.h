@@ -23,7 +23,10 @@ typedef struct {
   int line_bytes, l1_ways, l1_way_bytes;
   int l1_bytes, l2_bytes;        // one core's share, for a target that does not give its own
   double memory_bytes_per_cycle; // that one core streams in, while the others do so too
-  int prefetch_bytes;            // far enough ahead to hide the wait for memory
+  // Where memory is small: the multiply-adds that each run must save for a weight to be stored at
+  // twice its size in the model.
+  int weight_price;
+  int prefetch_bytes; // far enough ahead to hide the wait for memory
 
   int address_registers; // that an inner loop has left for rows of its input
   // Work is counted in elements of an elementwise kernel, or in bytes read and written over 8.

@@ -38,7 +38,9 @@ def test_whole_numbers_come_out_exactly(board, tmp_path, row, free):
         np.testing.assert_allclose(got[name], y, atol=1e-3, err_msg=name)
 
 
-@pytest.mark.parametrize("row", HALF_ROWS)
+@pytest.mark.parametrize(
+    "row", ["fmla", *(pytest.param(row, marks=pytest.mark.long) for row in ("bfdot", "bfmmla"))]
+)
 def test_a_network_stays_close_to_float32(board, tmp_path, row):
     path = tmp_path / "net.onnx"
     inputs = write_blocks(path)
@@ -91,3 +93,15 @@ def test_a_long_sum_passes_the_range_and_precision_of_float16(board, tmp_path):
     inputs = {"x": np.full((2, 4096), 8, np.float32)}
     got = emulated(board, path, inputs, "--target", "rasp5", "--precision", "half")
     np.testing.assert_array_equal(got["y"], 4096 * 64)
+
+
+@pytest.mark.parametrize(("dtype", "side"), [(np.float32, 7), (np.int8, 14)])
+def test_the_late_layers_weights_do_not_grow_for_a_board(tmp_path, dtype, side):
+    kind, result, op = (
+        ("int8", "int32", "ConvInteger") if dtype == np.int8 else (*FLOATS[:2], "Conv")
+    )
+    shape = f"[1, 256, {side}, {side}]"
+    text = f"net ({kind}{shape} x) => ({result}{shape} y) {{ y = {op}<pads = [1, 1, 1, 1]>(x, w) }}"
+    path = save_model(tmp_path / "net.onnx", text, w=random_tensor(256, 256, 3, 3).astype(dtype))
+    run("tensorc", path, "--target", "rasp4b64", "-o", tmp_path / "net.bundle")
+    assert (tmp_path / "net.bundle").stat().st_size < 1.5 * path.stat().st_size

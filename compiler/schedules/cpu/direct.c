@@ -6,7 +6,6 @@
 #include "compiler/schedules/cpu/staging.h"
 
 enum {
-  MIN_ROWS_FOR_WIDE_WEIGHTS = 16,
   FEW_CHANNELS = 4, // with which there is next to no work for each byte of the result
   MAX_PANELS_TO_COPY_AGAIN = 2,
 };
@@ -29,13 +28,6 @@ static int choose_batch_rank(const td_conv *conv, bool is_piecewise) {
   return rank;
 }
 
-// Weights that few rows read are quicker to widen than to fetch. Where the rows may be free, the
-// layer's kind stands in for their number.
-static bool has_few_rows(const td_kernel_site *site, const td_conv *conv, td_size rows) {
-  return site->shares_weights ? conv->shape.rank == 2
-                              : td_size_below(rows, MIN_ROWS_FOR_WIDE_WEIGHTS);
-}
-
 static td_product_shape as_product(const td_kernel_site *site, td_dot_instruction dot,
                                    td_size rows) {
   const choices *self = site->choices;
@@ -43,7 +35,7 @@ static td_product_shape as_product(const td_kernel_site *site, td_dot_instructio
   const td_staging *input = &self->input;
   const td_conv *conv = &layer->conv;
   const td_window *window = &conv->window;
-  if (layer->is_symmetric && has_few_rows(site, conv, rows)) dot.weight = TD_I8;
+  dot.weight = td_weight_type(site, layer, &dot);
   td_product_shape shape = {dot,
                             td_size_hint(td_dims_product(&conv->shape, 0, self->batch_rank)),
                             td_planned(rows),

@@ -3,6 +3,9 @@
 #include "compiler/ops/quantized.h"
 #include "compiler/ops/quantized_rounding.h"
 
+// Widening a weight in the inner loop costs about a multiply-add for every eighth row.
+enum { MIN_ROWS_FOR_WIDE_WEIGHTS = 16, ROWS_PER_WIDENING = 8 };
+
 static bool read_dense(const td_op_call *call, td_conv *out) {
   td_matmul product;
   if (!td_read_matmul(call, &product) || !product.is_dense || product.shape.rank < 2) return false;
@@ -141,6 +144,28 @@ td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
   td_dtype sum = layer->conv.sum_type, input = td_type(layer->conv.input);
   if (!td_is_float(input)) input = layer->is_quantized ? TD_I16 : sum;
   return td_dot_for(target, input, sum, may_pair(target, layer));
+}
+
+// Where pictures are free the channels must stand in for their size. Networks keep pixels times
+// channels squared about constant: this is ResNet's figure for a picture of 320 by 320.
+double td_planned_patches(const td_kernel_site *site, const td_conv *conv, int side) {
+  if (site->shares_weights == TD_WITH_OTHER_SHAPES)
+    return 80.0 * 80 * 64 * 64 / (double)(conv->group_inputs * conv->group_outputs * side * side);
+  td_dims patches = conv->shape;
+  for (int i = 1; i < patches.rank; i++) patches.dims[i] = td_size_ceil_div(patches.dims[i], side);
+  return (double)td_size_hint(
+      td_dims_product(&patches, site->shares_weights ? 1 : 0, patches.rank - 1));
+}
+
+// Weights that few rows read are quicker to widen than to fetch, or not worth their room. Where the
+// rows may be free, the layer's kind stands in for their number.
+td_dtype td_weight_type(const td_kernel_site *site, const td_layer *layer,
+                        const td_dot_instruction *dot) {
+  double rows = td_planned_patches(site, &layer->conv, 1);
+  bool has_few_rows =
+      site->shares_weights ? layer->conv.shape.rank == 2 : rows < MIN_ROWS_FOR_WIDE_WEIGHTS;
+  has_few_rows |= rows < ROWS_PER_WIDENING * td_core_of(site->target)->weight_price;
+  return layer->is_symmetric && has_few_rows ? TD_I8 : dot->weight;
 }
 
 int64_t td_finished_lanes(const td_target *target, const td_layer *layer) {

@@ -3,6 +3,8 @@
 // products are transformed back into m x m outputs. That takes 2.25 (m = 2) or 4 (m = 4) times
 // fewer multiplications, on weights 1.8 or 4 times as large. In float32 the relative error stays
 // below 1e-5, and in integers there is none.
+#include <math.h>
+
 #include "base/checked.h"
 #include "compiler/schedules/cpu/contraction.h"
 #include "compiler/schedules/cpu/cpu.h"
@@ -76,35 +78,25 @@ static td_dims count_patches(const td_conv *conv, int outputs) {
                  td_size_ceil_div(conv->shape.dims[2], outputs));
 }
 
-// The transform decides the weights, so where pictures are free the channels must stand in for
-// their size. Networks keep pixels times channels squared about constant: this is ResNet's figure
-// for a picture of 320 by 320.
-static double planned_patches(const td_kernel_site *site, const td_conv *conv, int outputs) {
-  if (site->shares_weights == TD_WITH_OTHER_SHAPES)
-    return 80.0 * 80 * 64 * 64 /
-           (double)(conv->group_inputs * conv->group_outputs * outputs * outputs);
-  td_dims patches = count_patches(conv, outputs);
-  return (double)td_size_hint(
-      td_dims_product(&patches, site->shares_weights ? 1 : 0, patches.rank));
-}
-
 static int64_t lanes_of(const td_target *target, td_dtype type) {
   return target->vector_bytes / (int64_t)td_dtype_bytes(type);
 }
 
-// In vector multiply-adds, with the time for streaming in the weights. `t` is NULL for the direct
-// algorithm.
-static double estimate_cost(const td_kernel_site *site, const td_conv *conv,
+// In vector multiply-adds, with the time for streaming in the weights, or else the price of their
+// room. `t` is NULL for the direct algorithm.
+static double estimate_cost(const td_kernel_site *site, const td_layer *layer,
                             const td_dot_instruction *dot, const transform *t) {
   const td_target *target = site->target;
   const td_core *core = td_core_of(target);
+  const td_conv *conv = &layer->conv;
   int64_t lanes = td_dot_lanes(target, dot), outputs = td_ceil_div(conv->group_outputs, lanes),
           results = td_ceil_div(conv->group_outputs, td_lanes(target, dot->sum)),
           inputs = td_ceil_div(conv->group_inputs, lanes_of(target, dot->input));
-  double positions = planned_patches(site, conv, t ? t->outputs : 1),
+  double positions = td_planned_patches(site, conv, t ? t->outputs : 1),
          points = t ? t->points * t->points : TAPS * TAPS,
-         stream = (double)(lanes * (int64_t)td_dtype_bytes(dot->weight) * core->ports) /
-                  core->memory_bytes_per_cycle;
+         bytes = (double)td_dtype_bytes(dot->weight),
+         stream = fmax((double)(lanes * core->ports) * bytes / core->memory_bytes_per_cycle,
+                       core->weight_price * bytes / (layer->is_quantized ? 1 : 4));
   return points * (double)(conv->group_inputs * outputs) *
              (positions * dot->steps / dot->group + stream) +
          points * positions * (double)(inputs + results) * (t ? t->cost : 0);
@@ -115,11 +107,12 @@ static const transform *choose_transform(const td_kernel_site *site, const td_la
                                          const td_dot_instruction *dot) {
   const transform *all = layer->is_quantized ? for_bytes : for_reals;
   td_dot_instruction direct = td_choose_dot(&(td_kernel_site){site->call, site->target}, layer);
-  double least = 0.85 * estimate_cost(site, &layer->conv, &direct, NULL);
+  direct.weight = td_weight_type(site, layer, &direct);
+  double least = 0.85 * estimate_cost(site, layer, &direct, NULL);
   int64_t best = 0, count = 0;
   // The larger transform would magnify the rounding of 16-bit points tenfold.
   while (all[count].outputs && (!count || dot->input.bits > 16)) {
-    double cost = estimate_cost(site, &layer->conv, dot, &all[count++]);
+    double cost = estimate_cost(site, layer, dot, &all[count++]);
     if (cost >= least) continue;
     best = count;
     least = cost;
