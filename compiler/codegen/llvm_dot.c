@@ -79,11 +79,17 @@ static LLVMValueRef shuffle(td_emitter *self, LLVMValueRef a, LLVMValueRef b, un
   return td_llvm_shuffle(self, a, b, picks, (int)count);
 }
 
+// LLVM finds the forms that repeat a lane only where the lanes have the type of the sums.
+static LLVMTypeRef lanes_for(const td_emitter *self, td_expr operand) {
+  return td_llvm_type(self, td_with_lanes(td_is_float(operand->type) ? TD_F32 : TD_I32, 4));
+}
+
 // sdot can repeat a lane of its last operand for free. The empty assembly keeps LLVM from using a
 // repeating load instead, which takes a turn on the unit that does the arithmetic.
-static LLVMValueRef repeat_lane(td_emitter *self, LLVMValueRef word, unsigned copies) {
-  LLVMTypeRef type = td_llvm_type(self, td_with_lanes(TD_I32, 4)),
-              signature = LLVMFunctionType(type, &type, 1, false);
+static LLVMValueRef repeat_lane(td_emitter *self, td_expr operand, LLVMValueRef word,
+                                unsigned copies) {
+  LLVMTypeRef type = lanes_for(self, operand), signature = LLVMFunctionType(type, &type, 1, false);
+  word = LLVMBuildBitCast(self->builder, word, LLVMGetElementType(type), "");
   LLVMValueRef vector = LLVMBuildInsertElement(self->builder, LLVMGetPoison(type), word,
                                                td_llvm_int(self, TD_I32, 0), "");
   LLVMValueRef barrier =
@@ -94,6 +100,25 @@ static LLVMValueRef repeat_lane(td_emitter *self, LLVMValueRef word, unsigned co
       vector, LLVMAttributeFunctionIndex,
       LLVMCreateEnumAttribute(self->context, LLVMGetEnumAttributeKindForName("memory", 6), 0));
   return shuffle(self, vector, vector, 0, 0, copies);
+}
+
+// Four bytes at a known place are a lane of a vector, which other steps may hold in a register.
+// NULL if the load is not like that.
+static LLVMValueRef repeat_held_lane(td_emitter *self, td_expr load, unsigned copies) {
+  if (load->kind != TD_LOAD || load->args[0]->kind != TD_RAMP) return NULL;
+  td_expr first = load->args[0]->args[0];
+  int64_t size = (int64_t)td_dtype_bytes(load->buffer->type),
+          bytes = td_buffer_elements(load->buffer) * size;
+  if (!td_is_const(first) || first->value.integer * size % 4 || bytes <= 0 || bytes % 16)
+    return NULL;
+  int64_t word = first->value.integer * size / 4;
+  LLVMTypeRef type = lanes_for(self, load);
+  LLVMValueRef index = td_llvm_int(self, TD_INDEX, word / 4),
+               address = LLVMBuildGEP2(self->builder, type, td_llvm_lookup(self, load->buffer),
+                                       &index, 1, ""),
+               vector = LLVMBuildLoad2(self->builder, type, address, "");
+  LLVMSetAlignment(vector, 1);
+  return shuffle(self, vector, vector, (unsigned)(word % 4), 0, copies);
 }
 
 // The operand with elements of `bits`, repeated to fill `lanes`. Repeating it as one wide integer
@@ -115,7 +140,10 @@ static LLVMValueRef emit_operand(td_emitter *self, td_expr e, uint8_t bits, unsi
   unsigned copies = lanes / wide.lanes;
   bool by_lane = width == 32 && (bits == 8 || td_is_bfloat(e->type)) &&
                  td_streq(self->target->architecture, "aarch64");
-  value = by_lane ? repeat_lane(self, value, copies) : td_llvm_splat(self, value, (int)copies);
+  LLVMValueRef held = by_lane ? repeat_held_lane(self, e, copies) : NULL;
+  if (held) value = held;
+  else if (by_lane) value = repeat_lane(self, e, value, copies);
+  else value = td_llvm_splat(self, value, (int)copies);
   return LLVMBuildBitCast(self->builder, value, td_llvm_type(self, td_with_lanes(wide, (int)lanes)),
                           "");
 }

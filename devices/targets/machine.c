@@ -31,6 +31,7 @@ enum { KIB = 1024 };
   .address_registers = 7 /* of x86-64's 16, beside weights, counters and the stack */
 // This price keeps the bundles of scripts/bench arm_bundles within 1.5 times their models' sizes.
 #define BOARD USUAL, .weight_price = 32
+#define IN_ORDER .is_in_order = true
 
 typedef struct {
   const char *names; // of processors, as -mcpu takes them, and of chips, as -model does
@@ -66,16 +67,16 @@ static const family x86_families[] = {
 };
 
 static const family arm_families[] = {
-    // RK3399's little cores; Raspberry Pi 3 B. In order. Four share the second cache.
+    // RK3399's little cores; Raspberry Pi 3 B. Four share the second cache.
     {"cortex-a53 cortex-a35 cortex-a34 cortex-a32 cortex-a9 cortex-a8 cortex-a7 cortex-a5 "
      "thunderx thunderxt81 thunderxt83 thunderxt88 bcm2837 ultra96 pynq",
-     {1, 10, {1}, CACHES(4, 32, 128), MEMORY(1110, 4, 1200), BOARD}},
-    // RK3588's little cores; ODROID-M1. In order.
+     {1, 10, {1}, CACHES(4, 32, 128), MEMORY(1110, 4, 1200), BOARD, IN_ORDER}},
+    // RK3588's little cores; ODROID-M1.
     {"cortex-a55",
-     {1, 4, {1, 2, 0, 0, 4}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD}},
-    // CIX P1's Cortex-A520. In order. Its caches and memory are taken to be the A55's.
+     {1, 4, {1, 2, 0, 0, 4}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD, IN_ORDER}},
+    // CIX P1's Cortex-A520. Its caches and memory are taken to be the A55's.
     {"cortex-a510 cortex-a520",
-     {1, 4, {1, 2, 2, 1.6, 4, 8}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD}},
+     {1, 4, {1, 2, 2, 1.6, 4, 8}, CACHES(4, 32, 128), MEMORY(3070, 4, 1930), BOARD, IN_ORDER}},
     // BCM2711; Raspberry Pi 4 B. Four share the second cache.
     {"cortex-a72 cortex-a73 cortex-a57 cortex-a17 cortex-a15 cortex-a12 rk3399 snapdragon835 "
      "kirin970",

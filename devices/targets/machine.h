@@ -32,7 +32,8 @@ typedef struct {
   // Work is counted in elements of an elementwise kernel, or in bytes read and written over 8.
   int64_t least_shared_work; // waking the other threads costs about as much
   int64_t most_task_work;
-  int least_tasks; // with which threads finish close together
+  int least_tasks;  // with which threads finish close together
+  bool is_in_order; // so that each load takes time from the arithmetic
 } td_core;
 
 // Whether its keys, or its host's, say that it is a CPU.

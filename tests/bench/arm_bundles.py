@@ -1,5 +1,5 @@
-"""The sizes of bundles for ARM boards, as multiples of their models'. With --run, the errors of each
-dot instruction under qemu instead, which needs the preset aarch64 built."""
+"""The sizes of bundles for ARM boards, as multiples of their models'. With --run, the errors of
+each dot instruction under qemu instead, which needs the preset aarch64 built."""
 
 import argparse
 import sys

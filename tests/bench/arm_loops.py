@@ -16,7 +16,7 @@ ITERATIONS = 1000
 # how many vector multiply-adds start in a cycle. LLVM 19 takes the A76 and A78 for an A57.
 CORES = [
     ("cortex-a53", "cortex-a53", 1),
-    ("cortex-a55", "cortex-a55", 1),
+    ("cortex-a55", "cortex-a55", 1),  # its model allows two fmla by lane, and so passes 100%
     ("cortex-a510", "cortex-a510", 2),  # as it is modelled, with the wider of its two vector units
     ("cortex-a72", "cortex-a72", 1),
     ("cortex-a76", "neoverse-n1", 2),

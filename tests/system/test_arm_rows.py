@@ -29,11 +29,11 @@ def emulated(board, path, inputs, *options):
 
 
 @pytest.mark.parametrize("free", FREE)
-@pytest.mark.parametrize("row", HALF_ROWS)
-def test_whole_numbers_come_out_exactly(board, tmp_path, row, free):
+@pytest.mark.parametrize("target", [*HALF_ROWS.values(), ARM + "cortex-a55"])
+def test_whole_numbers_come_out_exactly(board, tmp_path, target, free):
     path = tmp_path / "net.onnx"
     inputs = write_whole_layers(path, free)
-    got = emulated(board, path, inputs, "--target", HALF_ROWS[row], "--precision", "half")
+    got = emulated(board, path, inputs, "--target", target, "--precision", "half")
     for name, y in onnxruntime_outputs(path, inputs).items():
         np.testing.assert_allclose(got[name], y, atol=1e-3, err_msg=name)
 
@@ -49,7 +49,10 @@ def test_a_network_stays_close_to_float32(board, tmp_path, row):
 
 
 @pytest.mark.parametrize("free", FREE)
-@pytest.mark.parametrize("target", [ARM + "cortex-a720", "rasp4b64"])
+@pytest.mark.parametrize(
+    "target",
+    [ARM + "cortex-a720", ARM + "cortex-a55", pytest.param("ultra96", marks=pytest.mark.long)],
+)
 def test_bytes_come_out_exactly(board, tmp_path, target, free):
     path = tmp_path / "net.onnx"
     inputs = write_whole_layers(path, free, np.int8)

@@ -15,7 +15,12 @@ enum {
 td_contraction td_plan_contraction(const td_kernel_site *site, td_product_shape shape, td_size rows,
                                    td_size columns) {
   td_tile tile = td_choose_tile(site, &shape);
-  return (td_contraction){shape, rows, columns, tile, td_choose_blocking(site, &shape, &tile)};
+  return (td_contraction){shape,
+                          rows,
+                          columns,
+                          tile,
+                          td_choose_blocking(site, &shape, &tile),
+                          td_loads_steps_together(site->target, &shape)};
 }
 
 td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer, td_size depth) {
@@ -130,7 +135,8 @@ void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, t
   td_ir *ir = sums->ir;
   td_dtype type = td_running_type(&self->shape.dot);
   td_expr weight = td_packed_at(self->packed, outer, depth, sums->axes[td_rank(sums) - 1]);
-  if (self->shape.dot.takes_pairs) input = td_gather_operands(self, input);
+  if (self->shape.dot.takes_pairs || self->loads_steps_together)
+    input = td_gather_operands(self, input);
   input = td_cast(ir, type, input);
   td_expr term = td_mul(ir, input, td_cast(ir, type, weight));
   if (self->shape.dot.most_terms) td_define_short_sums(self, term);
@@ -179,7 +185,15 @@ static int64_t bytes_of(const td_te *weights) {
   return td_size_value(td_element_count(weights)) * (int64_t)td_dtype_bytes(td_type(weights));
 }
 
+static bool has_vectors_of_steps(const td_contraction *self) {
+  const td_exprs *extents = &(self->partial ? self->partial : self->sums)->reduce_extents;
+  td_expr steps = extents->items[extents->count - 2];
+  return self->loads_steps_together && td_is_const(steps) &&
+         steps->value.integer % TD_STEPS_IN_VECTOR == 0;
+}
+
 static int64_t unrolled_steps(const td_contraction *self) {
+  if (has_vectors_of_steps(self)) return TD_STEPS_IN_VECTOR;
   int64_t per_step = self->tile.rows * self->tile.columns / self->tile.lanes,
           count = td_min64(self->shape.dot.per_loop / per_step, MAX_UNROLLED_STEPS);
   const td_te *packed = self->packed;
@@ -233,8 +247,10 @@ static void schedule_sums(const td_kernel_site *site, const td_contraction *self
                 *depth = te->reduce_axes.items + te->reduce_axes.count - 2;
   td_expr step = unroll_steps(self, sums, depth[0]);
   prefetch_weights(site, self, sums, step);
+  if (dot->takes_pairs || has_vectors_of_steps(self))
+    td_schedule_operands(self, schedule, sums, step);
   if (dot->takes_pairs) {
-    td_schedule_pairs(self, schedule, sums, step);
+    td_schedule_pairs(self, sums);
     return;
   }
   td_expr lane = unroll_tile(sums, place[0], place[1], self->tile.lanes);

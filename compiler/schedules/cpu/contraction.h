@@ -22,6 +22,7 @@ typedef struct {
   td_size rows, columns;
   td_tile tile;
   td_blocking blocking;
+  bool loads_steps_together;
   td_te *packed; // [panel][outer axes...][step][column][element of a dot product]
   td_te *sums;   // [leading axes...][row][column]
   td_te *stored; // [leading axes...][row][vector][lane]; NULL if the sums stay in registers

@@ -44,7 +44,8 @@ static td_product_shape as_product(const td_kernel_site *site, td_dot_instructio
                             conv->group_outputs,
                             td_planned(rows),
                             td_pixel_stride(input),
-                            .has_free_rows = !td_size_is_fixed(rows)};
+                            .has_free_rows = !td_size_is_fixed(rows),
+                            .has_runs = true};
   bool is_matrix = input->form == TD_MATRIX, is_strided = false;
   for (int i = 0; i < window->rank; i++) is_strided |= window->axes[i].stride > 1;
   if (!is_matrix || (is_strided && !input->is_copied))

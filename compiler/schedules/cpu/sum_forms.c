@@ -87,7 +87,7 @@ td_stage *td_schedule_totals(const td_contraction *self, td_schedule *schedule, 
   return partial;
 }
 
-// [leading axes...][panel][runs...][step][row][element]. A panel's columns read the same inputs.
+// [leading axes...][panel][runs...][row][step][element]. A panel's columns read the same inputs.
 td_expr td_gather_operands(td_contraction *self, td_expr input) {
   const td_te *sums = self->sums;
   td_ir *ir = sums->ir;
@@ -101,7 +101,7 @@ td_expr td_gather_operands(td_contraction *self, td_expr input) {
   at[row] = has_groups ? td_divi(ir, column, self->tile.columns) : td_index(ir, 0);
   shape.rank = row + 1;
   for (size_t i = 0; i <= element; i++) {
-    if (i == element) {
+    if (i == element - 1) {
       at[shape.rank] = sums->axes[row];
       shape.dims[shape.rank++] = td_extent(sums, row);
     }
@@ -117,8 +117,18 @@ td_expr td_gather_operands(td_contraction *self, td_expr input) {
   return td_at(operands, at);
 }
 
-void td_schedule_pairs(const td_contraction *self, td_schedule *schedule, td_stage *sums,
-                       td_expr step) {
+void td_schedule_operands(const td_contraction *self, td_schedule *schedule, td_stage *sums,
+                          td_expr step) {
+  td_stage *operands = td_stage_of(schedule, self->operands);
+  const td_expr *inner = self->operands->axes + td_rank(self->operands) - 3;
+  td_compute_at(operands, sums, step);
+  td_unroll(operands, inner[0]);
+  if (self->shape.dot.takes_pairs) td_unroll(operands, inner[1]);
+  td_vectorize(operands,
+               self->shape.dot.takes_pairs ? inner[2] : td_fuse(operands, inner[1], inner[2]));
+}
+
+void td_schedule_pairs(const td_contraction *self, td_stage *sums) {
   const td_dot_instruction *dot = &self->shape.dot;
   const td_te *te = sums->te;
   const td_expr *place = te->axes + td_rank(te) - 2;
@@ -133,11 +143,4 @@ void td_schedule_pairs(const td_contraction *self, td_schedule *schedule, td_sta
   td_dot_shape whole = {(int)self->tile.lanes, dot->group, dot->input, dot->weight};
   td_tensorize(sums, columns.inner, td_pair_dot_intrinsic(te->ir, whole));
   sums->pairs_rows = true;
-
-  td_stage *operands = td_stage_of(schedule, self->operands);
-  const td_expr *inner = self->operands->axes + td_rank(self->operands) - 3;
-  td_compute_at(operands, sums, step);
-  td_unroll(operands, inner[0]);
-  td_unroll(operands, inner[1]);
-  td_vectorize(operands, inner[2]);
 }

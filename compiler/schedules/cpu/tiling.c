@@ -1,6 +1,7 @@
 #include "compiler/schedules/cpu/tiling.h"
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "devices/targets/machine.h"
 
 enum { MIN_STRIP_TILES = 4, MAX_STRIP_TILES = 16, MAX_STREAMED_CACHES = 5 };
@@ -26,6 +27,12 @@ td_product_shape td_plain_product(const td_target *target, td_dtype type, td_siz
 
 int64_t td_dot_lanes(const td_target *target, const td_dot_instruction *dot) {
   return dot->most_terms ? target->vector_bytes / bytes_of(dot->input) : td_lanes(target, dot->sum);
+}
+
+bool td_loads_steps_together(const td_target *target, const td_product_shape *shape) {
+  return td_core_of(target)->is_in_order && td_streq(target->architecture, "aarch64") &&
+         shape->has_runs && !shape->dot.takes_pairs &&
+         shape->depth % (TD_STEPS_IN_VECTOR * shape->dot.group) == 0;
 }
 
 // The time of one step of a tile, in quarters of a port's cycle. Loads that are hidden count a
@@ -75,7 +82,10 @@ static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape
 }
 
 // A register holds each sum and each vector of weights, one the input, and perhaps one a product.
-static int64_t most_rows(const td_target *target, const td_dot_instruction *dot, int64_t vectors) {
+static int64_t most_rows(const td_target *target, const td_product_shape *shape, int64_t vectors) {
+  const td_dot_instruction *dot = &shape->dot;
+  if (td_loads_steps_together(target, shape))
+    return (target->vector_registers - vectors - 2) / (vectors + 1);
   if (dot->takes_pairs) return td_min64(PAIRED_SUMS / vectors / 2 * 2, MAX_PAIRED_ROWS);
   return td_max64((target->vector_registers - dot->steps) / vectors - 1, 1);
 }
@@ -97,7 +107,7 @@ static int64_t choose_rows(const td_target *target, const td_product_shape *shap
                            int64_t vectors) {
   const td_core *core = td_core_of(target);
   const td_dot_instruction *dot = &shape->dot;
-  int64_t most = td_min64(most_rows(target, dot, vectors), rows_without_conflict(core, shape));
+  int64_t most = td_min64(most_rows(target, shape, vectors), rows_without_conflict(core, shape));
   if (dot->takes_pairs) return choose_paired_rows(core, shape, vectors, most);
   // The last tile repeats the last row, so each row has an address of its own.
   if (shape->has_free_rows) return td_min64(most, core->address_registers);
@@ -133,7 +143,7 @@ td_tile td_choose_tile(const td_kernel_site *site, const td_product_shape *shape
                                  td_min64(needed, target->vector_registers / 4));
   if (is_grouped) vectors = td_gcd(needed, vectors);
   int64_t rows = td_site_knob(site, "rows", choose_rows(target, shape, vectors), 1,
-                              td_min64(shape->rows, most_rows(target, &shape->dot, vectors)));
+                              td_min64(shape->rows, most_rows(target, shape, vectors)));
   return (td_tile){rows, vectors * lanes, lanes};
 }
 

@@ -28,6 +28,7 @@ typedef struct {
   td_sums_kept sums;
   int64_t points; // 0 stands for 1
   bool has_free_rows, has_free_columns;
+  bool has_runs; // a row's inputs are neighbours in memory
 } td_product_shape;
 
 // Of dense matrices, without widening.
@@ -36,6 +37,10 @@ td_product_shape td_plain_product(const td_target *target, td_dtype type, td_siz
 
 // How many columns a vector of sums stands for.
 int64_t td_dot_lanes(const td_target *target, const td_dot_instruction *dot);
+
+enum { TD_STEPS_IN_VECTOR = 4 };
+// Whether each row loads a vector of inputs for several steps, which take them by lane.
+bool td_loads_steps_together(const td_target *target, const td_product_shape *shape);
 
 // The columns do not depend on the rows, so packed weights serve any batch or sequence length.
 typedef struct {

@@ -253,11 +253,12 @@ static td_te *define(td_kernel_site *site) {
   td_size rows = td_dims_elements(&self->patches);
   int64_t patches = td_planned(rows), inputs = self->layer.conv.group_inputs,
           outputs = self->layer.outputs;
-  self->product = td_plan_contraction(
-      site,
-      (td_product_shape){dot, 1, patches, outputs, inputs, outputs, patches, inputs, TD_MAY_PREPARE,
-                         TD_IN_BLOCKS, t->points * t->points, !td_size_is_fixed(rows)},
-      rows, TD_SIZE(outputs));
+  self->product = td_plan_contraction(site,
+                                      (td_product_shape){dot, 1, patches, outputs, inputs, outputs,
+                                                         patches, inputs, TD_MAY_PREPARE,
+                                                         TD_IN_BLOCKS, t->points * t->points,
+                                                         !td_size_is_fixed(rows), .has_runs = true},
+                                      rows, TD_SIZE(outputs));
 
   transform_weights(self);
   self->patch = cut_patches(self);
