@@ -13,7 +13,7 @@ typedef struct {
 static td_expr relocate(td_ir *ir, td_expr e, void *context) {
   const relocation *move = context;
   if (e->kind != TD_LOAD || e->buffer != move->from) return e;
-  td_expr indices[TD_MAX_RANK];
+  td_expr indices[TD_MAX_RANK] = {0};
   for (int i = 0; i < e->count; i++) indices[i] = td_sub(ir, e->args[i], move->region->start[i]);
   if (move->to->rank > e->count) { // its rows are in pairs
     indices[e->count] = td_modi(ir, indices[e->count - 2], 2);
