@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "vta-driver/board/fpga.h"
 
@@ -47,9 +48,9 @@ static td_status bring_up(td_vta_board *self) {
   const td_vta_options *options = &self->options;
   td_arena scratch = {0};
   unmap_blocks(self);
-  td_status status = options->bitstream
-                         ? td_vta_program_fpga(&scratch, options->system, options->bitstream)
-                         : td_vta_check_programmed(&scratch, options->system);
+  td_status status = options->bitstream ? td_vta_program_fpga(&scratch, options->system,
+                                                              options->bitstream, self->bitstream)
+                                        : td_vta_check_programmed(&scratch, options->system);
   for (int i = 0; i < (is_hls(self) ? TD_VTA_MAX_BLOCKS : 1) && !status; i++)
     status = td_vta_map_registers(&scratch, options->system,
                                   options->config.platform->register_base +
@@ -73,6 +74,7 @@ static td_status set_up(td_vta_board *self) {
   TD_TRY(td_vta_check_chip(&self->arena, options->system, options->config.platform->chip));
   TD_TRY(take_lock(self));
   TD_TRY(td_vta_dma_open(&self->arena, options->system, options, &self->dma));
+  if (options->bitstream) TD_TRY(td_read_file(&self->arena, options->bitstream, &self->bitstream));
   TD_TRY(bring_up(self));
   self->receipt.region.size =
       RECEIPT_OFFSET + (size_t)td_vta_element_bytes(&options->config, TD_VTA_OUT);

@@ -9,7 +9,8 @@ enum { TD_VTA_MAX_BLOCKS = 4, TD_VTA_MAX_ENDING = 5 };
 typedef struct {
   td_arena arena;
   td_vta_options options;
-  int lock; // keeps other processes off the FPGA
+  td_bytes bitstream; // read once, since its file may change before a hang needs it again
+  int lock;           // keeps other processes off the FPGA
   td_vta_dma dma;
   td_vta_registers blocks[TD_VTA_MAX_BLOCKS];
   td_vta_buffer receipt; // see td_vta_board_ending

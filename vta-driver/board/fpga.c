@@ -62,10 +62,9 @@ static td_status load_firmware(td_arena *arena, const td_vta_system *system, con
   return system->set(system, request, td_bytes_of(name));
 }
 
-td_status td_vta_program_fpga(td_arena *arena, const td_vta_system *system, const char *path) {
+td_status td_vta_program_fpga(td_arena *arena, const td_vta_system *system, const char *path,
+                              td_bytes file) {
   static const uint8_t device_tree_magic[] = {0xd0, 0x0d, 0xfe, 0xed};
-  td_bytes file;
-  TD_TRY(td_read_file(arena, path, &file));
   td_status status = td_bytes_start_with(file, device_tree_magic, sizeof device_tree_magic)
                          ? apply_overlay(arena, system, file)
                          : load_firmware(arena, system, path, file);

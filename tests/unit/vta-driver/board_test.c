@@ -107,6 +107,7 @@ START_TEST(reloads_the_bitstream_after_a_hang) {
   options.timeout_seconds = 1;
   product self = open_product(&options);
   check_product(&self, 1);
+  td_board_model_write(model, "/vta.bin", "half of an update");
   ck_assert_fails(hang(&self), "did not finish within 1 s: its bitstream was reloaded");
   ck_assert_int_eq(td_board_model_times_programmed(model), 2);
   check_product(&self, 2);
