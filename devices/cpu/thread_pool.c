@@ -58,7 +58,8 @@ struct td_thread_pool {
   int size, started;
   alignas(CACHE_LINE) atomic_uint generation;
   atomic_int sleepers;
-  atomic_bool resting, stopping;
+  atomic_bool resting, stopping, came_back_soon;
+  _Atomic int64_t rested_ns; // 0 once there has been more work
   alignas(CACHE_LINE) _Atomic int64_t unfinished;
   worker workers[];
 };
@@ -119,6 +120,8 @@ static void await_generation(td_thread_pool *pool, unsigned seen) {
 }
 
 static void start_generation(td_thread_pool *pool) {
+  int64_t rested_ns = pool->rested_ns ? atomic_exchange(&pool->rested_ns, 0) : 0;
+  if (rested_ns) pool->came_back_soon = td_now_ns() - rested_ns < SPIN_NS;
   pool->resting = false;
   pool->generation++;
   if (pool->sleepers)
@@ -248,4 +251,9 @@ td_status td_thread_pool_run(td_thread_pool *pool, td_turn *turn, td_cpu_kernel 
   return result ? td_fail(TD_SYSTEM, "the kernel failed with code %d", result) : TD_OK;
 }
 
-void td_thread_pool_rest(td_thread_pool *pool) { pool->resting = true; }
+// Waking a core takes as long as a small model's run, so requests that follow each other closely
+// keep the workers spinning.
+void td_thread_pool_rest(td_thread_pool *pool) {
+  pool->rested_ns = td_now_ns();
+  if (!pool->came_back_soon) pool->resting = true;
+}

@@ -19,5 +19,6 @@ td_status td_thread_pool_run(td_thread_pool *pool, td_turn *turn, td_cpu_kernel 
                              const int64_t *sizes, void *scratch);
 // A context for kernels that neither give way nor can be cancelled, valid until the next call.
 const td_kernel_context *td_thread_pool_context(td_thread_pool *pool, void *scratch);
-// Says that no work will follow at once, so that the workers sleep instead of spinning.
+// Says that a run has ended. The workers sleep at once, unless the last pause between runs was
+// short.
 void td_thread_pool_rest(td_thread_pool *pool);

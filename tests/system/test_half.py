@@ -18,7 +18,7 @@ def serving(path, **settings):
 
 
 def write_blocks(path):
-    """Residual sums, a pool, a concatenation, a depthwise layer and a norm between 16-bit layers."""
+    """A residual sum, a pool, a concatenation, a depthwise layer and a norm among the layers."""
     net = Builder()
     pool = "MaxPool<kernel_shape = [3, 3], strides = [2, 2]>"
     x = net.node(pool, net.node("Relu", net.conv("x", 3, 48, size=5)))
