@@ -72,15 +72,21 @@ static td_status read_check(const td_schema_context *context, const td_yaml *map
   return check->outputs.count ? TD_OK : td_fail(TD_INVALID, "it needs outputs to compare with");
 }
 
+td_status td_read_precision(const char *word, const char **out) {
+  static const char *const words[] = {"fp32", "fp16", "half"};
+  for (size_t i = 0; i < TD_COUNT(words); i++) {
+    if (strcasecmp(word, words[i]) != 0) continue;
+    *out = words[i];
+    return TD_OK;
+  }
+  return td_fail(TD_INVALID, "\"%s\" is not fp32, fp16 or half", word);
+}
+
 static td_status read_precision(const td_schema_context *context, const td_yaml *value,
                                 void *field) {
   const char **precision = field;
   TD_TRY(td_read_text(context, value, precision));
-  if (strcasecmp(*precision, "fp32") == 0) *precision = "fp32";
-  else if (strcasecmp(*precision, "fp16") == 0) *precision = "fp16";
-  else if (strcasecmp(*precision, "half") == 0) *precision = "half";
-  else return td_fail(TD_INVALID, "\"%s\" is not fp32, fp16 or half", *precision);
-  return TD_OK;
+  return td_read_precision(*precision, precision);
 }
 
 static td_status read_idle_unload(const td_schema_context *context, const td_yaml *value,

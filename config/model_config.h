@@ -43,6 +43,8 @@ typedef struct {
 typedef TD_LIST(td_model_config) td_model_configs;
 
 td_status td_check_model_name(const char *name);
+// Gives the word's usual spelling.
+td_status td_read_precision(const char *word, const char **out);
 // With the default settings.
 td_status td_add_model_config(td_arena *arena, td_model_configs *models, const char *name,
                               const char *path);

@@ -10,6 +10,7 @@
 #include "compiler/driver/report.h"
 #include "compiler/tune/folder.h"
 #include "config/address.h"
+#include "config/model_config.h"
 #include "devices/device.h"
 #include "devices/targets/precision.h"
 #include "devices/vta/target.h"

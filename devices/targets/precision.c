@@ -1,22 +1,9 @@
 #include "devices/targets/precision.h"
 
-#include <strings.h>
-
-#include "base/memory.h"
 #include "base/text.h"
 #include "devices/targets/dots.h"
 #include "devices/targets/kinds.h"
 #include "devices/targets/spec.h"
-
-td_status td_read_precision(const char *word, const char **out) {
-  static const char *const words[] = {"fp32", "fp16", "half"};
-  for (size_t i = 0; i < TD_COUNT(words); i++) {
-    if (strcasecmp(word, words[i]) != 0) continue;
-    *out = words[i];
-    return TD_OK;
-  }
-  return td_fail(TD_INVALID, "\"%s\" is not fp32, fp16 or half", word);
-}
 
 static bool is_cpu(const td_target *target) { return td_streq(target->kind, "llvm"); }
 

@@ -3,8 +3,6 @@
 
 #include "devices/target.h"
 
-// Gives the word's usual spelling.
-td_status td_read_precision(const char *word, const char **out);
 // Leaves a target alone if the precision, which may be NULL, would change nothing there.
 td_status td_set_precision(td_arena *arena, const char *precision, td_target *target);
 // "fp32", "fp16" or "half".
