@@ -7,12 +7,15 @@
 #include "compiler/ops/pooling.h"
 #include "compiler/ops/product.h"
 
-// Padding that counted would get the bias too.
+// Padding that counted would get the bias too, as would a last window that lies past the input.
 static bool shrinks_without_padding(td_rewriter *rewriter, td_value node, td_window *window) {
   td_op_call call = td_call_of(&rewriter->ir, node);
   if (!td_is_op(node, "nn.avg_pool2d") || !td_read_pool_window(&call, window)) return false;
+  bool rounds_up = td_attr_int(&call, "ceil_mode", 0);
   for (const td_window_axis *axis = window->axes; axis < window->axes + window->rank; axis++)
-    if (axis->stride < 2 || !td_size_is(td_size_add(axis->before, axis->after), 0)) return false;
+    if (axis->stride < 2 || !td_size_is(td_size_add(axis->before, axis->after), 0) ||
+        (rounds_up && !td_size_at_most(TD_SIZE(axis->stride), td_window_reach(axis))))
+      return false;
   return true;
 }
 

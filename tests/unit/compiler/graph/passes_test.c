@@ -105,6 +105,10 @@ static const struct {
     {"pool-first",
      IMAGE "nn.avg_pool2d(nn.conv2d(x, weights(4,4,1,1)), pool_size=[3,3], strides=2, padding=1)",
      UNCHANGED},
+    {"pool-first",
+     "nn.avg_pool2d(add(nn.conv2d(input(1,4,6,6), weights(4,4,1,1)), " PER_CHANNEL "),"
+     "pool_size=[2,2], strides=3, ceil_mode=1)",
+     UNCHANGED},
     {"pool-first", IMAGE "nn.avg_pool2d(" CONV("x") ", pool_size=[2,2], strides=2)", UNCHANGED},
     {"sink-reshapes",
      "nn.relu(add(reshape(nn.dense(input(6,4), weights(5,4)), newshape=[2,3,5]), weights(5)))",
