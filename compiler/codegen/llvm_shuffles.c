@@ -71,7 +71,9 @@ static LLVMValueRef load_run(const pattern *self, int64_t offset, int64_t count)
 // Runs that may overlap cover the lanes from the lowest to the highest, and nothing outside them.
 static LLVMValueRef load_close_lanes(const pattern *self) {
   int64_t low = INT64_MAX, high = INT64_MIN, width = 1;
+  bool has_idle_lanes = false;
   for (int i = 0; i < self->lanes; i++) {
+    has_idle_lanes |= self->offsets[i] == idle;
     if (self->offsets[i] == idle) continue;
     low = td_min64(low, self->offsets[i]);
     high = td_max64(high, self->offsets[i]);
@@ -91,7 +93,8 @@ static LLVMValueRef load_close_lanes(const pattern *self) {
     for (int i = 0; i < self->lanes; i++) picks[i] = picks[i] < 0 ? i : self->lanes + i;
     all = all ? td_llvm_shuffle(self->emitter, all, run, picks, self->lanes) : run;
   }
-  return all;
+  // Poison in an idle lane would spread to a divisor, or to the mask of another load.
+  return has_idle_lanes ? LLVMBuildFreeze(self->emitter->builder, all, "") : all;
 }
 
 static bool takes_turns(const pattern *self, int runs) {
