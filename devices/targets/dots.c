@@ -20,8 +20,10 @@ static const td_dot_instruction dots[] = {
     {TD_I8, TD_I8, TD_I32, 4, 1, 24, NULL, {"dotprod"}, TD_INT8_DOT},
     // smmla
     {TD_I8, TD_I8, TD_I32, 8, 1, 24, "aarch64", {"i8mm"}, TD_INT8_MATRIX, .takes_pairs = true},
-    // vdpbf16ps, bfdot
-    {TD_BF16, TD_BF16, TD_F32, 2, 1, 24, NULL, {"avx512bf16", "bf16"}, TD_BFLOAT16_DOT},
+    // vdpbf16ps
+    {TD_BF16, TD_BF16, TD_F32, 2, 1, 24, "x86_64", {"avx512bf16"}, TD_BFLOAT16_DOT},
+    // bfdot
+    {TD_BF16, TD_BF16, TD_F32, 2, 1, 24, "aarch64", {"bf16"}, TD_BFLOAT16_DOT},
     // bfmmla
     {TD_BF16, TD_BF16, TD_F32, 4, 1, 24, "aarch64", {"bf16"}, TD_BFLOAT16_MATRIX,
      .takes_pairs = true},

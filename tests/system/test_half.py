@@ -76,6 +76,23 @@ def test_the_family_decides_and_not_the_feature(tmp_path, processor, pays):
         assert "vdpbf16ps" in run("tensorc", tmp_path / "net.onnx", *options, "asm").stdout
 
 
+def test_32_bit_arm_keeps_float32_on_a_core_that_has_bfloat16(tmp_path):
+    write_blocks(tmp_path / "net.onnx")
+    target = "llvm -mtriple=armv8a-linux-gnueabihf -mattr=+neon,+bf16 -mtune=cortex-a510"
+    options = ["--target", target, "--precision", "half", "--emit", "graph"]
+    assert "float16" not in run("tensorc", tmp_path / "net.onnx", *options).stdout
+
+
+def test_a_bundle_has_the_precision_in_its_status_at_any_level(tmp_path):
+    inputs = write_blocks(tmp_path / "net.onnx")
+    want = onnxruntime_outputs(tmp_path / "net.onnx", inputs)["y"]
+    bundle = tmp_path / "net.bundle"
+    run("tensorc", tmp_path / "net.onnx", "--precision", "half", "--opt-level", 0, "-o", bundle)
+    with Daemon(bundle) as daemon:
+        error = relative_error(daemon.infer("net", inputs)["y"], want)
+        assert 1e-4 < error < 0.02 if daemon.models["net"]["precision"] == "half" else error < 1e-5
+
+
 def test_rounding_needs_no_kernel_of_its_own(tmp_path):
     write_blocks(tmp_path / "net.onnx")
     command = ["tensorc", tmp_path / "net.onnx", "--target", X86 + "znver4", "--emit", "plan"]
