@@ -55,10 +55,10 @@ typedef struct td_stage {
   td_alignment alignments[TD_MAX_RANK];
   bool is_timed, seeks_intrinsics;
   bool has_whole_tiles; // its extents are multiples of its regions', so none is clipped
-  const td_intrinsic *const *candidates;
   // Its buffer is [...][pair of rows][column][row of the pair], counted from its region's start. A
   // region has an even number of rows, for which the tensor must have room.
   bool pairs_rows;
+  const td_intrinsic *const *candidates;
 } td_stage;
 
 typedef struct {

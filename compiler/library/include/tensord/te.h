@@ -554,9 +554,8 @@ typedef struct td_stage {
   TD_LIST(td_lookahead) prefetches;
   const char *scope;
   td_alignment alignments[TD_MAX_RANK];
-  bool is_timed, seeks_intrinsics, has_whole_tiles;
+  bool is_timed, seeks_intrinsics, has_whole_tiles, pairs_rows;
   const td_intrinsic *const *candidates;
-  bool pairs_rows; // private
 } td_stage;
 
 typedef struct {
