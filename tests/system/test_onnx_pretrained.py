@@ -1,6 +1,5 @@
 """Models that other people trained, on real inputs, against ONNX Runtime."""
 
-
 import numpy as np
 import pytest
 
