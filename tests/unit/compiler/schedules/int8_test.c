@@ -127,8 +127,8 @@ END_TEST
 START_TEST(winograd) {
   sample self = new_sample(_i, 2);
   int64_t inputs = 2 * pick(&self, 16, 18), outputs = pick(&self, 17, 33),
-          height = pick(&self, 7, 9);
-  td_value x = input(&self, TD_SHAPE(_i % 2 + 1, inputs, height, pick(&self, 7, 9)));
+          height = pick(&self, 8, 11);
+  td_value x = input(&self, TD_SHAPE(_i % 2 + 1, inputs, height, pick(&self, 8, 11)));
   check_product(&self, "qnn.conv2d", x, TD_SHAPE(outputs, inputs, 3, 3),
                 TD_ATTRS(TD_INT("padding", 1)),
                 (td_algorithm_case){_i, .algorithm = _i % 3 < 2 ? "int8 winograd" : NULL});
