@@ -126,6 +126,10 @@ const td_core *td_core_of(const td_target *target) {
   return &row->core;
 }
 
+bool td_prefers_operands_by_lane(const td_target *target) {
+  return td_core_of(target)->is_in_order && td_streq(target->architecture, "aarch64");
+}
+
 int64_t td_task_count(const td_target *target, double work) {
   const td_core *core = td_core_of(target);
   if (work < (double)core->least_shared_work) return 1;

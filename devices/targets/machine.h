@@ -43,5 +43,8 @@ bool td_target_has_cpu(const td_target *target);
 // text.
 const td_core *td_core_of(const td_target *target);
 
+// Whether loads take time from the arithmetic, and a multiply-add can repeat any lane of a vector.
+bool td_prefers_operands_by_lane(const td_target *target);
+
 // How many tasks to cut this much work into, at least. It is 1 if threads would not pay.
 int64_t td_task_count(const td_target *target, double work);

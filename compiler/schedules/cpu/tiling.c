@@ -1,7 +1,6 @@
 #include "compiler/schedules/cpu/tiling.h"
 
 #include "base/checked.h"
-#include "base/text.h"
 #include "devices/targets/machine.h"
 
 enum { MIN_STRIP_TILES = 4, MAX_STRIP_TILES = 16, MAX_STREAMED_CACHES = 5 };
@@ -30,8 +29,7 @@ int64_t td_dot_lanes(const td_target *target, const td_dot_instruction *dot) {
 }
 
 bool td_loads_steps_together(const td_target *target, const td_product_shape *shape) {
-  return td_core_of(target)->is_in_order && td_streq(target->architecture, "aarch64") &&
-         shape->has_runs && !shape->dot.takes_pairs &&
+  return td_prefers_operands_by_lane(target) && shape->has_runs && !shape->dot.takes_pairs &&
          shape->depth % (TD_STEPS_IN_VECTOR * shape->dot.group) == 0;
 }
 
