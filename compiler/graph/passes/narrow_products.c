@@ -8,7 +8,7 @@
 #include "devices/targets/dots.h"
 
 // With fewer products in a sum, a layer waits for its stores, and would lose accuracy for nothing.
-enum { LEAST_DEPTH = 32 };
+enum { LEAST_DEPTH = 16 };
 
 static td_te *define_narrow(const td_op_call *call) {
   td_te *x = call->inputs[0], *out = td_compute_over(call->ir, "narrow", td_extents(x));

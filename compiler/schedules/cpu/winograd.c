@@ -108,7 +108,9 @@ static const transform *choose_transform(const td_kernel_site *site, const td_la
   const transform *all = layer->is_quantized ? for_bytes : for_reals;
   td_dot_instruction direct = td_choose_dot(&(td_kernel_site){site->call, site->target}, layer);
   direct.weight = td_weight_type(site, layer, &direct);
-  double least = 0.85 * estimate_cost(site, layer, &direct, NULL);
+  // Larger weights must clearly pay, unless they are still smaller than in float32.
+  bool is_half = td_is_float(dot->weight) && dot->weight.bits == 16;
+  double least = (is_half ? 1 : 0.85) * estimate_cost(site, layer, &direct, NULL);
   int64_t best = 0, count = 0;
   // The larger transform would magnify the rounding of 16-bit points tenfold.
   while (all[count].outputs && (!count || dot->input.bits > 16)) {
