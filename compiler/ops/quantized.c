@@ -176,9 +176,21 @@ typedef struct {
   const td_te *scale;
 } term;
 
-static bool fits_type(td_te *zero_point, td_dtype type) {
-  td_interval known = td_known_range(zero_point);
-  return known.low >= td_lowest_integer(type) && known.high <= td_highest_integer(type);
+// A term with `bits` more bits, in steps of the common scale.
+static td_expr widen_term(const td_op_call *call, const term *terms, int index, int bits,
+                          const td_te *common, const td_te *place) {
+  td_ir *ir = call->ir;
+  const term *own = &terms[index];
+  td_dtype type = td_type(call->inputs[index]);
+  if (type.bits == 8 && !td_find_attr(&call->attrs, "compute_dtype") &&
+      td_is_known_to_fit(call->inputs[3 + 2 * index], type)) {
+    td_fixed_point factor = td_fixed_point_of(combine_scales(TD_DIV, own->scale, common));
+    td_expr part = td_apply_fixed_point_to_byte(&factor, place, own->steps, bits,
+                                                td_attr_rounding(call, TD_ROUND_UPWARD));
+    if (part) return part;
+  }
+  td_expr steps = td_muli(ir, own->steps, INT64_C(1) << bits);
+  return td_cast(ir, TD_I32, rescale(call, steps, own->scale, common, place, TD_I32, false));
 }
 
 // LiteRT's sum: both terms get `headroom` more bits and a common scale, and the result is rescaled.
@@ -192,19 +204,7 @@ static td_expr sum_with_headroom(const td_op_call *call, td_expr_kind kind, cons
   }
   td_te *common = scaled_by(combine_scales(TD_MAX, terms[0].scale, terms[1].scale), 2);
   td_expr parts[2];
-  for (int i = 0; i < 2; i++) {
-    td_fixed_point factor = td_fixed_point_of(combine_scales(TD_DIV, terms[i].scale, common));
-    bool is_usual = td_type(call->inputs[i]).bits == 8 &&
-                    !td_find_attr(&call->attrs, "compute_dtype") &&
-                    fits_type(call->inputs[3 + 2 * i], td_type(call->inputs[i]));
-    parts[i] = is_usual ? td_apply_fixed_point_to_byte(&factor, place, terms[i].steps, (int)bits,
-                                                       td_attr_rounding(call, TD_ROUND_UPWARD))
-                        : NULL;
-    if (!parts[i])
-      parts[i] = td_cast(ir, TD_I32,
-                         rescale(call, td_muli(ir, terms[i].steps, INT64_C(1) << bits),
-                                 terms[i].scale, common, place, TD_I32, false));
-  }
+  for (int i = 0; i < 2; i++) parts[i] = widen_term(call, terms, i, (int)bits, common, place);
   td_expr total = td_binary(ir, kind, parts[0], parts[1]);
   return rescale(call, total, scaled_by(common, ldexp(1, (int)-bits)), scale, place, TD_I32,
                  only_positive);

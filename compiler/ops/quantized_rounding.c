@@ -71,6 +71,11 @@ td_interval td_known_range(td_te *te) {
   return range;
 }
 
+bool td_is_known_to_fit(td_te *te, td_dtype type) {
+  td_interval known = td_known_range(te);
+  return known.low >= td_lowest_integer(type) && known.high <= td_highest_integer(type);
+}
+
 td_fixed_point td_fixed_point_of(const td_te *factor) {
   td_ir *ir = factor->ir;
   td_fixed_point result = {td_compute_over(ir, "multiplier", td_extents(factor)),

@@ -24,6 +24,7 @@ typedef struct {
 
 // The least and the greatest element of a small integer constant, and otherwise TD_ANY_INDEX.
 td_interval td_known_range(td_te *te);
+bool td_is_known_to_fit(td_te *te, td_dtype type);
 
 // `factor` is float64.
 td_fixed_point td_fixed_point_of(const td_te *factor);

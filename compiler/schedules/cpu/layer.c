@@ -40,10 +40,10 @@ static bool read_zero_points(const td_op_call *call, td_layer *out) {
   for (int i = 0; i < TD_MAX_RANK; i++) origin[i] = td_index(call->ir, 0);
   out->input_zero = td_cast(call->ir, type, td_at(call->inputs[2], origin));
   out->weight_zeros = call->inputs[3];
-  td_interval input = td_known_range(call->inputs[2]), weights = td_known_range(call->inputs[3]);
+  td_interval weights = td_known_range(call->inputs[3]);
   out->is_symmetric = td_is_signed(td_type(out->conv.weights)) && !weights.low && !weights.high;
   return td_dtype_equal(td_type(call->inputs[2]), type) ||
-         (input.low >= td_lowest_integer(type) && input.high <= td_highest_integer(type));
+         td_is_known_to_fit(call->inputs[2], type);
 }
 
 bool td_read_layer(const td_op_call *call, td_layer *out) {
