@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.service import save_marked
+from tests.support.updates import Installation, Versions
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("long") and not os.environ.get("TENSORD_LONG"):
@@ -21,3 +24,15 @@ def test_data():
     if not folder:
         pytest.skip("TENSORD_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def versions(tmp_path_factory):
+    return Versions(tmp_path_factory.mktemp("versions"))
+
+
+@pytest.fixture
+def board(tmp_path, versions):
+    board = Installation(tmp_path, versions.cache)
+    save_marked(board.model, 2)
+    return board

@@ -26,19 +26,7 @@ from tests.support.service import (
     save_scripted,
     send,
 )
-from tests.support.updates import AS_A_SERVICE, Installation, Versions, push, roll_back, unpush
-
-
-@pytest.fixture(scope="module")
-def versions(tmp_path_factory):
-    return Versions(tmp_path_factory.mktemp("versions"))
-
-
-@pytest.fixture
-def board(tmp_path, versions):
-    board = Installation(tmp_path, versions.cache)
-    save_marked(board.model, 2)
-    return board
+from tests.support.updates import AS_A_SERVICE, Installation, push, roll_back, unpush
 
 
 def serving(daemon, name="m"):
