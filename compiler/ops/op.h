@@ -44,7 +44,7 @@ extern const td_op td_elementwise_ops[], td_movement_ops[], td_reduction_ops[],
     td_normalization_ops[], td_product_ops[], td_pooling_ops[], td_quantized_ops[], td_sparse_ops[],
     td_resize_ops[], td_transposed_conv_ops[], td_indexing_ops[], td_sequential_ops[],
     td_detection_ops[], td_sampling_ops[], td_recurrent_ops[], td_attention_ops[], td_forest_ops[],
-    td_size_ops[], td_slicing_ops[];
+    td_size_ops[], td_slicing_ops[], td_blockwise_ops[];
 
 // The rest is for definitions.
 
