@@ -3,6 +3,8 @@
 Each function writes an ONNX file and returns inputs for it.
 """
 
+from functools import partial
+
 import numpy as np
 
 from tests.support.models import random_tensor, save_model
@@ -45,11 +47,11 @@ class Builder:
         return {"x": random_tensor(1, 3, 224, 224)}
 
 
-def resnet18(path):
+def resnet18(path, widths=(64, 64, 128, 128, 256, 256, 512, 512)):
     net, channels = Builder(), 64
     x = net.node("Relu", net.conv("x", 3, channels, 7, 2))
     x = net.node("MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>", x)
-    for width in [64, 64, 128, 128, 256, 256, 512, 512]:
+    for width in widths:
         stride = width // channels
         y = net.conv(net.node("Relu", net.conv(x, channels, width, 3, stride)), width, width, 3)
         shortcut = x if stride == 1 else net.conv(x, channels, width, 1, stride)
@@ -57,12 +59,12 @@ def resnet18(path):
     return net.save_classifier(path, x, channels)
 
 
-def mobilenet_v2(path):
+def mobilenet_v2(path, stages=None):
     net, channels = Builder(), 32
     limits = [net.constant(np.float32(limit)) for limit in (0, 6)]
     x = net.node("Clip", net.conv("x", 3, channels, 3, 2), *limits)
-    stages = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
-    for width, repeats, first_stride in stages:
+    whole = [(16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for width, repeats, first_stride in stages or whole:
         for stride in [first_stride, *[1] * (repeats - 1)]:
             wide = channels if width == 16 else 6 * channels
             y = x if wide == channels else net.node("Clip", net.conv(x, channels, wide), *limits)
@@ -109,3 +111,8 @@ def minilm(path, tokens=32, words=2000):
 
 
 ARCHITECTURES = {write.__name__: write for write in (resnet18, mobilenet_v2, minilm)}
+# Each kind of block, with fewer kernels to compile.
+SHORTENED = {
+    "short_resnet": partial(resnet18, widths=[64, 128]),
+    "short_mobilenet": partial(mobilenet_v2, stages=[(16, 1, 2), (32, 1, 2), (160, 2, 2)]),
+}

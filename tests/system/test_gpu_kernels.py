@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from tests.support import cuda
-from tests.support.architectures import ARCHITECTURES
+from tests.support.architectures import ARCHITECTURES, SHORTENED
 from tests.support.daemon import ROOT, Daemon, relative_error, run
 from tests.support.gpu import oclgrind, pocl, run_kernel_tests
 
 needs_toolkit = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
+# For each target that runs whole networks on this machine, what makes its environment in a folder.
+BACK_ENDS = {"opencl": pocl}
 
 
 def long(*values):
@@ -24,10 +26,10 @@ def mock_cuda(tmp_path_factory):
     return cuda.MockCuda(tmp_path_factory.mktemp("cuda"))
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+@pytest.fixture(scope="module")
 def network(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("network") / f"{request.param}.onnx"
-    return path, ARCHITECTURES[request.param](path)
+    return path, (ARCHITECTURES | SHORTENED)[request.param](path)
 
 
 @pytest.mark.parametrize(
@@ -71,14 +73,19 @@ def error_beside_cpu(network, environment, **settings):
     return error
 
 
-def test_networks_on_pocl(network, tmp_path):
-    assert error_beside_cpu(network, pocl(tmp_path), target="opencl") < 1e-4
+@pytest.mark.parametrize(
+    "network", [*SHORTENED, "minilm", long("resnet18"), long("mobilenet_v2")], indirect=True
+)
+@pytest.mark.parametrize("target", BACK_ENDS)
+def test_networks(network, tmp_path, target):
+    assert error_beside_cpu(network, BACK_ENDS[target](tmp_path), target=target) < 1e-4
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("arch", "precision", "tolerance"), [(90, "fp32", 1e-4), (87, "fp16", 1e-2)]
 )
+@pytest.mark.parametrize("network", ARCHITECTURES, indirect=True)
 def test_networks_as_ptx(network, mock_cuda, arch, precision, tolerance):
     environment = mock_cuda.environment(arch=arch)
     assert error_beside_cpu(network, environment, target="cuda", precision=precision) < tolerance
@@ -89,6 +96,7 @@ def test_networks_as_ptx(network, mock_cuda, arch, precision, tolerance):
     ("arch", "units", "precision"),
     [(87, 8, "fp16"), long(87, 8, "fp32"), long(90, 132, "fp16"), long(90, 132, "fp32")],
 )
+@pytest.mark.parametrize("network", ARCHITECTURES, indirect=True)
 def test_ptxas_needs_no_spills(network, tmp_path, arch, units, precision):
     source = tmp_path / "model.ptx"
     target = f"cuda -arch=sm_{arch} -compute_units={units} -precision={precision}"
