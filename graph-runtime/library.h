@@ -1,14 +1,9 @@
 // A shared library, loaded from memory: its file may be overwritten, or be part of another.
 #pragma once
 
-#include "base/reader.h"
+#include "base/shared_object.h"
 
 typedef struct td_library td_library;
-
-bool td_is_elf(td_bytes file);
-// Fails unless the file is whole and for this machine's architecture. dlopen would crash on one
-// that is cut short.
-td_status td_check_elf(td_bytes file);
 
 // Runs the library's constructors. The file is copied.
 td_status td_library_open(td_bytes file, td_library **out);
