@@ -1,5 +1,5 @@
 // Dot products. An instruction sums two or four neighbouring products, and shuffles add up
-// whatever is left of a group. vpmaddubsw is not among them, because it saturates.
+// whatever is left of a group.
 #include <string.h>
 
 #include "base/memory.h"
@@ -10,13 +10,15 @@ typedef enum {
   INT16_PAIRS,
   BFLOAT_PAIRS,
   UNSIGNED_BY_SIGNED,
+  SMALL_BY_SIGNED, // vpmaddubsw, which would saturate with larger weights
   SIGNED_BYTES,
   UNSIGNED_BYTES
 } operand_types;
 
 typedef struct {
-  operand_types takes; // all but INT16_PAIRS add their products to a third operand
-  unsigned lanes;      // of the result
+  operand_types
+      takes;      // all but INT16_PAIRS and SMALL_BY_SIGNED add their products to a third operand
+  unsigned lanes; // of the result
   const char *name, *architecture, *features[2];
 } instruction;
 
@@ -27,6 +29,9 @@ static const instruction instructions[] = {
     {UNSIGNED_BY_SIGNED, 8, "llvm.x86.avx512.vpdpbusd.256", "x86", {"avxvnni"}},
     {UNSIGNED_BY_SIGNED, 4, "llvm.x86.avx512.vpdpbusd.128", "x86", {"avx512vnni", "avx512vl"}},
     {UNSIGNED_BY_SIGNED, 4, "llvm.x86.avx512.vpdpbusd.128", "x86", {"avxvnni"}},
+    {SMALL_BY_SIGNED, 16, "llvm.x86.avx512.pmaddubs.w.512", "x86", {"avx512bw"}},
+    {SMALL_BY_SIGNED, 8, "llvm.x86.avx2.pmadd.ub.sw", "x86", {"avx2"}},
+    {SMALL_BY_SIGNED, 4, "llvm.x86.ssse3.pmadd.ub.sw.128", "x86", {"ssse3"}},
     {INT16_PAIRS, 16, "llvm.x86.avx512.pmaddw.d.512", "x86", {"avx512bw"}},
     {INT16_PAIRS, 8, "llvm.x86.avx2.pmadd.wd", "x86", {"avx2"}},
     {INT16_PAIRS, 4, "llvm.x86.sse2.pmadd.wd", "x86_64"},
@@ -45,11 +50,14 @@ static unsigned products_per_lane(const instruction *op) {
   return op->takes == INT16_PAIRS || op->takes == BFLOAT_PAIRS ? 2 : 4;
 }
 
-static bool takes(const instruction *op, td_dtype a, td_dtype b) {
+static bool takes(const instruction *op, td_expr dot) {
+  td_dtype a = dot->args[0]->type, b = dot->args[1]->type;
   if (td_is_bfloat(a) || op->takes == BFLOAT_PAIRS)
     return td_is_bfloat(a) && td_is_bfloat(b) && op->takes == BFLOAT_PAIRS;
   if (op->takes == INT16_PAIRS) return true;
   if (a.bits != 8 || b.bits != 8) return false;
+  if (op->takes == SMALL_BY_SIGNED)
+    return td_is_signed(a) && !td_is_signed(b) && dot->args[1]->kind == TD_AND;
   return op->takes == (a.code != b.code  ? UNSIGNED_BY_SIGNED
                        : td_is_signed(a) ? SIGNED_BYTES
                                          : UNSIGNED_BYTES);
@@ -58,8 +66,7 @@ static bool takes(const instruction *op, td_dtype a, td_dtype b) {
 static const instruction *choose(td_emitter *self, td_expr dot) {
   unsigned products = dot->args[1]->type.lanes, group = products / dot->type.lanes;
   for (const instruction *op = instructions; op < instructions + TD_COUNT(instructions); op++) {
-    bool fits = td_starts_with(self->target->architecture, op->architecture) &&
-                takes(op, dot->args[0]->type, dot->args[1]->type) &&
+    bool fits = td_starts_with(self->target->architecture, op->architecture) && takes(op, dot) &&
                 group % products_per_lane(op) == 0 &&
                 products % (products_per_lane(op) * op->lanes) == 0;
     for (size_t i = 0; fits && i < TD_COUNT(op->features) && op->features[i]; i++)
@@ -181,10 +188,20 @@ static bool is_overloaded(const char *name) {
   return LLVMIntrinsicIsOverloaded(LLVMLookupIntrinsicID(name, strlen(name)));
 }
 
+static LLVMValueRef add_neighbours(td_emitter *self, unsigned lanes, LLVMValueRef pairs) {
+  const instruction *op = instructions;
+  while (op->takes != INT16_PAIRS || op->lanes != lanes) op++;
+  LLVMValueRef ones = td_llvm_splat(self, td_llvm_int(self, TD_I16, 1), 2 * (int)lanes);
+  return td_llvm_intrinsic(self, op->name, 0, NULL, 2, (LLVMValueRef[]){pairs, ones});
+}
+
 static LLVMValueRef emit_instruction(td_emitter *self, const instruction *op, LLVMValueRef sums,
                                      LLVMValueRef a, LLVMValueRef b) {
-  if (op->takes == INT16_PAIRS)
-    return add(self, sums, td_llvm_intrinsic(self, op->name, 0, NULL, 2, (LLVMValueRef[]){a, b}));
+  if (op->takes == INT16_PAIRS || op->takes == SMALL_BY_SIGNED) {
+    LLVMValueRef pairs = td_llvm_intrinsic(self, op->name, 0, NULL, 2, (LLVMValueRef[]){a, b});
+    return add(self, sums,
+               op->takes == INT16_PAIRS ? pairs : add_neighbours(self, op->lanes, pairs));
+  }
   LLVMTypeRef types[] = {sums_of(self, op, op->lanes), LLVMTypeOf(a)};
   LLVMValueRef args[] = {sums ? sums : LLVMConstNull(types[0]), a, b};
   if (op->takes == BFLOAT_PAIRS)

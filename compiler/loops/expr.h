@@ -136,7 +136,7 @@ td_expr td_ramp(td_ir *ir, td_expr base, td_expr stride, int lanes);
 td_expr td_broadcast(td_ir *ir, td_expr value, int lanes);
 // Cuts `weights` into `lanes` groups, and gives each group's dot product, widened. `inputs` has
 // one group, which all share, or as many as `weights`. Both load consecutive elements of a type
-// that devices/targets/dots.c lists.
+// that devices/targets/dots.c lists. Weights from 0 to 127 may be masked with 127, to say so.
 td_expr td_dot(td_ir *ir, td_expr inputs, td_expr weights, int lanes);
 // Two groups of inputs, each with every group of weights. The two results of a group are adjacent.
 td_expr td_pair_dot(td_ir *ir, td_expr first, td_expr second, td_expr weights);

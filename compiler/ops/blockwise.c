@@ -88,15 +88,17 @@ td_quantized_rows td_quantize_rows(const td_blockwise *layer, td_dtype integer_t
         *integers = td_compute_over(ir, "integers", shape),
         *scales = td_compute_over(ir, "input_scales", TD_DIMS(shape.dims[0], shape.dims[1]));
   td_define(x, td_cast(ir, TD_F32, input_in_block(layer, x->axes[0], x->axes[1], x->axes[2])));
-  td_define(magnitudes, td_and(ir, td_bitcast(ir, TD_I32, td_at(x, magnitudes->axes)),
-                               td_highest(ir, TD_I32)));
+  td_define(magnitudes,
+            td_and(ir, td_bitcast(ir, TD_I32, td_at(x, magnitudes->axes)), td_highest(ir, TD_I32)));
   td_te *peaks = td_reduce(magnitudes, "peaks", TD_MAX, (bool[]){false, false, true}, true);
 
   td_expr largest = td_number(ir, TD_F32, INT8_MAX);
   td_define(scales, td_div(ir, peak_at(peaks, scales->axes), largest));
   // Over a smaller peak, the factor would be infinite.
   td_expr peak = td_max(ir, peak_at(peaks, integers->axes), td_number(ir, TD_F32, 1e-36));
-  td_expr scaled = td_mul(ir, td_at(x, integers->axes), td_div(ir, largest, peak));
+  // The minimum keeps the product from being fused with the rounding, which would move its ties.
+  td_expr scaled =
+      td_min(ir, td_mul(ir, td_at(x, integers->axes), td_div(ir, largest, peak)), largest);
   td_define(integers, td_cast(ir, integer_type, td_small_real_to_int32(ir, scaled)));
   return (td_quantized_rows){x, peaks, scales, integers};
 }

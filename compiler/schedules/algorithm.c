@@ -5,9 +5,17 @@
 #include "devices/targets/machine.h"
 
 // In order of preference.
-static const td_algorithm *const on_cpu[] = {
-    &td_cpu_depthwise_dots, &td_cpu_depthwise, &td_cpu_winograd, &td_cpu_direct,    &td_cpu_matmul,
-    &td_cpu_pool,           &td_cpu_rowwise,   &td_cpu_sparse,   &td_cpu_attention, NULL};
+static const td_algorithm *const on_cpu[] = {&td_cpu_depthwise_dots,
+                                             &td_cpu_depthwise,
+                                             &td_cpu_winograd,
+                                             &td_cpu_direct,
+                                             &td_cpu_matmul,
+                                             &td_cpu_pool,
+                                             &td_cpu_rowwise,
+                                             &td_cpu_sparse,
+                                             &td_cpu_attention,
+                                             &td_cpu_blockwise,
+                                             NULL};
 static const td_algorithm *const on_gpu[] = {&td_gpu_convolution, &td_gpu_thin_convolution,
                                              &td_gpu_matmul, NULL};
 

@@ -54,10 +54,12 @@ static td_expr load_whole(td_ir *ir, const td_intrinsic *dot, const td_operand *
                          (int)td_buffer_elements(dot->accesses.items[position]->buffer));
 }
 
+// The context, if any, is a mask that changes no weight.
 static td_stmt add_dot(td_ir *ir, const td_intrinsic *dot, const td_operand *operands) {
   td_expr sums = load_whole(ir, dot, operands, 0), inputs = load_whole(ir, dot, operands, 1),
           weights = load_whole(ir, dot, operands, 2);
   if (!sums || !inputs || !weights) return NULL;
+  if (dot->context) weights = td_and(ir, weights, dot->context);
   return td_store(ir, sums, td_add(ir, sums, td_dot(ir, inputs, weights, sums->type.lanes)));
 }
 
@@ -103,6 +105,12 @@ const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
   td_expr at[] = {sums->axes[0], td_reduce_axis(sums, "k", shape.group)};
   td_expr input = td_at(inputs, shape.inputs_per_lane ? at : at + 1);
   return declare_dot(sums, sum, input, td_at(weights, at));
+}
+
+const td_intrinsic *td_small_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
+  td_intrinsic *dot = (td_intrinsic *)td_dot_intrinsic(ir, shape);
+  dot->context = td_number(ir, shape.weight, INT8_MAX);
+  return dot;
 }
 
 const td_intrinsic *td_pair_dot_intrinsic(td_ir *ir, td_dot_shape shape) {

@@ -20,6 +20,8 @@ typedef struct {
 
 // Any shape works on any CPU, with the best instructions that it has.
 const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape);
+// The same for weights from 0 to 127, which more instructions take.
+const td_intrinsic *td_small_dot_intrinsic(td_ir *ir, td_dot_shape shape);
 // result[j, r] += the same for two rows of inputs[r, k]. Only for a target that has the
 // instruction.
 const td_intrinsic *td_pair_dot_intrinsic(td_ir *ir, td_dot_shape shape);

@@ -69,6 +69,15 @@ td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype 
   return dot ? *dot : (td_dot_instruction){sum, sum, sum, 1, 1, 1};
 }
 
+td_dot_instruction td_dot_for_codes(const td_target *target, int bits) {
+  const td_dot_instruction *mixed = td_fastest_dot(target, TD_U8, TD_I32, false),
+                           *alike = td_fastest_dot(target, TD_I8, TD_I32, false);
+  // vpmaddubsw saturates, but not with such small weights.
+  if (mixed || (bits < 8 && td_streq(target->architecture, "x86_64")))
+    return (td_dot_instruction){TD_I8, TD_U8, TD_I32, 4, mixed ? 1 : 3, 24};
+  return alike ? *alike : td_dot_for(target, TD_I16, TD_I32, false);
+}
+
 td_dtype td_fastest_half(const td_target *target) {
   const double *speeds = td_core_of(target)->speeds;
   const td_dot_instruction *best = dots;

@@ -25,6 +25,9 @@ const td_dot_instruction *td_fastest_dot(const td_target *target, td_dtype input
 // That, or else a plain multiply-add in the type of the sums.
 td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype sum, bool may_pair);
 
+// The fastest for signed 8-bit inputs and weights that are unsigned codes of `bits` bits.
+td_dot_instruction td_dot_for_codes(const td_target *target, int bits);
+
 // The 16-bit type in which the CPU multiplies fastest, or float32 if none pays.
 td_dtype td_fastest_half(const td_target *target);
 // That, if the target has -precision=half, and otherwise float32.

@@ -6,6 +6,7 @@
 
 // Element `k` of each group.
 static td_expr pick(td_ir *ir, td_expr load, td_dtype type, int group, int k) {
+  if (load->kind == TD_AND) load = load->args[0];
   td_expr index = load->args[0];
   index = td_addi(ir, index->kind == TD_RAMP ? index->args[0] : index, k);
   if (load->type.lanes > group)

@@ -49,6 +49,13 @@ void td_define_panels(td_contraction *self, const td_panels *panels, td_expr wei
   self->packed = td_define(panels->te, td_cast(ir, self->shape.dot.weight, weight));
 }
 
+void td_define_decoded_panels(td_contraction *self, const td_panels *panels, td_expr weight,
+                              td_te *codes) {
+  td_define_panels(self, panels, weight);
+  self->packed->is_constant = false;
+  self->codes = codes;
+}
+
 td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, td_expr column) {
   td_ir *ir = packed->ir;
   int last = td_rank(packed) - 1;
@@ -144,6 +151,16 @@ void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, t
   if (self->shape.sums != TD_IN_REGISTERS) self->stored = store_in_vectors(self);
 }
 
+td_te *td_declare_totals(td_contraction *self, td_dims leading) {
+  self->partial = self->sums;
+  return td_declare_sums(self, leading);
+}
+
+void td_define_totals(td_contraction *self, td_expr term) {
+  td_define_reduction(self->sums, TD_ADD, term);
+  if (self->stored) self->stored = store_in_vectors(self);
+}
+
 td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr column) {
   td_ir *ir = self->sums->ir;
   int last = td_rank(self->sums) - 1;
@@ -154,7 +171,8 @@ td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr co
     at[last] = td_divi(ir, column, self->tile.lanes);
     at[last + 1] = td_modi(ir, column, self->tile.lanes);
   }
-  return td_cast(ir, self->shape.dot.sum, td_at(self->stored ? self->stored : self->sums, at));
+  td_expr sum = td_at(self->stored ? self->stored : self->sums, at);
+  return self->shape.dot.most_terms ? td_cast(ir, self->shape.dot.sum, sum) : sum;
 }
 
 void td_move_innermost(td_stage *stage, size_t count, const td_expr *axes) {
@@ -193,6 +211,7 @@ static bool has_vectors_of_steps(const td_contraction *self) {
 }
 
 static int64_t unrolled_steps(const td_contraction *self) {
+  if (self->codes) return 8 / self->shape.code_bits;
   if (has_vectors_of_steps(self)) return TD_STEPS_IN_VECTOR;
   int64_t per_step = self->tile.rows * self->tile.columns / self->tile.lanes,
           count = td_min64(self->shape.dot.per_loop / per_step, MAX_UNROLLED_STEPS);
@@ -206,7 +225,7 @@ static int64_t unrolled_steps(const td_contraction *self) {
 // them, so where the tiles are enough, they fetch the next panel between them.
 static void prefetch_weights(const td_kernel_site *site, const td_contraction *self, td_stage *sums,
                              td_expr step) {
-  const td_te *weights = self->packed;
+  const td_te *weights = self->codes ? self->codes : self->packed;
   const td_core *core = td_core_of(site->target);
   if (!weights->is_constant) return;
   int64_t element_bytes = (int64_t)td_dtype_bytes(td_type(weights)),
@@ -216,7 +235,8 @@ static void prefetch_weights(const td_kernel_site *site, const td_contraction *s
   if (!bytes) return;
   int64_t panel_bytes = bytes_of(weights) / td_size_value(td_extent(weights, 0)) /
                         td_max64(self->shape.points, 1),
-          lines = td_ceil_div(row_bytes * self->shape.dot.group * unrolled_steps(self),
+          lines = td_ceil_div(row_bytes * self->shape.dot.group *
+                                  (self->codes ? 1 : unrolled_steps(self)),
                               core->line_bytes),
           tiles = self->stored ? self->blocking.strip_rows / self->tile.rows
                                : self->blocking.block_strips;
@@ -238,6 +258,17 @@ static td_expr unroll_steps(const td_contraction *self, td_stage *sums, td_expr 
   return steps.outer;
 }
 
+static void decode_at(const td_contraction *self, td_schedule *schedule, td_stage *sums,
+                      td_expr step) {
+  td_stage *packed = td_stage_of(schedule, self->packed);
+  const td_expr *inner = self->packed->axes + td_rank(self->packed) - 3;
+  td_compute_at(packed, sums, step);
+  td_split_axes vectors = td_split(packed, inner[1], self->tile.lanes);
+  td_unroll(packed, inner[0]);
+  td_unroll(packed, vectors.outer);
+  td_vectorize(packed, td_fuse(packed, vectors.inner, inner[2]));
+}
+
 static void schedule_sums(const td_kernel_site *site, const td_contraction *self,
                           td_schedule *schedule, td_stage *sums) {
   const td_dot_instruction *dot = &self->shape.dot;
@@ -247,6 +278,7 @@ static void schedule_sums(const td_kernel_site *site, const td_contraction *self
                 *depth = te->reduce_axes.items + te->reduce_axes.count - 2;
   td_expr step = unroll_steps(self, sums, depth[0]);
   prefetch_weights(site, self, sums, step);
+  if (self->codes) decode_at(self, schedule, sums, step);
   if (dot->takes_pairs || has_vectors_of_steps(self))
     td_schedule_operands(self, schedule, sums, step);
   if (dot->takes_pairs) {
@@ -261,7 +293,9 @@ static void schedule_sums(const td_kernel_site *site, const td_contraction *self
   td_expr vector = sums->leaves.items[sums->leaves.count - 2].axis;
   TD_REORDER(sums, place[0], vector, lane, depth[1]);
   td_dot_shape whole = {(int)self->tile.lanes, dot->group, dot->input, dot->weight};
-  td_tensorize(sums, lane, td_dot_intrinsic(te->ir, whole));
+  bool has_small_weights = self->codes && self->shape.code_bits < 8;
+  td_tensorize(sums, lane,
+               (has_small_weights ? td_small_dot_intrinsic : td_dot_intrinsic)(te->ir, whole));
 }
 
 // Returns the loop over the tiles.

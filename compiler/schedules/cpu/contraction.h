@@ -24,6 +24,7 @@ typedef struct {
   td_blocking blocking;
   bool loads_steps_together;
   td_te *packed; // [panel][outer axes...][step][column][element of a dot product]
+  td_te *codes;  // if set, `packed` never exists: each step decodes its part from these
   td_te *sums;   // [leading axes...][row][column]
   td_te *stored; // [leading axes...][row][vector][lane]; NULL if the sums stay in registers
   td_te *partial, *operands; // see sum_forms.h; NULL unless the instruction needs them
@@ -43,6 +44,10 @@ typedef struct {
 // The outer axes may be batches, or more of the reduction. `depth` is what is left of that.
 td_panels td_declare_panels(const td_contraction *self, td_ir *ir, td_dims outer, td_size depth);
 void td_define_panels(td_contraction *self, const td_panels *panels, td_expr weight);
+// The same for weights that are decoded from `codes`, which are laid out as the panels are, but
+// with several steps in each byte.
+void td_define_decoded_panels(td_contraction *self, const td_panels *panels, td_expr weight,
+                              td_te *codes);
 td_expr td_packed_at(const td_te *packed, const td_expr *outer, td_expr depth, td_expr column);
 
 // For weights that are packed at run time, from an operand whose depth may run along memory.
@@ -56,6 +61,10 @@ td_expr td_add_depth_axes(const td_contraction *self);
 // `input` is in the instruction's type. Past the depth it may be anything finite. The axes
 // that td_declare_sums gave may mean nothing afterwards.
 void td_define_sums(td_contraction *self, td_expr input, const td_expr *outer, td_expr depth);
+// For sums that are only those of blocks: they become `partial`, and the totals take their place.
+// The totals' last reduction axis is the block.
+td_te *td_declare_totals(td_contraction *self, td_dims leading);
+void td_define_totals(td_contraction *self, td_expr term);
 // `indices` are the leading ones and the row.
 td_expr td_sum_at(const td_contraction *self, const td_expr *indices, td_expr column);
 

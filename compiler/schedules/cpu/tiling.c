@@ -47,6 +47,10 @@ static int64_t rows_without_conflict(const td_core *core, const td_product_shape
   return core->l1_way_bytes / td_gcd(stride, core->l1_way_bytes) * (core->l1_ways - 1);
 }
 
+static bool has_sums_of_blocks(const td_product_shape *shape) {
+  return shape->code_bits && td_dot_widens(&shape->dot);
+}
+
 static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape *shape,
                               int64_t lanes) {
   const td_target *target = site->target;
@@ -55,6 +59,8 @@ static int64_t choose_vectors(const td_kernel_site *site, const td_product_shape
           most = shape->sums == TD_IN_BLOCKS || shape->has_free_columns
                      ? 2
                      : target->vector_registers / 8;
+  // Each block of integers has sums of its own, beside the totals.
+  if (has_sums_of_blocks(shape)) return td_min64(needed, 2);
   // A panel of weights must stay in the second cache while the rows go past.
   int64_t vector_bytes =
       shape->depth * td_dot_lanes(target, &shape->dot) * bytes_of(shape->dot.weight);
@@ -84,6 +90,9 @@ static int64_t most_rows(const td_target *target, const td_product_shape *shape,
   const td_dot_instruction *dot = &shape->dot;
   if (td_loads_steps_together(target, shape))
     return (target->vector_registers - vectors - 2) / (vectors + 1);
+  if (has_sums_of_blocks(shape))
+    return td_max64((target->vector_registers - dot->steps - 1) / (2 * vectors) - 1, 1);
+  if (shape->code_bits) return td_max64((target->vector_registers - 2) / vectors - 2, 1);
   if (dot->takes_pairs) return td_min64(PAIRED_SUMS / vectors / 2 * 2, MAX_PAIRED_ROWS);
   return td_max64((target->vector_registers - dot->steps) / vectors - 1, 1);
 }
@@ -152,8 +161,8 @@ typedef struct {
 
 static demand demand_of(const td_target *target, const td_product_shape *shape,
                         const td_tile *tile) {
-  int64_t weight_bytes =
-      td_max64(shape->points, 1) * shape->depth * shape->columns * bytes_of(shape->dot.weight);
+  int64_t weight_bytes = td_max64(shape->points, 1) * shape->depth * shape->columns *
+                         (shape->code_bits ? shape->code_bits : shape->dot.weight.bits) / 8;
   // Transformed inputs and sums are used again in place, so less else goes through the cache.
   int64_t room = shape->sums == TD_IN_BLOCKS ? target->l2_bytes * 2 / 3 : target->l2_bytes / 2;
   return (demand){

@@ -27,6 +27,7 @@ typedef struct {
   td_input_source input;
   td_sums_kept sums;
   int64_t points; // 0 stands for 1
+  int code_bits;  // if not 0, the weights are stored as codes of so many bits, with scales
   bool has_free_rows, has_free_columns;
   bool has_runs; // a row's inputs are neighbours in memory
 } td_product_shape;

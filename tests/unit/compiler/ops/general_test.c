@@ -155,6 +155,11 @@ static const struct {
     {"packed", 131, "nn.batch_matmul(input(2,n,k), input(2,k,m))"},
     {"packed", 9001, "nn.dense(input(7,n), input(9,n))"},
     {"attention", 131, "nn.attention(input(2,n,8), input(2,m,8), input(2,m,8), scale=0.125)"},
+    {"blockwise", 131,
+     "nn.blockwise_dense(input(n,m,32), weights(21,2,8,dtype=uint8), weights(21,2))"},
+    {"blockwise", 131,
+     "nn.blockwise_dense(input(n,64), weights(40,2,16,dtype=uint8), "
+     "multiply(weights(40,2), 0.001), quantize_input=1)"},
     {"rowwise", 131, "nn.softmax(input(n,m), axis=-1)"},
     {"rowwise", 9001, "x = input(k,n); mean(multiply(x, x), axis=-1, keepdims=1)"},
     // A sort chooses between insertion and merging in the run.

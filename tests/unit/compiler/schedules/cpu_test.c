@@ -142,6 +142,32 @@ START_TEST(matrix_product) {
 }
 END_TEST
 
+// Any byte is some codes, where a test tensor has only small numbers.
+static td_value codes(sample *self, td_shape shape) {
+  td_tensor tensor = td_test_tensor(TD_U8, shape, 0);
+  for (size_t i = 0; i < td_tensor_bytes(&tensor); i++)
+    ((uint8_t *)tensor.data)[i] = (uint8_t)pick(self, 0, UINT8_MAX);
+  return td_literal(&self->graph, &tensor);
+}
+
+START_TEST(weights_in_blocks) {
+  sample self = {
+      (uint64_t)_i + 6000, {td_test_arena()}, .tolerance = 1e-4, .algorithm = "(blockwise)"};
+  int64_t bits = 2 << _i / 3 % 3, block = 16 * pick(&self, 1, 3), blocks = pick(&self, 1, 5),
+          columns = pick(&self, 1, 70), rows = pick(&self, 0, 1) ? 1 : pick(&self, 2, 9);
+  td_shape each = TD_SHAPE(columns, blocks);
+  td_value x = input(&self, TD_SHAPE(1, rows, blocks * block)),
+           inputs[] = {td_times(&self.graph, x, weight(&self, TD_SHAPE(blocks * block))),
+                       codes(&self, TD_SHAPE(columns, blocks, block * bits / 8)),
+                       td_scaled(&self.graph, weight(&self, each), 1.0 / 4096),
+                       pick(&self, 0, 1) ? codes(&self, each) : weight(&self, each)};
+  check(&self,
+        td_apply(&self.graph, "nn.blockwise_dense", (td_values){inputs, (size_t)pick(&self, 3, 4)},
+                 TD_ATTRS(TD_INT("bits", bits), TD_INT("quantize_input", _i / 9 % 3 != 2))),
+        _i);
+}
+END_TEST
+
 // A capital letter stands for a number, drawn from its range for each case.
 static const struct {
   char letter;
@@ -260,5 +286,6 @@ TD_SUITE("cpu schedules") {
   TD_TEST_EACH(winograd, repeats / 3);
   TD_TEST_EACH(pooling, repeats);
   TD_TEST_EACH(matrix_product, repeats);
+  TD_TEST_EACH(weights_in_blocks, 3 * repeats / 2);
   TD_TEST_EACH(merged_groups, 3 * repeats);
 }
