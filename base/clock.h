@@ -4,12 +4,14 @@
 #include <stdio.h>
 #include <time.h>
 
-// Monotonic time, for durations.
-static inline int64_t td_now_ns(void) {
+static inline int64_t td_clock_ns(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+// Monotonic time, for durations.
+static inline int64_t td_now_ns(void) { return td_clock_ns(CLOCK_MONOTONIC); }
 
 static inline double td_seconds_since(int64_t start_ns) {
   return (double)(td_now_ns() - start_ns) * 1e-9;

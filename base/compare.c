@@ -42,3 +42,13 @@ double td_largest_magnitude(const td_tensor *tensor) {
   }
   return largest;
 }
+
+double td_largest_difference(const td_tensor *a, const td_tensor *b) {
+  double largest = 0;
+  int64_t count = td_shape_equal(&a->shape, &b->shape) ? td_shape_elements(&a->shape) : 0;
+  for (int64_t i = 0; i < count; i++) {
+    double difference = fabs(real_at(a, i) - real_at(b, i));
+    if (isfinite(difference)) largest = fmax(largest, difference);
+  }
+  return largest;
+}

@@ -14,3 +14,5 @@ typedef struct {
 td_status td_compare_tensors(const td_tensor *got, const td_tensor *want, td_tolerance tolerance);
 // Among the finite elements.
 double td_largest_magnitude(const td_tensor *tensor);
+// Among the elements that are finite in both; 0 if the shapes differ.
+double td_largest_difference(const td_tensor *a, const td_tensor *b);

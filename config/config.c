@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-enum { MAX_THREADS = 1024, MAX_COMPILE_JOBS = 64, BUFFERED_REQUESTS = 2 };
+enum { MAX_COMPILE_JOBS = 64, BUFFERED_REQUESTS = 2 };
 #define MIB (INT64_C(1) << 20)
 
 td_config td_config_defaults(void) {
@@ -161,8 +161,8 @@ td_status td_config_finish(td_arena *arena, td_config *config) {
   TD_TRY(finish_limits(&config->limits));
 
   td_address address;
-  if (config->threads > MAX_THREADS)
-    return td_fail(TD_INVALID, "there can be at most %d threads", MAX_THREADS);
+  if (config->threads > TD_MAX_THREADS)
+    return td_fail(TD_INVALID, "there can be at most %d threads", TD_MAX_THREADS);
   if (!config->http && !config->socket)
     return td_fail(TD_INVALID, "listen.http and listen.socket are both off");
   if (config->socket) TD_TRY(td_unix_address(config->socket, &address));

@@ -5,6 +5,8 @@
 #include "config/address.h"
 #include "config/model_config.h"
 
+enum { TD_MAX_THREADS = 1024 };
+
 typedef struct {
   int64_t request_bytes;  // one body
   int64_t buffered_bytes; // all bodies and outputs together

@@ -109,12 +109,18 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
 #endif
   TD_TRY(td_digest_file(td_locate(arena, &source->copies, source->model), &contents));
   TD_TRY(describe_source(jit, arena, contents, out));
+  if (out->fallback_target && td_streq(target, "auto"))
+    out->race = td_arena_copy(arena, &(td_race){parsed.kind, 1}, sizeof *out->race);
   // A device may need the values: VTA for its fixed shapes, and a GPU to be tried out.
   const td_ports *inputs = &out->description.inputs;
   if (td_spec_has_key(&parsed.spec, "gpu") || td_spec_has_key(&parsed.spec, TD_VTA))
     for (size_t i = 0; i < inputs->count; i++)
       inputs->items[i].decides_shapes |= inputs->items[i].may_decide;
   return TD_OK;
+}
+
+const char *td_jit_target(const td_jit_model *model) {
+  return td_cpu_has_won(model->race) ? model->fallback_target : model->target;
 }
 
 td_status td_jit_open_pictures(td_jit *jit, td_arena *arena, const td_jit_model *model,

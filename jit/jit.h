@@ -7,6 +7,7 @@
 #include "graph-runtime/program.h"
 #include "jit/cache.h"
 #include "jit/pictures.h"
+#include "jit/race.h"
 #include "jit/weight_store.h"
 
 typedef struct {
@@ -30,6 +31,7 @@ typedef struct {
   td_description description;
   const char *fallback_target; // the CPU, if it may take over from a GPU that fails
   const char *stand_in_target; // the CPU, if it may run the general program in a device's place
+  td_race *race; // if the faster of a GPU and that CPU is to run it; its opener sets the threads
   bool shares_weights; // programs for fixed shapes must pack weights as the general one does
 } td_jit_model;
 
@@ -39,6 +41,8 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
 // The same model with an image and a task around it. It shares the memory of `model`.
 td_status td_jit_open_pictures(td_jit *jit, td_arena *arena, const td_jit_model *model,
                                const td_picture_config *settings, td_jit_model *out);
+// That of its programs from now on, unless the device fails.
+const char *td_jit_target(const td_jit_model *model);
 // The model's program for a signature, which is the general one or else fixes every shape. That the
 // model has no general program is TD_UNSUPPORTED. Fails if the files have changed and the result is
 // not cached. The program shares weights and devices through `jit`, and so must be freed before it.

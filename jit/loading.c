@@ -51,10 +51,21 @@ static td_status list_options(td_arena *arena, const td_jit_model *model,
   return TD_OK;
 }
 
+// What the compiler's race depends on, beside the model.
+static void list_race_options(td_arena *arena, const td_race *race, td_words *options) {
+  td_add_option(arena, options, "--race", td_arena_printf(arena, "%d", race->threads));
+  for (size_t i = 0; i < race->shapes.count; i++)
+    td_add_option(arena, options, "--race-shape", shape_argument(arena, &race->shapes.items[i]));
+}
+
+static bool must_race(const td_jit_model *model) {
+  return model->race && !td_race_result(model->race).gpu_ns;
+}
+
 // The report says what the compiler really read, which guards the cache against a file that was
 // replaced in the meantime.
 static td_status read_report(td_jit *jit, td_arena *arena, const td_jit_model *model, td_bytes text,
-                             td_verdict *out) {
+                             td_verdict *out, td_race_times *times) {
   cJSON *report;
   const char *digest;
   int64_t kernels = 0;
@@ -66,6 +77,7 @@ static td_status read_report(td_jit *jit, td_arena *arena, const td_jit_model *m
     status = td_changed_on_disk(&model->source);
   const char *refusal = cJSON_GetStringValue(td_json_find(report, "refusal"));
   if (refusal) out->refusal = td_arena_strdup(arena, refusal);
+  *times = td_race_times_in(report);
   cJSON_Delete(report);
   return status;
 }
@@ -80,26 +92,60 @@ static td_digest digest_of_ingredients(const td_jit *jit, td_arena *arena,
   return td_digest_of(both, sizeof both);
 }
 
+// The GPU's target names the device and its driver.
+static td_status key_of_race(const td_jit *jit, td_arena *arena, const td_jit_model *model,
+                             td_digest *out) {
+  td_words options = {0};
+  list_race_options(arena, model->race, &options);
+  TD_PUSH(arena, &options, model->target);
+  TD_PUSH(arena, &options, model->fallback_target);
+  return td_compiler_key(jit, digest_of_ingredients(jit, arena, model), &options, out);
+}
+
+static td_status recall_race(const td_jit *jit, const td_jit_model *model) {
+  td_arena arena = {0};
+  td_digest key;
+  td_status status = key_of_race(jit, &arena, model, &key);
+  if (!status) td_decide_race(model->race, td_recall_race(&jit->cache, key));
+  td_arena_release(&arena);
+  return status;
+}
+
+static td_status keep_race(const td_jit *jit, td_arena *arena, const td_jit_model *model,
+                           td_race_times times) {
+  td_digest key;
+  if (!td_decide_race(model->race, times)) return TD_OK;
+  td_log(TD_LOG_INFO, "%s takes %.3g ms on %s and %.3g ms on the CPU", model->source.model,
+         (double)times.gpu_ns * 1e-6, model->race->gpu, (double)times.cpu_ns * 1e-6);
+  TD_TRY(key_of_race(jit, arena, model, &key));
+  td_keep_race(&jit->cache, key, times);
+  return TD_OK;
+}
+
 static td_status refusal_of(const td_verdict *verdict) {
   return verdict->refusal ? td_fail(TD_UNSUPPORTED, "%s", verdict->refusal) : TD_OK;
 }
 
-// `verdict` is NULL, unless it is the general program.
+// `verdict` is NULL, unless it is the general program. A GPU that loses its race gets no program.
 static td_status compile(td_jit *jit, td_arena *arena, const td_jit_model *model, td_words options,
                          td_specialisation *wanted, td_verdict *verdict, td_program **out) {
   td_words held = td_weights_hold_all(&wanted->hold, arena);
   for (size_t i = 0; i < held.count; i++)
     td_add_option(arena, &options, "--have-weight", held.items[i]);
+  if (must_race(model)) list_race_options(arena, model->race, &options);
   td_job_output output;
+  td_race_times times;
   int64_t start = td_now_ns();
   TD_TRY(td_run_compiler(jit, arena, &model->source, &options, &output));
   td_verdict found = {.seconds = td_seconds_since(start)};
-  TD_TRY(read_report(jit, arena, model, output.printed, &found));
+  TD_TRY(read_report(jit, arena, model, output.printed, &found, &times));
   if (verdict) {
     td_keep_verdict(&jit->cache, wanted->key, &found);
     verdict->seconds = found.seconds;
   }
   TD_TRY(refusal_of(&found));
+  if (model->race) TD_TRY(keep_race(jit, arena, model, times));
+  if (td_cpu_has_won(model->race)) return TD_OK;
   return td_keep_specialisation(wanted, arena, output.file, out);
 }
 
@@ -118,7 +164,7 @@ static td_status obtain(td_jit *jit, const td_jit_model *model, const td_tensor 
     status = td_compiler_key(jit, digest_of_ingredients(jit, &arena, model), &options, &wanted.key);
   if (!status && is_general) verdict = td_recall_verdict(&jit->cache, &arena, wanted.key);
   if (!status) status = refusal_of(&verdict);
-  if (!status) status = td_recall_specialisation(&wanted, &program);
+  if (!status && !must_race(model)) status = td_recall_specialisation(&wanted, &program);
   if (!status && !program && may_compile)
     status = compile(jit, &arena, model, options, &wanted, is_general ? &verdict : NULL, &program);
   td_weights_release(&wanted.hold);
@@ -137,11 +183,18 @@ static td_status load(td_jit *jit, const td_jit_model *model, const td_tensor *s
   if (td_is_precompiled(&model->description))
     return td_load_precompiled(&model->source, &model->description, signature, &jit->weights,
                                &jit->devices, out);
-  td_status failure = obtain(jit, model, signature, may_compile, out);
+  if (must_race(model)) TD_TRY(recall_race(jit, model));
+  td_jit_model on_cpu = *model;
+  on_cpu.race = NULL;
+  on_cpu.target = model->fallback_target;
+  *out = NULL;
+  td_status failure =
+      td_cpu_has_won(model->race) ? TD_OK : obtain(jit, model, signature, may_compile, out);
+  if (!failure && !*out && td_cpu_has_won(model->race))
+    return obtain(jit, &on_cpu, signature, may_compile, out);
   if (!failure || td_is_passing_failure(failure)) return failure;
   bool stands_in = td_is_general_signature(&model->description, signature) &&
                    td_status_code(failure) == TD_UNSUPPORTED;
-  td_jit_model on_cpu = *model;
   if (!(on_cpu.target = stands_in ? model->stand_in_target : model->fallback_target))
     return failure;
   // If the CPU fails too, the fault is the model's.

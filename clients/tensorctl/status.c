@@ -43,6 +43,14 @@ static void print_heading(void) {
   printf("%-24s %-12s %-8s %-9s %s\n", "MODEL", "STATE", "VERSION", "REQUESTS", "KERNELS");
 }
 
+static void print_times(const cJSON *times) {
+  const cJSON *time;
+  printf("  timed:");
+  cJSON_ArrayForEach (time, times)
+    printf(" %.4g ms on %s%s", time->valuedouble, time->string, time->next ? "," : "");
+  printf("\n");
+}
+
 static void print_model(const cJSON *model) {
   const cJSON *count;
   printf("%-24s %-12s %-8s %-9.0f", model->string, td_text_of(model, "state"),
@@ -51,6 +59,7 @@ static void print_model(const cJSON *model) {
     printf(" %s:%.0f", count->string, count->valuedouble);
   printf("\n");
   if (td_json_find(model, "shapes")) print_shapes(td_json_find(model, "shapes"));
+  if (td_json_find(model, "timed_ms")) print_times(td_json_find(model, "timed_ms"));
   if (cJSON_IsTrue(td_json_find(model, "unloaded"))) printf("  unloaded, at a client's request\n");
   print_fields(model, troubles);
 }

@@ -4,6 +4,7 @@
 #include "compiler/driver/host.h"
 #include "compiler/frontends/frontend.h"
 #include "compiler/graph/passes/pipeline.h"
+#include "jit/race.h"
 
 typedef struct {
   td_source source;
@@ -13,7 +14,8 @@ typedef struct {
   td_words labels;            // for that program
   const char *records_folder; // that --tune adds to
   double tune_seconds;
-  td_words shapes, values, held_weights;
+  int race_threads; // of the CPU that a GPU is timed against; 0 for no race
+  td_words shapes, values, held_weights, race_shapes;
   bool describe, check, list_passes, for_cache, json, only_general, omits_general;
 } td_settings;
 
@@ -27,6 +29,7 @@ typedef struct {
   td_target target;
   td_kernel_cache kernels;
   td_host host;
+  td_race_times race;
   td_text printed; // for standard output
 } td_compilation;
 

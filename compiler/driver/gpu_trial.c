@@ -1,18 +1,13 @@
 #include "compiler/driver/gpu_trial.h"
 
-#include <math.h>
 #include <string.h>
 
-#include "base/compare.h"
 #include "base/memory.h"
-#include "compiler/driver/trial.h"
+#include "compiler/driver/arguments.h"
+#include "compiler/driver/gpu_comparison.h"
+#include "compiler/driver/gpu_race.h"
 #include "compiler/schedules/gpu/gpu.h"
 #include "jit/pictures.h"
-
-// Of the largest magnitude in an output.
-static const double tolerance = 1e-3, float16_tolerance = 2e-2;
-// A last bit can decide a rounding or a comparison, so that some integers may differ.
-enum { INTEGERS_PER_DIFFERENCE = 100 };
 
 // The code tells the daemon whose fault it is. It remembers the model's, and tries a GPU again.
 static td_status with_code(td_code code, td_status failure) {
@@ -72,17 +67,6 @@ static bool key_of_module(const td_bundle *bundle, td_digest *out) {
   return has_kernels;
 }
 
-static td_status compare(const td_tensor *got, const td_tensor *want, bool uses_float16) {
-  if (!td_is_float(want->type))
-    return td_compare_tensors(
-        got, want,
-        (td_tolerance){want->type.bits == 8,
-                       .outliers = td_shape_elements(&want->shape) / INTEGERS_PER_DIFFERENCE});
-  double share = uses_float16 || want->type.bits == 16 ? float16_tolerance : tolerance;
-  return td_compare_tensors(got, want,
-                            (td_tolerance){share * fmax(td_largest_magnitude(want), 1e-3)});
-}
-
 // Wide integers are likely to be indices or masks. A mask of zeros would hide much of a model.
 static void set_inputs(const td_tensor *given, const td_trial *trial, int64_t largest_integer) {
   for (size_t i = 0; i < trial->program->inputs.count; i++) {
@@ -101,87 +85,104 @@ typedef struct {
 } guess;
 static const guess guesses[] = {{2, 32}, {1, 64}, {1, 224}, {0, 0}};
 
-static td_status make_inputs(const td_graph *graph, const guess *extents, td_trial *trial) {
+// `given` may be NULL.
+static td_status make_inputs(const td_graph *graph, guess extents, const td_tensor *given,
+                             td_trial *trial) {
   td_tensors inputs = {0};
   for (size_t i = 0; i < graph->inputs.count; i++) {
     td_tensor input = trial->program->inputs.items[i];
     for (int axis = 0; axis < input.shape.rank; axis++) {
-      int64_t extent = axis == 0 && input.shape.rank > 1 ? extents->batch : extents->other;
+      int64_t extent = axis == 0 && input.shape.rank > 1 ? extents.batch : extents.other;
       td_size size = graph->inputs.items[i]->shape.dims[axis];
       input.shape.dims[axis] = extent && !td_size_is_fixed(size) ? extent : td_size_hint(size);
     }
+    if (given && td_shape_is_static(&given[i].shape)) input.shape = given[i].shape;
     TD_PUSH(&trial->arena, &inputs, input);
   }
   return td_trial_make_inputs(trial, &inputs);
 }
 
-// Stops at the first inputs that the model takes.
-static td_status run_on_cpu(const td_compilation *self, const td_graph *graph, td_trial *cpu) {
-  bool is_general = td_program_is_general(cpu->program);
+// Runs on the first made-up values that the model takes.
+static td_status run_at(const td_compilation *self, const td_graph *graph, guess extents,
+                        const td_tensor *given, td_trial *cpu) {
   td_status refusal = TD_OK;
-  for (size_t i = 0; i < (is_general ? TD_COUNT(guesses) : 1); i++)
-    for (int64_t largest = 1; largest >= 0; largest--) {
-      td_status_free(refusal);
-      if (is_general) TD_TRY(make_inputs(graph, &guesses[i], cpu));
-      set_inputs(self->inputs, cpu, largest);
-      if (self->import.description.pictures) *(float *)cpu->run.inputs[TD_SCORE_INPUT].data = 0;
-      if (!(refusal = td_run_whole(&cpu->run))) return TD_OK;
-    }
+  if (td_program_is_general(cpu->program)) TD_TRY(make_inputs(graph, extents, given, cpu));
+  for (int64_t largest = 1; largest >= 0; largest--) {
+    td_status_free(refusal);
+    set_inputs(self->inputs, cpu, largest);
+    if (self->import.description.pictures) *(float *)cpu->run.inputs[TD_SCORE_INPUT].data = 0;
+    cpu->run.seed = TD_TRIAL_SEED;
+    if (!(refusal = td_run_whole(&cpu->run))) break;
+  }
+  return refusal;
+}
+
+static td_status run_on_cpu(const td_compilation *self, const td_graph *graph, td_trial *cpu) {
+  td_status refusal = TD_OK;
+  for (size_t i = 0; i < (td_program_is_general(cpu->program) ? TD_COUNT(guesses) : 1); i++) {
+    td_status_free(refusal);
+    if (!(refusal = run_at(self, graph, guesses[i], NULL, cpu))) return TD_OK;
+  }
   refusal =
       td_context(refusal, "the GPU cannot be checked, since the model refuses made-up inputs");
   return td_status_code(refusal) == TD_INVALID ? with_code(TD_UNSUPPORTED, refusal) : refusal;
 }
 
-static td_status run_on_gpu(const td_compilation *self, const td_trial *cpu, td_trial *gpu) {
+// The small shapes of the comparison would favour the CPU.
+static td_status enlarge_inputs(td_compilation *self, const td_graph *graph, td_trial *cpu) {
+  td_signatures wanted;
+  TD_TRY(td_read_signatures(&self->arena, &self->import.description, &self->settings.race_shapes,
+                            &(td_words){0}, &wanted));
+  return run_at(self, graph, (guess){0}, wanted.count ? wanted.items[0] : NULL, cpu);
+}
+
+static td_status race(td_compilation *self, const td_graph *graph, td_trial *gpu, td_trial *cpu) {
+  td_status refusal =
+      td_program_is_general(cpu->program) ? enlarge_inputs(self, graph, cpu) : TD_OK;
+  if (refusal) cpu->run.inputs = gpu->run.inputs;
+  else gpu->run.inputs = cpu->run.inputs;
+  td_status_free(refusal);
+  return td_race_devices(&gpu->run, &cpu->run, &self->race);
+}
+
+static td_status judge(td_compilation *self, const td_bench *bench, const td_graph *imported,
+                       td_trial *gpu, td_trial *cpu) {
   gpu->run.inputs = cpu->run.inputs;
+  gpu->run.seed = TD_TRIAL_SEED;
   TD_TRY(td_run_whole(&gpu->run));
-  bool uses_float16 = td_gpu_limits_of(&self->target).allows_float16;
-  // A last bit can decide which predictions there are and their order, but not the best score.
-  if (self->import.description.pictures) {
-    td_tensor got = gpu->run.outputs[TD_SCORES_OUTPUT], want = cpu->run.outputs[TD_SCORES_OUTPUT];
-    got.shape = want.shape = TD_SHAPE(1);
-    return td_context(compare(&got, &want, uses_float16), "the GPU disagrees with the CPU");
-  }
-  for (size_t i = 0; i < cpu->program->outputs.count; i++)
-    TD_TRY(td_context(compare(&gpu->run.outputs[i], &cpu->run.outputs[i], uses_float16),
-                      "the GPU disagrees with the CPU on output \"%s\"", cpu->run.outputs[i].name));
-  return TD_OK;
+  TD_TRY(td_compare_with_cpu(self, bench, imported, &gpu->run, &cpu->run));
+  return self->settings.race_threads ? race(self, imported, gpu, cpu) : TD_OK;
 }
 
-static td_status run_both(td_compilation *self, const td_graph *graph, td_trial *cpu,
-                          td_trial *gpu) {
-  cpu->run.seed = gpu->run.seed = 1;
-  TD_TRY(run_on_cpu(self, graph, cpu));
-  return with_code(TD_SYSTEM, run_on_gpu(self, cpu, gpu));
-}
-
-static td_status compare_with_cpu(td_compilation *self, td_graph *imported,
-                                  const td_bundle *bundle) {
+static td_status run_both(td_compilation *self, const td_graph *imported, const td_bundle *bundle) {
   td_pass_options passes = self->passes;
   passes.target = &self->host.target;
   passes.back_end = NULL;
   td_bench bench = {&self->host.kernels, &passes};
   td_trial cpu = {0}, gpu = {0};
-  TD_TRY(td_run_passes(imported, &passes));
-  TD_TRY(td_thread_pool_create(1, &bench.pool));
+  td_graph for_cpu = td_graph_copy(imported);
+  TD_TRY(td_run_passes(&for_cpu, &passes));
+  TD_TRY(td_thread_pool_create((int)td_max64(self->settings.race_threads, 1), &bench.pool));
   td_status status = td_trial_load(&bench, bundle, &gpu);
-  if (!status) status = td_trial_open(&bench, imported, NULL, &cpu);
-  if (!status) status = run_both(self, imported, &cpu, &gpu);
+  if (!status) status = td_trial_open(&bench, &for_cpu, NULL, &cpu);
+  if (!status) status = run_on_cpu(self, imported, &cpu);
+  if (!status) status = with_code(TD_SYSTEM, judge(self, &bench, imported, &gpu, &cpu));
   td_trial_release(&cpu);
   td_trial_release(&gpu);
   td_thread_pool_destroy(bench.pool);
   return status;
 }
 
-td_status td_try_out_gpu(td_compilation *compilation, td_graph *imported, td_bundle *bundle) {
+td_status td_try_out_gpu(td_compilation *compilation, const td_graph *imported, td_bundle *bundle) {
   const td_cache *cache = &compilation->kernels.cache;
   td_digest key;
   td_bytes binary;
-  if (!key_of_module(bundle, &key)) return TD_OK;
+  if (!key_of_module(bundle, &key))
+    return compilation->settings.race_threads ? run_both(compilation, imported, bundle) : TD_OK;
   bool is_known = td_cache_get(cache, &compilation->arena, TD_CACHE_KERNELS, key, &binary);
   if (!is_known) TD_TRY(with_code(TD_SYSTEM, build(compilation, bundle, &binary)));
   td_bundle_add(&compilation->arena, bundle, TD_SECTION_DEVICE_CODE, TD_MODULE_SECTION, binary);
-  TD_TRY(compare_with_cpu(compilation, imported, bundle));
+  TD_TRY(run_both(compilation, imported, bundle));
   if (!is_known) td_status_free(td_cache_put(cache, TD_CACHE_KERNELS, key, binary));
   return TD_OK;
 }

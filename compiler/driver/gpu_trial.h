@@ -8,5 +8,6 @@
 // Fails, and says why, if the target's GPU is not there.
 td_status td_find_gpu(const td_target *target);
 // Has the driver build the bundle's kernels, and adds the binary. Then compares the bundle's
-// outputs with those of `imported` on the CPU, which is its graph before any pass.
-td_status td_try_out_gpu(td_compilation *compilation, td_graph *imported, td_bundle *bundle);
+// outputs with those of `imported` on the CPU, which is its graph before any pass. If the settings
+// ask for a race, it times both.
+td_status td_try_out_gpu(td_compilation *compilation, const td_graph *imported, td_bundle *bundle);

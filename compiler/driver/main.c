@@ -10,6 +10,7 @@
 #include "compiler/driver/report.h"
 #include "compiler/tune/folder.h"
 #include "config/address.h"
+#include "config/config.h"
 #include "config/model_config.h"
 #include "devices/device.h"
 #include "devices/targets/precision.h"
@@ -144,6 +145,13 @@ static void read_tuning_options(td_compilation *self, const char *seconds) {
     td_exit_usage("--tune needs --cache-dir, since there is no home folder");
 }
 
+static int read_threads(const char *text) {
+  int64_t threads;
+  if (!td_parse_int(text, &threads) || threads < 1 || threads > TD_MAX_THREADS)
+    td_exit_usage("--race takes 1 to %d threads", TD_MAX_THREADS);
+  return (int)threads;
+}
+
 static void read_copies(td_compilation *self, const td_words *words) {
   for (size_t i = 0; i < words->count; i++) {
     const char *word = words->items[i];
@@ -159,7 +167,7 @@ static void read_copies(td_compilation *self, const td_words *words) {
 static void read_settings(td_compilation *self, int argc, char **argv) {
   td_settings *out = &self->settings;
   td_pass_options *passes = &self->passes;
-  const char *level = "3", *tune = NULL;
+  const char *level = "3", *tune = NULL, *race = NULL;
   td_words copies = {0};
   out->emit = "bundle";
   const td_option options[] = {
@@ -204,6 +212,9 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
        .flag = &passes->shares_weights},
       {"--pictures", "JSON", "for tensord: compile only the program for this image and task",
        .value = &out->source.pictures},
+      {"--race", "THREADS", "for tensord: time the GPU against the CPU", .value = &race},
+      {"--race-shape", "NAME=1x3x8x8", "for tensord: a general program's input in that race",
+       .values = &out->race_shapes},
       {"--json", NULL, "print the result as JSON", .flag = &out->json},
   };
   td_words words = td_parse_command_line(
@@ -217,6 +228,7 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
   if (out->only_general && (out->omits_general || out->shapes.count || out->values.count))
     td_exit_usage("--only-general cannot go with --no-general, --shape or --value");
   if (tune) read_tuning_options(self, tune);
+  if (race) out->race_threads = read_threads(race);
   if (!td_find_stage(out->emit)) td_exit_usage("--emit cannot be \"%s\"", out->emit);
   if (td_streq(out->emit, "graph-json") && !out->output)
     td_exit_usage("--emit graph-json needs -o NAME.json");

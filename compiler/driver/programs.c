@@ -12,9 +12,7 @@
 
 static td_status assemble_and_try_out(td_compilation *self, td_bundle *out) {
   TD_TRY(td_find_gpu(&self->target));
-  td_graph imported = self->graph;
-  imported.outputs.items = td_arena_copy(&self->arena, imported.outputs.items,
-                                         imported.outputs.count * sizeof(td_graph_output));
+  td_graph imported = td_graph_copy(&self->graph);
   self->settings.held_weights.count = 0; // the trial needs them all
   TD_TRY(td_optimize_and_assemble(self, out));
   return td_try_out_gpu(self, &imported, out);
@@ -153,6 +151,7 @@ static void report(td_compilation *self, const char *key, const char *text) {
   cJSON *json = cJSON_CreateObject();
   td_json_add_string(json, key, text);
   td_json_add_int(json, "kernels_compiled", (int64_t)td_kernels_compiled(self));
+  td_race_times_add(json, self->race);
   td_json_add_string(json, "source_digest", td_source_digest(&self->import.description.files).hex);
   td_json_finish(&self->printed, json, false);
   td_text_puts(&self->printed, "\n");

@@ -6,6 +6,8 @@
 #include "graph-runtime/bundle.h"
 #include "graph-runtime/run.h"
 
+enum { TD_TRIAL_SEED = 1 }; // for runs whose random operators must agree
+
 typedef struct {
   td_kernel_cache *kernels;
   const td_pass_options *passes;

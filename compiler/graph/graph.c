@@ -41,6 +41,17 @@ td_status td_graph_take_error(td_graph *graph) {
   return error;
 }
 
+td_graph td_graph_copy(const td_graph *graph) {
+  td_graph copy = *graph;
+  copy.inputs.capacity = graph->inputs.count;
+  copy.outputs.capacity = graph->outputs.count;
+  copy.inputs.items =
+      td_arena_copy(graph->arena, graph->inputs.items, graph->inputs.count * sizeof(td_value));
+  copy.outputs.items = td_arena_copy(graph->arena, graph->outputs.items,
+                                     graph->outputs.count * sizeof(td_graph_output));
+  return copy;
+}
+
 static td_value keep(td_graph *graph, struct td_graph_node node) {
   if (graph->error || !td_graph_check(graph, td_check_dims(node.type, &node.shape)))
     return stand_in();

@@ -61,6 +61,8 @@ typedef struct {
 #define TD_VALUES(...)                                                                             \
   ((td_values){(td_value[]){__VA_ARGS__}, sizeof((td_value[]){__VA_ARGS__}) / sizeof(td_value)})
 
+// Passes, and new inputs or outputs, change only the copy. It shares the nodes and the arena.
+td_graph td_graph_copy(const td_graph *graph);
 // The graph must not move afterwards.
 td_symbols *td_symbols_in(td_graph *graph);
 td_value td_input(td_graph *graph, const char *name, td_dtype type, td_dims shape);

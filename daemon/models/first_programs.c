@@ -161,11 +161,28 @@ static void learn_output_shapes(td_version *version) {
   }
 }
 
+// It is run with the first shapes that the config lists, or else with those of the check.
+static void prepare_race(td_loading *self, td_race *race) {
+  td_version *version = self->version;
+  const td_ports *ports = &version->interface.inputs;
+  const td_shape_sets *sets = &self->config->shapes;
+  race->threads = td_thread_pool_size(self->engine->pool);
+  for (size_t i = 0; sets->count && i < sets->items[0].count; i++) {
+    td_tensor input = {td_arena_strdup(&version->arena, sets->items[0].items[i].name),
+                       .shape = sets->items[0].items[i].shape};
+    TD_PUSH(&version->arena, &race->shapes, input);
+  }
+  for (size_t i = 0; !sets->count && self->check.inputs && i < ports->count; i++)
+    TD_PUSH(&version->arena, &race->shapes,
+            (td_tensor){ports->items[i].tensor.name, .shape = self->check.inputs[i].shape});
+}
+
 td_status td_compile_first_programs(td_loading *self) {
   td_version *version = self->version;
   const td_description *model = &version->model.description;
   const td_shape_sets *shapes = &self->config->shapes;
   bool is_static = td_description_is_static(model);
+  if (version->model.race) prepare_race(self, version->model.race);
   TD_TRY(model->programs.count ? add_bundled(version) : add_general(self));
   if (is_static || (!shapes->count && td_description_has_usual_shapes(model)))
     TD_TRY(add_usual(self));

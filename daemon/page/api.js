@@ -17,6 +17,7 @@
  * @property {?string} [store_error]
  * @property {?string} [hidden_change]
  * @property {string} [device_error]
+ * @property {Record<string, number>} [timed_ms]
  * @property {{node: string, reason: string}[]} [fallbacks]
  * @property {{general: boolean, reason: ?string, specialised: unknown[]}} [shapes]
  * @property {?Pick<Model, "kernels" | "fallbacks" | "device_error" | "shapes">} pictures

@@ -1,6 +1,6 @@
 // The list of models.
 import { colourAt, element, factList, find, notice, styled, swatch, update } from "./dom.js";
-import { formatBytes, formatCount, formatNumber } from "./format.js";
+import { formatBytes, formatCount, formatNumber, formatTime } from "./format.js";
 import { profileView, takeProfile } from "./profile.js";
 
 /** @import { Model } from "./api.js" */
@@ -27,6 +27,8 @@ function modelFacts(model) {
   const { shapes, loaded_at } = model;
   const specialised = shapes?.general ? shapes.specialised.length : 0;
   const kernels = Object.entries(model.kernels).map(([device, count]) => `${count} on ${device}`);
+  const times = Object.entries(model.timed_ms ?? {})
+    .map(([device, ms]) => `${formatTime(ms * 1e6)} on ${device}`);
   /** @type {Intl.DateTimeFormatOptions} */
   const brief = { dateStyle: "medium", timeStyle: "short" };
   return factList([
@@ -36,6 +38,7 @@ function modelFacts(model) {
     ["Requests", formatNumber(model.requests)],
     ["Memory", formatBytes(model.memory_bytes)],
     ["Kernels", kernels.join(", ")],
+    ["Timed", times.join(", ")],
     ["Specialised", specialised > 0 && formatCount(specialised, "shape")],
   ]);
 }

@@ -20,11 +20,20 @@ static void add_precision(td_arena *arena, cJSON *json, const char *text) {
   td_status_free(unknown);
 }
 
+static void add_race(cJSON *json, const td_race *race) {
+  td_race_times times = td_race_result(race);
+  if (!times.gpu_ns) return;
+  cJSON *devices = cJSON_AddObjectToObject(json, "timed_ms");
+  cJSON_AddNumberToObject(devices, race->gpu, (double)times.gpu_ns / 1e6);
+  cJSON_AddNumberToObject(devices, TD_CPU, (double)times.cpu_ns / 1e6);
+}
+
 static void add_version(td_arena *arena, cJSON *json, const td_version *version) {
   const td_variant *latest = td_version_latest(version);
-  const char *target = latest ? latest->program->target : version->model.target;
+  const char *target = latest ? latest->program->target : td_jit_target(&version->model);
   td_json_add_string(json, "target", target);
   add_precision(arena, json, target);
+  add_race(json, version->model.race);
   td_json_add_int(json, "labels", (int64_t)version->interface.labels.count);
   td_json_add_int(json, "specialisations", (int64_t)td_version_program_count(version));
   cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, version));

@@ -131,7 +131,7 @@ def test_a_gpu_that_keeps_failing_rests_while_the_cpu_serves(serve, mock, folder
 def test_models_move_to_a_gpu_that_comes_late(serve, mock, model, tmp_path):
     (tmp_path / "absent").touch()
     others = {
-        "auto": {"path": model},
+        "auto": {"path": model, "fallback": False},  # which spares it a race with the CPU
         "strict": {"path": model, "target": "cuda", "fallback": False},
         "cpu": {"path": model, "target": "cpu"},
     }

@@ -29,7 +29,7 @@ def model(tmp_path):
 
 
 def serve(model, environment, cache=None, **settings):
-    config = {"models": {"net": {"path": model, **settings}}}
+    config = {"models": {"net": {"path": model, "target": "cuda", **settings}}}
     return Daemon(config=config, cache=cache, env=environment)
 
 
@@ -38,7 +38,7 @@ def error_of(daemon, model, inputs=INPUTS):
     return max(relative_error(got[k], v) for k, v in onnxruntime_outputs(model, inputs).items())
 
 
-def test_auto_takes_the_gpu_and_replays_one_graph(mock, model):
+def test_a_run_replays_one_graph(mock, model):
     with serve(model, mock.environment()) as daemon:
         assert daemon.models["net"]["kernels"] == {"cuda": 1}
         assert "-arch=sm_87" in daemon.models["net"]["target"]
@@ -183,7 +183,7 @@ def devices(environment, *options):
 
 def test_devices_are_listed_with_reasons(mock, model, tmp_path):
     environment = with_opencl_driver(None, tmp_path) | mock.environment(arch=50)
-    with Daemon(model, env=environment) as daemon:
+    with serve(model, environment, target="auto", fallback=False) as daemon:
         assert devices(environment, "--socket", daemon.socket)[:3] == [
             ("cuda", "it is older than sm_53"),
             ("cuda", "cuda:1"),

@@ -6,6 +6,7 @@
 //            comes while the daemon destroys a stream)
 //   ABSENT   a file: if it exists at the first cuInit, there is no device until this is unloaded
 //   TRIGGER  a file with an error for the daemon's next wait. All but 701 then stay
+//   BLOCK_NS what a block takes in the runs that tensorc times. Those then compute nothing
 //   ASSEMBLER, LOG  the command that builds PTX, and a file that gets a line for each event
 #undef NDEBUG
 #include <assert.h>
@@ -288,13 +289,26 @@ CUresult cuStreamCreate(CUstream *out, unsigned flags) {
   return *out = create(sizeof(queue)), flags != CU_STREAM_NON_BLOCKING;
 }
 
+// The compiler compares its first run, and only times the others.
+static void run_or_pretend(const step *launch, bool has_run) {
+  long ns = setting("MOCK_CUDA_BLOCK_NS", -1);
+  if (ns < 0 || !has_run || strcmp(program_invocation_short_name, "tensorc") != 0)
+    run_kernel(launch);
+  else if (ns) usleep(ns * launch->blocks[0] * launch->blocks[1] * launch->blocks[2] / 1000);
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
   queue *self = stream;
   assert(current && !self->is_capturing);
   CUresult error = pending_error();
-  for (const step *at = self->first; at && !error; at = at->next)
-    if (at->kernel) run_kernel(at);
+  static _Thread_local bool has_run;
+  bool has_kernels = false;
+  for (const step *at = self->first; at && !error; at = at->next) {
+    has_kernels |= at->kernel != NULL;
+    if (at->kernel) run_or_pretend(at, has_run);
     else memcpy(at->to, at->from, at->bytes);
+  }
+  has_run |= has_kernels;
   clear(self);
   return error;
 }
