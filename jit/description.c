@@ -69,13 +69,34 @@ const char *td_locate(td_arena *arena, const td_copies *copies, const char *path
   return copy && access(copy, F_OK) == 0 ? copy : path;
 }
 
+td_words td_usual_params_paths(td_arena *arena, const char *model) {
+  td_words paths = {0};
+  TD_PUSH(arena, &paths, td_path_with_ending(arena, model, ".params"));
+  const char *dash = strrchr(model, '-');
+  if (dash && td_streq(dash, "-symbol.json"))
+    TD_PUSH(arena, &paths, td_arena_printf(arena, "%.*s-0000.params", (int)(dash - model), model));
+  return paths;
+}
+
+static bool is_present(const td_source *source, const char *path) {
+  return source->copies.files.count ? td_find_file(&source->copies.files, path) != NULL
+                                    : access(path, F_OK) == 0;
+}
+
+static const char *usual_params_path(td_arena *arena, const td_source *source) {
+  td_words paths = td_usual_params_paths(arena, source->model);
+  size_t i = 0;
+  while (i + 1 < paths.count && !is_present(source, paths.items[i])) i++;
+  return paths.items[i];
+}
+
 const char *td_source_original(td_arena *arena, const td_source *source,
                                const td_source_file *file) {
   if (file->role == TD_FILE_MODEL) return source->model;
   if (file->role == TD_FILE_LIBRARY) return source->library;
   if (file->role == TD_FILE_EXTERNAL)
     return td_path_join(arena, td_path_folder(arena, source->model), file->name);
-  return source->params ? source->params : td_path_with_ending(arena, source->model, ".params");
+  return source->params ? source->params : usual_params_path(arena, source);
 }
 
 const char *td_source_path(td_arena *arena, const td_source *source, const td_source_file *file) {
@@ -83,10 +104,7 @@ const char *td_source_path(td_arena *arena, const td_source *source, const td_so
 }
 
 bool td_source_has_params(td_arena *arena, const td_source *source) {
-  const char *path = td_source_original(arena, source, &(td_source_file){TD_FILE_PARAMS});
-  if (source->params) return true;
-  return source->copies.files.count ? td_find_file(&source->copies.files, path) != NULL
-                                    : access(path, F_OK) == 0;
+  return source->params || is_present(source, usual_params_path(arena, source));
 }
 
 td_digest td_source_digest(const td_source_files *files) {

@@ -1,6 +1,7 @@
 // What can be known about a model without compiling it. `tensorc --describe --json` prints one.
 #pragma once
 
+#include "base/command_line.h"
 #include "base/digest.h"
 #include "devices/device.h"
 #include "jit/signature.h"
@@ -72,7 +73,7 @@ td_file_digests td_file_digests_copy(td_arena *arena, const td_file_digests *fil
 // The files that a user names, and their settings.
 typedef struct {
   const char *model;
-  const char *params;  // NULL: the model's stem and ".params"
+  const char *params;  // NULL: the first of td_usual_params_paths that exists
   const char *library; // for a graph JSON of fused TVM functions; native code, so it has no default
   // How it is to run. NULL is the default.
   bool forbids_fallback;
@@ -82,6 +83,9 @@ typedef struct {
   td_copies copies; // if it lists any files, it lists all that the model reads
 } td_source;
 
+// Where the weights may lie if they are not named: under the model's stem and ".params", and for
+// MXNet's NAME-symbol.json, in NAME-0000.params.
+td_words td_usual_params_paths(td_arena *arena, const char *model);
 // The path that the user knows a file by, and the one to read.
 const char *td_source_original(td_arena *arena, const td_source *source,
                                const td_source_file *file);

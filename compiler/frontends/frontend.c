@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "compiler/frontends/graph_json.h"
+#include "compiler/frontends/mxnet/mxnet.h"
+#include "compiler/frontends/mxnet/params.h"
 #include "compiler/frontends/onnx/onnx.h"
 #include "compiler/frontends/relay/relay.h"
 #include "compiler/frontends/tflite/tflite.h"
@@ -16,8 +18,9 @@
 
 enum { MAX_PROBLEMS_IN_A_MESSAGE = 8 };
 
-static const td_frontend *const frontends[] = {&td_tflite_frontend, &td_graph_json_frontend,
-                                               &td_relay_frontend, &td_onnx_frontend};
+static const td_frontend *const frontends[] = {&td_tflite_frontend, &td_mxnet_frontend,
+                                               &td_graph_json_frontend, &td_relay_frontend,
+                                               &td_onnx_frontend};
 
 td_status td_import_read(td_import *import, td_file_role role, const char *name, td_bytes *out) {
   td_source_file file = {role, name};
@@ -40,6 +43,9 @@ static td_status describe(td_import *import) {
                                "compiled, and tensord serves it as it is");
   if (td_is_params_file(import->file))
     return td_fail(TD_INVALID, "it is a params file, which has only weights: name the graph JSON");
+  if (td_is_mxnet_params(import->file))
+    return td_fail(TD_INVALID, "it is an MXNet params file, which has only weights: name the "
+                               "NAME-symbol.json that export writes");
   if (import->file.size >= 8 && memcmp(import->file.data + 4, "ORTM", 4) == 0)
     return td_fail(TD_UNSUPPORTED, "it is in ONNX Runtime's own format, which is not supported: "
                                    "use the ONNX file that it was made from");
@@ -49,8 +55,9 @@ static td_status describe(td_import *import) {
     import->description.format = frontends[i]->format;
     return frontends[i]->describe(import);
   }
-  return td_fail(TD_UNSUPPORTED,
-                 "it is not a model in a known format (ONNX, TFLite, graph JSON, Relay text)");
+  return td_fail(
+      TD_UNSUPPORTED,
+      "it is not a model in a known format (ONNX, TFLite, MXNet, graph JSON, Relay text)");
 }
 
 td_status td_import_open(td_arena *arena, const td_source *source, td_import *out) {

@@ -117,8 +117,8 @@ static td_status refuse_other_formats(const cJSON *nodes) {
   }
   if (is_other && unfused)
     return td_fail(TD_UNSUPPORTED,
-                   "it is an NNVM graph of unfused operators, such as %s, as NNVM and MXNet save "
-                   "them. That format is not supported: export the model as ONNX or Relay text",
+                   "it is an NNVM graph of unfused operators, such as %s, and not one of MXNet's. "
+                   "That format is not supported: export the model as ONNX or Relay text",
                    unfused);
   return is_other
              ? td_fail(

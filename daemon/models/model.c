@@ -17,7 +17,8 @@ static td_words files_to_watch(td_arena *arena, const td_model *self) {
   td_words paths = td_configured_files(arena, self->config);
   if (td_is_pushed(self->config)) return paths;
   // Where weights usually lie, since a model that fails to load cannot say.
-  TD_PUSH(arena, &paths, td_path_with_ending(arena, path, ".params"));
+  td_words params = td_usual_params_paths(arena, path);
+  for (size_t i = 0; i < params.count; i++) TD_PUSH(arena, &paths, params.items[i]);
   TD_PUSH(arena, &paths, td_path_with_ending(arena, path, ".data"));
   TD_PUSH(arena, &paths, td_arena_printf(arena, "%s.data", path));
   TD_PUSH(arena, &paths, td_arena_printf(arena, "%s_data", path));

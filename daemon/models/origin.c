@@ -8,7 +8,8 @@
 // It changes when the files are saved again, even with the same contents.
 static td_digest crash_key_of(td_arena *arena, const td_model_config *config) {
   td_words paths = td_configured_files(arena, config);
-  TD_PUSH(arena, &paths, td_path_with_ending(arena, config->path, ".params"));
+  td_words params = td_usual_params_paths(arena, config->path);
+  for (size_t i = 0; i < params.count; i++) TD_PUSH(arena, &paths, params.items[i]);
   td_digest both[] = {td_stamp_files(&paths), td_model_config_digest(config)};
   return td_digest_of(both, sizeof both);
 }

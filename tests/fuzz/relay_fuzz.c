@@ -1,8 +1,8 @@
 #include "compiler/frontends/relay/relay.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/tvm_text.h"
+#include "tests/fuzz/text_and_params.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  fuzz_frontend(&td_relay_frontend, data, size);
+  fuzz_frontend(&td_relay_frontend, TVM_PARAMS_MAGIC, data, size);
   return 0;
 }

@@ -106,7 +106,7 @@ def test_they_are_refused_in_any_other_file(tmp_path, keys):
 @pytest.mark.parametrize(
     ("op", "message"),
     [
-        ("softmax", "it is an NNVM graph of unfused operators, such as softmax"),
+        ("conv2d", "it is an NNVM graph of unfused operators, such as conv2d"),
         ("tvm_op", "only lists calls into a library that TVM compiled"),
     ],
 )

@@ -1,4 +1,4 @@
-// For the two formats that come with a params file, which the input may have at its end.
+// For the formats that come with a params file, which the input may have at its end.
 #pragma once
 
 #include <stdlib.h>
@@ -8,6 +8,8 @@
 #include "base/file.h"
 #include "compiler/frontends/frontend.h"
 #include "tests/fuzz/graph.h"
+
+#define TVM_PARAMS_MAGIC UINT64_C(0xF7E58D4F05049CB7)
 
 static inline const char *as_file(td_arena *arena, td_bytes contents, int *fd) {
   if (td_memory_file("input", fd) || td_write_all(*fd, contents.data, contents.size)) abort();
@@ -29,10 +31,10 @@ static inline td_status open_and_trace(td_arena *arena, const td_source *source)
   return td_import_trace(&import, inputs, &graph);
 }
 
-static inline void fuzz_frontend(const td_frontend *frontend, const uint8_t *data, size_t size) {
-  static const char params_magic[] = "\xb7\x9c\x04\x05\x4f\x8d\xe5\xf7";
+static inline void fuzz_frontend(const td_frontend *frontend, uint64_t params_magic,
+                                 const uint8_t *data, size_t size) {
   td_arena arena = {0};
-  const uint8_t *params = memmem(data, size, params_magic, sizeof params_magic - 1);
+  const uint8_t *params = memmem(data, size, &params_magic, sizeof params_magic);
   size_t length = params ? (size_t)(params - data) : size;
   td_bytes text = {(const uint8_t *)td_arena_strndup(&arena, (const char *)data, length), length};
   if (frontend->recognises(text)) {
