@@ -18,7 +18,9 @@ def random_tensor(*shape, seed=0):
 def save_model(path, text, opset=17, **weights):
     """`text` is a graph in ONNX's text format, and any functions of the domain "local"."""
     opsets = f'"": {opset}' + "".join(
-        f', "{domain}": 1' for domain in ("local", "ai.onnx.ml") if f"{domain}." in text
+        f', "{domain}": 1'
+        for domain in ("local", "ai.onnx.ml", "com.microsoft")
+        if f"{domain}." in text
     )
     model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
     for name, values in weights.items():

@@ -29,7 +29,9 @@ NOT_GENERATED = {
     "ai.onnx.ml.TreeEnsembleClassifier": STRINGS,
     "ai.onnx.ml.ZipMap": {"classlabels_int64s", *STRINGS, "input 0", "output 0"},
 }
-TESTED_WITH_ATTENTION = {f"com.microsoft.{kind}Attention" for kind in ("", "MultiHead", "Q")}
+ATTENTION = ["Attention", "MultiHeadAttention", "QAttention"]
+DECODERS = ["MatMulNBits", "GatherBlockQuantized", "GroupQueryAttention", "RotaryEmbedding"]
+TESTED_ELSEWHERE = {f"com.microsoft.{op}" for op in ATTENTION + DECODERS}
 
 
 def saved(folder, node, name="node"):
@@ -105,7 +107,7 @@ def test_the_random_nodes_cover_the_schemas_of_the_documented_operators(tmp_path
         known = parts_of(schema.attributes, range(len(schema.inputs)), len(schema.outputs))
         assert known <= parts, f"{op} is not tested with {known - parts}"
     extensions = {op: s for op, s in newest.items() if s.domain in ("com.microsoft", "ai.onnx.ml")}
-    assert supported(tmp_path, extensions) - set(covered) == TESTED_WITH_ATTENTION
+    assert supported(tmp_path, extensions) - set(covered) == TESTED_ELSEWHERE
     page = (ROOT / "docs" / "onnx-extensions.md").read_text()
     assert {op.rpartition(".")[2] for op in covered} <= set(re.findall(r"`(\w+)`", page))
 

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "compiler/frontends/onnx/rotary.h"
 #include "compiler/frontends/onnx/trace.h"
-#include "compiler/frontends/positions.h"
 #include "compiler/graph/attention.h"
 #include "compiler/ops/attention.h"
 
@@ -162,37 +162,26 @@ static td_value flex_attention(const td_onnx_call *call) {
                     in[0]->type);
 }
 
-// [batch, 1, steps, pairs]
-static td_value angles_from(const td_onnx_call *call, size_t index) {
-  td_value table = call->inputs.items[index], positions = td_onnx_input(call, 3);
-  td_onnx_has_rank(call, index, positions ? 2 : 3, positions ? 2 : 3);
-  if (positions) table = td_take_from(call->graph, table, positions, 0);
-  return td_merge_axes(call->graph, table, 1, 1);
+static td_onnx_rotation rotation_of(const td_onnx_call *call) {
+  enum { COSINES = 1, SINES, POSITIONS };
+  const td_value *in = call->inputs.items;
+  td_value positions = td_onnx_input(call, POSITIONS);
+  bool is_interleaved = td_onnx_int(call, "interleaved", 0);
+  if (!positions) {
+    for (size_t i = COSINES; i <= SINES; i++) td_onnx_has_rank(call, i, 3, 3);
+    return (td_onnx_rotation){in[COSINES], in[SINES], is_interleaved};
+  }
+  if (td_onnx_has_rank(call, POSITIONS, 2, 2) && td_onnx_has_rank(call, COSINES, 2, 2))
+    td_onnx_check_positions(call, COSINES, positions);
+  return td_onnx_rotation_at(call, COSINES, positions, is_interleaved);
 }
 
 static td_value rotary_embedding(const td_onnx_call *call) {
-  td_graph *graph = call->graph;
-  td_value x = with_heads(call, 0, "num_heads"), cosines = angles_from(call, 1),
-           sines = angles_from(call, 2);
-  if (td_onnx_input(call, 3) && td_onnx_has_rank(call, 3, 2, 2))
-    td_onnx_check_indices(call, call->inputs.items[3], call->inputs.items[1]->shape.dims[0]);
-  const td_size *dims = x->shape.dims;
-  td_size rotated = TD_SIZE(td_onnx_int(call, "rotary_embedding_dim", 0));
-  if (td_size_is(rotated, 0)) rotated = dims[3];
-  // The two numbers of a pair are neighbours, or half the rotated part apart.
-  int pair_axis = td_onnx_int(call, "interleaved", 0) ? 4 : 3;
-  td_dims paired =
-      TD_DIMS(dims[0], dims[1], dims[2], td_size_div(rotated, 2), td_size_div(rotated, 2));
-  paired.dims[pair_axis] = TD_SIZE(2);
-  td_value pairs = td_reshape(graph, td_slice(graph, x, 3, TD_SIZE(0), rotated), paired);
-  td_value a = td_item_along(graph, pairs, pair_axis, TD_SIZE(0)),
-           b = td_item_along(graph, pairs, pair_axis, TD_SIZE(1));
-  td_value first = td_minus(graph, td_times(graph, a, cosines), td_times(graph, b, sines)),
-           second = td_plus(graph, td_times(graph, a, sines), td_times(graph, b, cosines));
-  td_value y = td_merge_axes(graph, td_stack(graph, TD_VALUES(first, second), pair_axis), 3, 5);
-  if (!td_size_at_most(dims[3], rotated))
-    y = td_concatenate(graph, TD_VALUES(y, td_slice(graph, x, 3, rotated, dims[3])), 3);
-  return call->inputs.items[0]->shape.rank == 3 ? td_join_heads(graph, y) : y;
+  td_value x = with_heads(call, 0, "num_heads");
+  td_size count = TD_SIZE(td_onnx_int(call, "rotary_embedding_dim", 0));
+  if (td_size_is(count, 0)) count = x->shape.dims[3];
+  td_value y = td_onnx_rotate(call->graph, x, count, rotation_of(call));
+  return call->inputs.items[0]->shape.rank == 3 ? td_join_heads(call->graph, y) : y;
 }
 
 const td_onnx_op td_onnx_attention_ops[] = {

@@ -6,7 +6,9 @@ static td_value constant(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   const td_onnx_attr *attr = td_onnx_find_attr(call, "value");
   if (!attr) attr = td_onnx_find_attr(call, "sparse_value");
-  if (attr && attr->tensor) return td_onnx_literal(graph, attr->tensor);
+  if (attr && attr->tensor)
+    return td_onnx_note(call, td_onnx_literal(graph, attr->tensor),
+                        (td_onnx_notes){attr->tensor->bits});
   if ((attr = td_onnx_find_attr(call, "value_ints")))
     return td_int_vector(graph, attr->ints.count, attr->ints.items);
   if ((attr = td_onnx_find_attr(call, "value_int")))
@@ -21,6 +23,9 @@ static td_value constant(const td_onnx_call *call) {
 static td_value constant_of_shape(const td_onnx_call *call) {
   td_graph *graph = call->graph;
   const td_onnx_attr *value = td_onnx_find_attr(call, "value");
+  if (value && value->tensor && value->tensor->bits)
+    return td_graph_fail(graph, TD_UNSUPPORTED, "a value of %d bits is not supported",
+                         value->tensor->bits);
   td_value fill = value && value->tensor ? td_onnx_literal(graph, value->tensor)
                                          : td_full(graph, TD_F32, (td_dims){0}, 0);
   return td_onnx_expand(graph, td_reshape(graph, fill, (td_dims){0}), call->inputs.items[0]);

@@ -1,5 +1,6 @@
 // Operators that move elements as a tensor of indices says. The core operators stay in bounds
 // whatever the indices are; the checks here turn one that is out of range into an error.
+#include "compiler/frontends/onnx/blocks.h"
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"
 
@@ -12,7 +13,9 @@ static td_value gather(const td_onnx_call *call) {
   td_value x = call->inputs.items[0], indices = call->inputs.items[1];
   int axis = axis_of(call, 0);
   td_onnx_check_indices(call, indices, x->shape.dims[axis]);
-  return td_take_from(graph, x, indices, axis);
+  const td_onnx_blocks *blocks = td_onnx_notes_on(call, x).blocks;
+  return blocks ? td_onnx_take_from_blocks(graph, *blocks, indices, axis)
+                : td_take_from(graph, x, indices, axis);
 }
 
 static td_value gather_elements(const td_onnx_call *call) {
@@ -123,7 +126,7 @@ static td_value reverse_sequence(const td_onnx_call *call) {
 }
 
 const td_onnx_op td_onnx_indexing_ops[] = {
-    {"Gather", 1, 2, gather},
+    {"Gather", 1, 2, gather, .narrow = TD_ONNX_MOVES},
     {"GatherElements", 11, 2, gather_elements},
     {"GatherND", 11, 2, gather_nd},
     {"Scatter", 9, 3, scatter_elements, "scatter_elements"},

@@ -1,7 +1,7 @@
 // Arithmetic, logic and conversions, element by element.
 #include <math.h>
 
-#include "compiler/frontends/onnx/node.h"
+#include "compiler/frontends/onnx/trace.h"
 
 static td_value unary(const td_onnx_call *call) {
   return td_unary_op(call->graph, call->core, call->inputs.items[0]);
@@ -92,7 +92,11 @@ static td_value cast_as(const td_onnx_call *call, td_dtype type) {
   return td_cast_to(call->graph, call->inputs.items[0], type);
 }
 
-static td_value cast(const td_onnx_call *call) { return cast_as(call, target_type(call)); }
+static td_value cast(const td_onnx_call *call) {
+  td_value y = cast_as(call, target_type(call));
+  // Narrow integers that become bytes must be another value, of which that is not noted.
+  return td_onnx_notes_on(call, y).bits ? td_unary_op(call->graph, "copy", y) : y;
+}
 
 static td_value cast_like(const td_onnx_call *call) {
   return cast_as(call, call->inputs.items[1]->type);
@@ -166,7 +170,7 @@ const td_onnx_op td_onnx_math_ops[] = {
     {"BitwiseXor", 18, 2, binary, "bitwise_xor"},
     {"BitShift", 11, 2, bit_shift},
     {"Where", 9, 3, where},
-    {"Cast", 6, 1, cast},
+    {"Cast", 6, 1, cast, .narrow = TD_ONNX_READS},
     {"CastLike", 15, 2, cast_like, .shape_only = 1 << 1},
     {"BitCast", 26, 1, bit_cast},
     {0},

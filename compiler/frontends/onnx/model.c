@@ -81,6 +81,7 @@ static td_status parse_sparse_tensor(const parser *self, td_bytes message, td_on
   if (!sparse->entries || !sparse->positions)
     return td_fail(TD_MALFORMED, "a sparse tensor lacks its values or its indices");
   sparse->value.name = sparse->entries->value.name;
+  sparse->bits = sparse->entries->bits;
   sparse->problem =
       sparse->entries->problem ? sparse->entries->problem : sparse->positions->problem;
   return td_context(td_check_size(TD_U8, &sparse->value.shape), "tensor \"%s\"",

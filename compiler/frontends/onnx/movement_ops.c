@@ -192,7 +192,7 @@ static td_value space_to_depth(const td_onnx_call *call) {
 }
 
 const td_onnx_op td_onnx_movement_ops[] = {
-    {"Transpose", 1, 1, transpose},
+    {"Transpose", 1, 1, transpose, .narrow = TD_ONNX_MOVES},
     {"Concat", 1, TD_ONNX_ALL_INPUTS, concat},
     {"Split", 1, 1, split, .sizing = 1 << 1},
     {"Slice", 1, 1, slice, .deciding = 3 << 3, .sizing = 3 << 1},

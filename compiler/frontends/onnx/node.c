@@ -31,6 +31,8 @@ const td_onnx_op *const td_onnx_tables[] = {
     td_onnx_fused_attention_ops,
     td_onnx_fused_norm_ops,
     td_onnx_qlinear_ops,
+    td_onnx_block_ops,
+    td_onnx_decoder_ops,
     td_onnx_feature_ops,
     td_onnx_linear_ops,
     td_onnx_tree_ops,
@@ -69,6 +71,11 @@ td_value td_onnx_import_as(const td_onnx_call *call, const char *name, int64_t o
 td_value td_onnx_input(const td_onnx_call *call, size_t index) {
   if (index < call->inputs.count) *call->read_inputs |= td_onnx_input_bit(index);
   return index < call->inputs.count ? call->inputs.items[index] : NULL;
+}
+
+td_value td_onnx_required(const td_onnx_call *call, size_t index) {
+  td_value input = td_onnx_input(call, index);
+  return input ? input : td_graph_fail(call->graph, TD_INVALID, "input %zu is missing", index);
 }
 
 bool td_onnx_wants(const td_onnx_call *call, size_t index) {
@@ -132,6 +139,11 @@ static const td_onnx_attr *attr_of_kind(const td_onnx_call *call, const char *na
 int64_t td_onnx_int(const td_onnx_call *call, const char *name, int64_t otherwise) {
   const td_onnx_attr *attr = attr_of_kind(call, name, TD_ONNX_INT);
   return attr ? attr->integer : otherwise;
+}
+
+void td_onnx_refuse_if_set(const td_onnx_call *call, const char *name) {
+  if (td_onnx_int(call, name, 0))
+    td_graph_fail(call->graph, TD_UNSUPPORTED, "%s is not supported", name);
 }
 
 int64_t td_onnx_size(const td_onnx_call *call, const char *name, int64_t otherwise) {

@@ -23,6 +23,13 @@ typedef struct {
 // As min_inputs: any number but none, with none omitted.
 #define TD_ONNX_ALL_INPUTS SIZE_MAX
 
+// What an operator does with integers of 2 or 4 bits, which the graph holds in 8.
+typedef enum {
+  TD_ONNX_REFUSES,
+  TD_ONNX_MOVES, // its result is as narrow as its first input
+  TD_ONNX_READS, // its importer tells, by td_onnx_note, if its result is narrow
+} td_onnx_narrow_use;
+
 typedef struct {
   const char *name; // outside the default domain, "domain.Name", whose first opset is 1
   int first_opset;  // the newest row that is not above the model's opset is used
@@ -34,6 +41,7 @@ typedef struct {
   unsigned shape_only; // whose values do not matter
   unsigned sequences;  // that may be a sequence
   unsigned sizing;     // whose values decide only sizes, and so can be left to the run
+  td_onnx_narrow_use narrow;
 } td_onnx_op;
 
 // Each table ends with an empty row.
@@ -46,7 +54,8 @@ extern const td_onnx_op td_onnx_activation_ops[], td_onnx_attention_ops[], td_on
 // Those in microsoft/ and ml/.
 extern const td_onnx_op td_onnx_dynamic_ops[], td_onnx_early_ops[], td_onnx_fused_ops[],
     td_onnx_fused_attention_ops[], td_onnx_fused_norm_ops[], td_onnx_qlinear_ops[],
-    td_onnx_feature_ops[], td_onnx_linear_ops[], td_onnx_tree_ops[];
+    td_onnx_block_ops[], td_onnx_decoder_ops[], td_onnx_feature_ops[], td_onnx_linear_ops[],
+    td_onnx_tree_ops[];
 // All of them, ended by NULL.
 extern const td_onnx_op *const td_onnx_tables[];
 const td_onnx_op *td_find_onnx_op(const char *name, int64_t opset);
@@ -61,6 +70,8 @@ static inline uint64_t td_onnx_input_bit(size_t index) {
 }
 // NULL if it is omitted.
 td_value td_onnx_input(const td_onnx_call *call, size_t index);
+// An input that must be there, though one before it may be omitted.
+td_value td_onnx_required(const td_onnx_call *call, size_t index);
 // Whether the node names this output.
 bool td_onnx_wants(const td_onnx_call *call, size_t index);
 // False after a failure, here or earlier.
@@ -75,6 +86,8 @@ const td_onnx_attr *td_onnx_find_attr(const td_onnx_call *call, const char *name
 void td_onnx_ignore(const td_onnx_call *call, const char *const *names);
 #define TD_ONNX_IGNORE(call, ...) td_onnx_ignore(call, (const char *[]){__VA_ARGS__, NULL})
 int64_t td_onnx_int(const td_onnx_call *call, const char *name, int64_t otherwise);
+// For an attribute that is supported only as 0.
+void td_onnx_refuse_if_set(const td_onnx_call *call, const char *name);
 // A size or a count, which must be in [1, 2^31). After a failure it gives 1.
 int64_t td_onnx_size(const td_onnx_call *call, const char *name, int64_t otherwise);
 double td_onnx_real(const td_onnx_call *call, const char *name, double otherwise);

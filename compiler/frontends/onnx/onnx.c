@@ -35,7 +35,7 @@ static td_status attach_external_data(td_import *import, td_map *files, td_onnx_
     td_map_put_name(import->arena, files, tensor->location, file = TD_NEW(import->arena, td_bytes));
     status = td_import_read(import, TD_FILE_EXTERNAL, tensor->location, file);
   }
-  if (!status) status = td_onnx_attach_data(tensor, *file);
+  if (!status) status = td_onnx_attach_data(import->arena, tensor, *file);
   if (status) import->faulty_file = tensor->location;
   return status;
 }

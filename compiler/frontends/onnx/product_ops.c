@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "compiler/frontends/onnx/blocks.h"
 #include "compiler/frontends/onnx/trace.h"
 #include "compiler/frontends/positions.h"
 #include "compiler/ops/reduction.h"
@@ -19,14 +20,18 @@ static td_value gemm(const td_onnx_call *call) {
   // The factors are float32, which neither an integer nor a float16 can hold.
   td_dtype type = td_is_float(a->type) ? td_accumulator_type(a->type) : TD_F64;
   if (alpha == 1 && beta == 1) type = a->type;
-  td_value y =
-      td_scaled(graph, td_cast_to(graph, td_binary_op(graph, "nn.dense", a, b), type), alpha);
+  td_value y = td_onnx_dense_if_blocks(call, a, b);
+  if (!y) y = td_binary_op(graph, "nn.dense", a, b);
+  y = td_scaled(graph, td_cast_to(graph, y, type), alpha);
   if (c && beta != 0) y = td_plus(graph, y, td_scaled(graph, td_cast_to(graph, c, type), beta));
   return td_cast_to(graph, y, a->type);
 }
 
 static td_value matmul(const td_onnx_call *call) {
-  return td_matrix_product(call->graph, call->inputs.items[0], call->inputs.items[1]);
+  td_value a = call->inputs.items[0], b = call->inputs.items[1], y = NULL;
+  if (b->is_constant && b->shape.rank == 2)
+    y = td_onnx_dense_if_blocks(call, a, td_move_axis(call->graph, b, 0, 1));
+  return y ? y : td_matrix_product(call->graph, a, b);
 }
 
 // Each row of x, [rows, depth], times the matrices that `groups`, [rows, choices], picks for it.

@@ -1,6 +1,7 @@
 // The quantised operators. QuantizeLinear and DequantizeLinear stay as they are here, and a graph
 // pass makes integer operators of the groups that they enclose.
-#include "compiler/frontends/onnx/node.h"
+#include "compiler/frontends/onnx/blocks.h"
+#include "compiler/frontends/onnx/trace.h"
 
 static td_value zero_point_or_0(const td_onnx_call *call, size_t index, td_dtype type) {
   td_value given = td_onnx_input(call, index);
@@ -55,17 +56,43 @@ static td_value convert(const td_onnx_call *call, td_value x, td_value zero_poin
 }
 
 static td_value quantize_linear(const td_onnx_call *call) {
+  td_graph *graph = call->graph;
   TD_ONNX_IGNORE(call, "saturate"); // it applies to 8-bit floats
-  td_value zero_point = zero_point_or_0(call, 2, type_attr(call, "output_dtype", TD_U8));
-  td_value x = call->inputs.items[0];
+  td_dtype type = TD_U8;
+  int bits = td_onnx_notes_on(call, td_onnx_input(call, 2)).bits;
+  int64_t code = td_onnx_int(call, "output_dtype", 0);
+  if (code) td_graph_check(graph, td_onnx_held_dtype(code, &type, &bits));
+  td_value x = call->inputs.items[0], zero_point = zero_point_or_0(call, 2, type);
   td_dtype precision = type_attr(call, "precision", call->inputs.items[1]->type);
-  return convert(call, td_cast_to(call->graph, x, precision), zero_point, zero_point->type);
+  td_value y = convert(call, td_cast_to(graph, x, precision), zero_point, zero_point->type);
+  if (!bits) return y;
+  int lowest = td_is_signed(y->type) ? -(1 << (bits - 1)) : 0;
+  return td_onnx_note(call, td_clip(graph, y, lowest, lowest + (1 << bits) - 1),
+                      (td_onnx_notes){bits});
+}
+
+// For the products and look-ups that read them, or NULL unless they are weights in blocks.
+static const td_onnx_blocks *weights_in_blocks(const td_onnx_call *call, td_value y) {
+  td_graph *graph = call->graph;
+  td_value codes = call->inputs.items[0], scales = call->inputs.items[1];
+  int64_t size = td_onnx_int(call, "block_size", 0);
+  if (!y->is_constant || size < 1 || size > INT32_MAX || codes->type.bits != 8 ||
+      is_single(scales) || !td_dtype_equal(y->type, scales->type))
+    return NULL;
+  int bits = td_onnx_notes_on(call, codes).bits;
+  td_onnx_blocks blocks = {codes, .bits = bits ? bits : 8,
+                           .axis = td_onnx_axis(call, td_onnx_int(call, "axis", 1), y->shape.rank),
+                           .size = size, .scales = scales};
+  if (td_onnx_input(call, 2) || !td_is_signed(codes->type))
+    blocks.zero_points = td_broadcast_to(graph, zero_point_or_0(call, 2, TD_U8), scales->shape);
+  return td_arena_copy(graph->arena, &blocks, sizeof blocks);
 }
 
 static td_value dequantize_linear(const td_onnx_call *call) {
   td_value x = call->inputs.items[0];
-  return convert(call, x, zero_point_or_0(call, 2, x->type),
-                 type_attr(call, "output_dtype", call->inputs.items[1]->type));
+  td_value y = convert(call, x, zero_point_or_0(call, 2, x->type),
+                       type_attr(call, "output_dtype", call->inputs.items[1]->type));
+  return td_onnx_note(call, y, (td_onnx_notes){.blocks = weights_in_blocks(call, y)});
 }
 
 static td_value quantize(td_graph *graph, td_value x, td_value scale, td_value zero_point) {
@@ -174,8 +201,8 @@ static td_value linear_matmul(const td_onnx_call *call) {
 }
 
 const td_onnx_op td_onnx_quantized_ops[] = {
-    {"QuantizeLinear", 10, 2, quantize_linear, "quantize"},
-    {"DequantizeLinear", 10, 2, dequantize_linear, "dequantize"},
+    {"QuantizeLinear", 10, 2, quantize_linear, "quantize", .narrow = TD_ONNX_READS},
+    {"DequantizeLinear", 10, 2, dequantize_linear, "dequantize", .narrow = TD_ONNX_READS},
     {"DynamicQuantizeLinear", 11, 1, dynamic_quantize_linear},
     {"ConvInteger", 10, 2, conv_integer},
     {"MatMulInteger", 10, 2, matmul_integer},

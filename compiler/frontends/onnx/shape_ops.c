@@ -100,12 +100,12 @@ static td_value unsqueeze(const td_onnx_call *call) {
 }
 
 const td_onnx_op td_onnx_shape_ops[] = {
-    {"Identity", 1, 1, identity, .sequences = 1},
-    {"Shape", 1, 1, shape, .shape_only = 1},
-    {"Size", 1, 1, size, .shape_only = 1},
-    {"Reshape", 5, 2, reshape, .sizing = 1 << 1},
-    {"Flatten", 1, 1, flatten},
-    {"Squeeze", 1, 1, squeeze, .deciding = 1 << 1},
-    {"Unsqueeze", 1, 1, unsqueeze, .deciding = 1 << 1},
+    {"Identity", 1, 1, identity, .sequences = 1, .narrow = TD_ONNX_MOVES},
+    {"Shape", 1, 1, shape, .shape_only = 1, .narrow = TD_ONNX_READS},
+    {"Size", 1, 1, size, .shape_only = 1, .narrow = TD_ONNX_READS},
+    {"Reshape", 5, 2, reshape, .sizing = 1 << 1, .narrow = TD_ONNX_MOVES},
+    {"Flatten", 1, 1, flatten, .narrow = TD_ONNX_MOVES},
+    {"Squeeze", 1, 1, squeeze, .deciding = 1 << 1, .narrow = TD_ONNX_MOVES},
+    {"Unsqueeze", 1, 1, unsqueeze, .deciding = 1 << 1, .narrow = TD_ONNX_MOVES},
     {0},
 };

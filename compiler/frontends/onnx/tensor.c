@@ -37,6 +37,14 @@ td_status td_onnx_dtype(int64_t code, td_dtype *out) {
              : td_fail(TD_UNSUPPORTED, "the element type %s is not supported", names[code]);
 }
 
+td_status td_onnx_held_dtype(int64_t code, td_dtype *out, int *bits) {
+  enum { UINT4 = 21, INT4, UINT2 = 25, INT2 };
+  *bits = code == UINT4 || code == INT4 ? 4 : code == UINT2 || code == INT2 ? 2 : 0;
+  if (!*bits) return td_onnx_dtype(code, out);
+  *out = code == INT4 || code == INT2 ? TD_I8 : TD_U8;
+  return TD_OK;
+}
+
 typedef struct {
   td_arena *arena;
   td_onnx_tensor *tensor;
@@ -117,21 +125,42 @@ static td_status element_field(const td_field *field, void *context) {
   return TD_OK;
 }
 
-static td_status check_size(const td_tensor *value, size_t bytes) {
-  return bytes == td_tensor_bytes(value)
-             ? TD_OK
-             : td_fail(TD_MALFORMED, "it has %zu bytes, but its shape needs %zu", bytes,
-                       td_tensor_bytes(value));
+static size_t stored_bytes(const td_onnx_tensor *tensor) {
+  size_t bytes = td_tensor_bytes(&tensor->value);
+  return tensor->bits ? (bytes * (size_t)tensor->bits + 7) / 8 : bytes;
 }
 
-static td_status unpack_elements(const header *self, td_bytes message, td_tensor *value) {
+static td_status check_size(const td_onnx_tensor *tensor, size_t bytes) {
+  return bytes == stored_bytes(tensor)
+             ? TD_OK
+             : td_fail(TD_MALFORMED, "it has %zu bytes, but its shape needs %zu", bytes,
+                       stored_bytes(tensor));
+}
+
+// Narrow integers are stored low bits first, with no padding between rows.
+static td_status set_data(td_arena *arena, td_onnx_tensor *tensor, const uint8_t *stored) {
+  td_tensor *value = &tensor->value;
+  value->data = (void *)stored;
+  if (!tensor->bits) return TD_OK;
+  size_t count = td_tensor_bytes(value), bits = (size_t)tensor->bits;
+  TD_TRY(td_arena_alloc_data(arena, count, &value->data));
+  uint8_t *codes = value->data;
+  int mask = (1 << bits) - 1, sign = td_is_signed(value->type) << (bits - 1);
+  for (size_t i = 0; i < count; i++)
+    codes[i] = (uint8_t)(((stored[i * bits / 8] >> i * bits % 8 & mask) ^ sign) - sign);
+  return TD_OK;
+}
+
+static td_status unpack_elements(const header *self, td_bytes message) {
+  size_t bytes = stored_bytes(self->tensor), width = td_dtype_bytes(self->tensor->value.type);
   // An element takes at least a byte of the file, which bounds what a false shape can allocate.
-  if ((uint64_t)td_shape_elements(&value->shape) > self->listed_bytes)
-    return check_size(value, self->listed_bytes);
-  TD_TRY(td_arena_alloc_data(self->arena, td_tensor_bytes(value), &value->data));
-  unpacker elements = {value->data, td_tensor_bytes(value), td_dtype_bytes(value->type)};
+  if (bytes / width > self->listed_bytes) return check_size(self->tensor, self->listed_bytes);
+  void *data;
+  TD_TRY(td_arena_alloc_data(self->arena, bytes, &data));
+  unpacker elements = {data, bytes, width};
   TD_TRY(td_for_each_field(message, element_field, &elements));
-  return check_size(value, elements.filled);
+  TD_TRY(check_size(self->tensor, elements.filled));
+  return set_data(self->arena, self->tensor, data);
 }
 
 static td_status parse(td_arena *arena, td_bytes message, td_onnx_tensor *out) {
@@ -141,13 +170,13 @@ static td_status parse(td_arena *arena, td_bytes message, td_onnx_tensor *out) {
   out->type_code = self.type;
   if (self.rank > TD_MAX_RANK)
     return td_fail(TD_UNSUPPORTED, "a tensor can have at most %d dimensions", TD_MAX_RANK);
-  TD_TRY(td_onnx_dtype(self.type, &out->value.type));
+  TD_TRY(td_onnx_held_dtype(self.type, &out->value.type, &out->bits));
   TD_TRY(td_check_size(out->value.type, &out->value.shape));
   if (self.is_external)
     return out->location ? TD_OK : td_fail(TD_MALFORMED, "its external data has no location");
-  if (self.listed_bytes) return unpack_elements(&self, message, &out->value);
-  out->value.data = (void *)self.raw.data;
-  return check_size(&out->value, self.raw.size);
+  if (self.listed_bytes) return unpack_elements(&self, message);
+  TD_TRY(check_size(out, self.raw.size));
+  return set_data(arena, out, self.raw.data);
 }
 
 td_status td_onnx_parse_tensor(td_arena *arena, td_bytes message, td_onnx_tensor *out) {
@@ -161,13 +190,12 @@ td_status td_onnx_parse_tensor(td_arena *arena, td_bytes message, td_onnx_tensor
   return TD_OK;
 }
 
-td_status td_onnx_attach_data(td_onnx_tensor *tensor, td_bytes file) {
-  size_t bytes = td_tensor_bytes(&tensor->value);
-  if (tensor->length >= 0) TD_TRY(check_size(&tensor->value, (size_t)tensor->length));
+td_status td_onnx_attach_data(td_arena *arena, td_onnx_tensor *tensor, td_bytes file) {
+  size_t bytes = stored_bytes(tensor);
+  if (tensor->length >= 0) TD_TRY(check_size(tensor, (size_t)tensor->length));
   if ((uint64_t)tensor->offset > file.size || bytes > file.size - (size_t)tensor->offset)
     return td_fail(TD_MALFORMED,
                    "%s is truncated: it has %zu bytes, and %zu are needed from offset %" PRId64,
                    tensor->location, file.size, bytes, tensor->offset);
-  tensor->value.data = (void *)(file.data + tensor->offset);
-  return TD_OK;
+  return set_data(arena, tensor, file.data + tensor->offset);
 }

@@ -7,7 +7,7 @@
 
 // No operator has more, so an importer can set its outputs without counting them.
 enum { MAX_FIXED_OUTPUTS = 4 };
-enum { MAX_PROBLEMS = 4096 };
+enum { MAX_PROBLEMS = 4096, RECENT_REQUIREMENTS = 8 };
 
 // The result of a node that failed, whose readers need no complaint of their own.
 static const struct td_graph_node lost;
@@ -20,6 +20,7 @@ typedef struct {
   bool rehearses;
   size_t nodes, operands, failures;
   uint64_t random_streams;
+  td_map notes;      // from a value to its td_onnx_notes
   td_status *caught; // within a subgraph: where its first failure goes
 } tracer;
 
@@ -41,6 +42,22 @@ static bool note(tracer *self, td_status status) {
   else if (self->caught || self->rehearses) td_status_free(status);
   else td_import_note(self->import, status);
   return true;
+}
+
+static td_value keep_notes(tracer *self, td_value x, td_onnx_notes notes) {
+  td_arena *arena = self->graph->arena;
+  if (!self->graph->error && (notes.bits || notes.blocks))
+    td_map_put(arena, &self->notes, x, td_arena_copy(arena, &notes, sizeof notes));
+  return x;
+}
+
+td_value td_onnx_note(const td_onnx_call *call, td_value x, td_onnx_notes notes) {
+  return keep_notes(call->frame->tracer, x, notes);
+}
+
+td_onnx_notes td_onnx_notes_on(const td_onnx_call *call, td_value x) {
+  const td_onnx_notes *notes = x ? td_map_get(&call->frame->tracer->notes, x) : NULL;
+  return notes ? *notes : (td_onnx_notes){0};
 }
 
 static td_values trace_graph(frame *here, const td_onnx_graph *body, td_values inputs);
@@ -72,6 +89,10 @@ static bool check_inputs(const td_onnx_call *call, const td_onnx_op *op) {
     if (!input && i < needed) td_graph_fail(call->graph, TD_INVALID, "input %zu is missing", i);
     if (input && td_is_sequence(input) && !(op->sequences >> (i < 31 ? i : 31) & 1))
       td_graph_fail(call->graph, TD_INVALID, "input %zu is a sequence, not a tensor", i);
+    int bits = td_onnx_notes_on(call, input).bits;
+    if (bits && op->narrow == TD_ONNX_REFUSES)
+      td_graph_fail(call->graph, TD_UNSUPPORTED, "input %zu is of %d bits, which is not supported",
+                    i, bits);
   }
   return !call->graph->error;
 }
@@ -134,6 +155,8 @@ static bool import_node(const frame *here, td_onnx_call *call) {
   call->core = op->core;
   if (!check_inputs(call, op)) return false;
   call->outputs[0] = with_rounding_optional(call, op->import(call));
+  if (op->narrow == TD_ONNX_MOVES && td_onnx_notes_on(call, call->inputs.items[0]).bits)
+    td_onnx_note(call, call->outputs[0], td_onnx_notes_on(call, call->inputs.items[0]));
   if (!call->graph->error) td_import_note(here->tracer->import, refuse_unread(call, op));
   return true;
 }
@@ -165,6 +188,7 @@ static void bind_initializers(frame *here, const td_onnx_graph *body) {
     if (note(here->tracer,
              td_context(td_graph_take_error(graph), "tensor \"%s\"", weight->value.name)))
       value = &lost;
+    if (value != &lost) keep_notes(here->tracer, value, (td_onnx_notes){weight->bits});
     td_onnx_bind(&here->scope, weight->value.name, value);
   }
 }
@@ -208,7 +232,8 @@ td_values td_onnx_trace_subgraph(const td_onnx_call *call, const char *attr, td_
   td_graph_check(graph, failure);
   graph->origin = call->node->name;
   bool complete = !graph->error && outputs.count && !is_exhausted(inner.tracer);
-  for (size_t i = 0; i < outputs.count; i++) complete &= outputs.items[i] != &lost;
+  for (size_t i = 0; i < outputs.count; i++)
+    complete &= outputs.items[i] != &lost && !td_onnx_notes_on(call, outputs.items[i]).bits;
   if (!complete) td_graph_fail(graph, TD_UNSUPPORTED, "its %s cannot be compiled", attr);
   return complete ? outputs : (td_values){0};
 }
@@ -219,10 +244,20 @@ int64_t td_onnx_spare_rounds(const td_onnx_call *call, const td_onnx_graph *body
   return spare / (int64_t)(2 * (body->nodes.count + 1));
 }
 
+// Each layer of a decoder asks the same of the positions.
+static bool was_just_required(const td_graph *graph, td_value holds) {
+  for (size_t back = 1; back <= graph->outputs.count && back <= RECENT_REQUIREMENTS; back++) {
+    const td_graph_output *earlier = &graph->outputs.items[graph->outputs.count - back];
+    if (earlier->role == TD_REQUIREMENT && td_same_value(earlier->value, holds)) return true;
+  }
+  return false;
+}
+
 void td_onnx_require(const td_onnx_call *call, td_value holds, const char *format, ...) {
   td_graph *graph = call->graph;
   holds = td_unary_op(graph, "all", holds);
   if (graph->error || (holds->is_constant && td_constant_real(graph, holds) != 0)) return;
+  if (was_just_required(graph, holds)) return;
   va_list args;
   va_start(args, format);
   td_status failure = td_vfail(TD_INVALID, format, args);

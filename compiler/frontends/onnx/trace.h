@@ -24,5 +24,14 @@ void td_onnx_require(const td_onnx_call *call, td_value holds, const char *forma
 // Requires them to be in [-extent, extent).
 void td_onnx_check_indices(const td_onnx_call *call, td_value indices, td_size extent);
 
+// What a value's type and operator do not show.
+typedef struct {
+  int bits;                            // of an integer that is narrower than its type; else 0
+  const struct td_onnx_blocks *blocks; // the weights that it decodes, or NULL
+} td_onnx_notes;
+td_onnx_notes td_onnx_notes_on(const td_onnx_call *call, td_value x);
+// Returns `x`.
+td_value td_onnx_note(const td_onnx_call *call, td_value x, td_onnx_notes notes);
+
 // A number that no earlier draw of the model has had.
 uint64_t td_onnx_next_random_stream(const td_onnx_call *call);

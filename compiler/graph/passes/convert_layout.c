@@ -239,7 +239,11 @@ static td_value convert(td_rewriter *rewriter, td_value node) {
   if (td_pool_rank(node->op))
     return put_channels_last(rewriter, node, "layout", td_pool_rank(node->op));
   if (node->op->fusion == TD_ELEMENTWISE) return sink_below(rewriter, node, false, 0);
-  if (td_is_op(node, "concatenate")) return sink_below(rewriter, node, true, 0);
+  // A decoder's cache comes as an input, and would be transposed whole for the sake of a few rows.
+  if (td_is_op(node, "concatenate"))
+    return td_is_input(node->inputs.items[0]) && !is_before_window(rewriter)
+               ? node
+               : sink_below(rewriter, node, true, 0);
   if (td_is_op(node, "nn.lrn")) return sink_below(rewriter, node, true, 1);
   if (td_is_op(node, "mean") || td_is_op(node, "sum") || td_is_op(node, "max") ||
       td_is_op(node, "min"))

@@ -118,16 +118,11 @@ static bool read_widths(const td_onnx_call *call, int64_t *widths) {
   return !call->graph->error;
 }
 
-static void refuse_if_set(const td_onnx_call *call, const char *name) {
-  if (td_onnx_int(call, name, 0))
-    td_graph_fail(call->graph, TD_UNSUPPORTED, "%s is not supported", name);
-}
-
 static td_value project_and_attend(const td_onnx_call *call, projection project, layer self,
                                    size_t past_index) {
   td_graph *graph = call->graph;
-  refuse_if_set(call, "do_rotary");
-  refuse_if_set(call, "past_present_share_buffer");
+  td_onnx_refuse_if_set(call, "do_rotary");
+  td_onnx_refuse_if_set(call, "past_present_share_buffer");
   TD_ONNX_IGNORE(call, "rotary_embedding_dim");
   int64_t widths[OPERANDS], heads = td_onnx_size(call, "num_heads", 0);
   td_value bias = td_onnx_input(call, BIAS), past = td_onnx_input(call, past_index);

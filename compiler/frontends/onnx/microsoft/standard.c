@@ -13,11 +13,6 @@ const td_value *td_onnx_standard(const td_onnx_call *call, const char *op, td_va
   return inner.outputs;
 }
 
-td_value td_onnx_required(const td_onnx_call *call, size_t index) {
-  td_value input = td_onnx_input(call, index);
-  return input ? input : td_graph_fail(call->graph, TD_INVALID, "input %zu is missing", index);
-}
-
 td_value td_onnx_plus_input(const td_onnx_call *call, td_value x, size_t index) {
   td_value addend = td_onnx_input(call, index);
   return addend ? td_plus(call->graph, x, addend) : x;

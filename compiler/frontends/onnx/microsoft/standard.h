@@ -9,7 +9,5 @@ const td_value *td_onnx_standard(const td_onnx_call *call, const char *op, td_va
 #define TD_ONNX_NO_ATTRS ((td_onnx_attrs){0})
 #define TD_ONNX_ATTR(...) ((td_onnx_attrs){&(td_onnx_attr){__VA_ARGS__}, 1})
 
-// An input that must be there, though one before it may be omitted.
-td_value td_onnx_required(const td_onnx_call *call, size_t index);
 // `x`, plus that input unless it is omitted.
 td_value td_onnx_plus_input(const td_onnx_call *call, td_value x, size_t index);
