@@ -2,9 +2,6 @@
 
 #include "base/checked.h"
 
-// Fitted to the published times of ResNet-18's layers on a pynq.
-enum { CYCLES_PER_ROW = 40, CYCLES_PER_FOUR_WORDS = 7 };
-
 void td_vta_count(const td_vta_config *config, const td_vta_instruction *instruction,
                   td_vta_counters *counters) {
   if (td_vta_is_transfer(instruction)) {
@@ -29,7 +26,7 @@ int64_t td_vta_transfer_cycles(const td_vta_config *config, td_vta_memory memory
                                int64_t elements) {
   int64_t words =
       td_ceil_div(elements * td_vta_element_bytes(config, memory), config->platform->bus_bytes);
-  return rows * CYCLES_PER_ROW + td_ceil_div(words * CYCLES_PER_FOUR_WORDS, 4);
+  return rows * TD_VTA_CYCLES_PER_ROW + td_ceil_div(words * TD_VTA_CYCLES_PER_FOUR_WORDS, 4);
 }
 
 int64_t td_vta_cycles(const td_vta_config *config, const td_vta_instruction *instruction) {

@@ -13,6 +13,9 @@ void td_vta_count(const td_vta_config *config, const td_vta_instruction *instruc
                   td_vta_counters *counters);
 int64_t td_vta_dram_bytes(const td_vta_counters *counters);
 
+// Of DRAM, fitted to the published times of ResNet-18's layers on a pynq.
+enum { TD_VTA_CYCLES_PER_ROW = 40, TD_VTA_CYCLES_PER_FOUR_WORDS = 7 };
+
 // For a schedule's estimate, which has no instructions to ask about yet.
 enum {
   TD_VTA_CYCLES_PER_ALU_STEP = 2,

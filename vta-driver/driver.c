@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "vta-driver/address_space.h"
 #include "vta-driver/board/board.h"
@@ -15,6 +16,7 @@ struct td_vta {
   td_vta_config config;
   td_vta_board *board;
   td_vta_simulator *simulator;
+  td_vta_dma *dma; // an FPGA's memory; without it, buffers are the host's, at made-up addresses
   td_vta_address_space simulated;
 };
 
@@ -26,13 +28,14 @@ struct td_vta_stream {
 
 td_status td_vta_open(const td_vta_options *options, td_vta **out) {
   td_vta_board *board = NULL;
-  if (td_vta_is_board(&options->config))
+  if (td_vta_is_board(&options->config) || options->library)
     TD_TRY(td_context(td_vta_board_open(options, &board), "opening VTA on %s",
                       options->config.platform->name));
   td_vta *self = *out = td_alloc(sizeof *self);
   *self = (td_vta){.config = options->config, .board = board};
   pthread_mutex_init(&self->lock, NULL);
   if (!board) self->simulator = td_vta_simulator_create(&options->config, options->strict);
+  else if (!board->rtl) self->dma = &board->dma;
   self->simulated = (td_vta_address_space){TD_VTA_BUFFER_ALIGNMENT, UINT64_C(1) << 32};
   return TD_OK;
 }
@@ -61,7 +64,7 @@ td_status td_vta_alloc(td_vta *self, size_t bytes, td_vta_buffer **out) {
   buffer->region.size = bytes ? bytes : 1;
   pthread_mutex_lock(&self->lock);
   td_status status =
-      self->board ? td_vta_dma_alloc(&self->board->dma, buffer) : alloc_simulated(self, buffer);
+      self->dma ? td_vta_dma_alloc(self->dma, buffer) : alloc_simulated(self, buffer);
   pthread_mutex_unlock(&self->lock);
   if (status) free(buffer);
   else *out = buffer;
@@ -71,8 +74,8 @@ td_status td_vta_alloc(td_vta *self, size_t bytes, td_vta_buffer **out) {
 void td_vta_free(td_vta *self, td_vta_buffer *buffer) {
   if (!buffer) return;
   pthread_mutex_lock(&self->lock);
-  if (self->board) {
-    td_vta_dma_free(&self->board->dma, buffer);
+  if (self->dma) {
+    td_vta_dma_free(self->dma, buffer);
   } else {
     td_vta_release_addresses(&self->simulated, buffer);
     free(buffer->region.data);
@@ -85,7 +88,7 @@ td_status td_vta_write(td_vta *self, td_vta_buffer *buffer, size_t offset, td_by
   assert(offset + data.size <= buffer->region.size);
   td_status status = TD_OK;
   pthread_mutex_lock(&self->lock);
-  if (self->board) status = td_vta_dma_write(&self->board->dma, buffer, offset, data);
+  if (self->dma) status = td_vta_dma_write(self->dma, buffer, offset, data);
   else if (data.size) memcpy(buffer->region.data + offset, data.data, data.size);
   pthread_mutex_unlock(&self->lock);
   return status;
@@ -96,7 +99,7 @@ td_status td_vta_read(td_vta *self, const td_vta_buffer *buffer, size_t offset, 
   assert(offset + size <= buffer->region.size);
   td_status status = TD_OK;
   pthread_mutex_lock(&self->lock);
-  if (self->board) status = td_vta_dma_read(&self->board->dma, buffer, offset, out, size);
+  if (self->dma) status = td_vta_dma_read(self->dma, buffer, offset, out, size);
   else if (size) memcpy(out, buffer->region.data + offset, size);
   pthread_mutex_unlock(&self->lock);
   return status;
@@ -136,23 +139,49 @@ void td_vta_stream_destroy(td_vta *self, td_vta_stream *stream) {
   free(stream);
 }
 
-static td_status simulate(td_vta *self, const td_vta_stream *stream, td_vta_report *out) {
+static td_status run(td_vta *self, const td_vta_stream *stream, td_vta_report *out) {
   td_arena arena = {0};
   td_vta_dram dram = {0};
   for (const td_vta_buffer *buffer = self->simulated.first; buffer; buffer = buffer->next)
     TD_PUSH(&arena, &dram, buffer->region);
+  uint64_t address = stream->buffer->region.address;
+  *out = (td_vta_report){stream->counters};
   td_status status =
-      td_vta_simulate(self->simulator, &dram, stream->buffer->region.address, stream->count, out);
+      self->board ? td_vta_board_run(self->board, &dram, address, stream->count, &out->cycles)
+                  : td_vta_simulate(self->simulator, &dram, address, stream->count, out);
   td_arena_release(&arena);
   return status;
 }
 
 td_status td_vta_run(td_vta *self, const td_vta_stream *stream, td_vta_report *out) {
-  *out = (td_vta_report){stream->counters};
   pthread_mutex_lock(&self->lock);
-  td_status status = self->board ? td_vta_board_run(self->board, stream->buffer->region.address,
-                                                    stream->count, &out->cycles)
-                                 : simulate(self, stream, out);
+  td_status status = run(self, stream, out);
   pthread_mutex_unlock(&self->lock);
   return status;
+}
+
+typedef struct {
+  td_vta *vta;
+  const td_vta_stream *stream;
+  td_vta_report *report;
+  td_status *outcome; // apart from the file's, so that the waveform of a hang is kept
+} recording;
+
+static td_status record(int fd, const void *context) {
+  const recording *self = context;
+  td_vta_rtl_begin_waveform(self->vta->board->rtl, fd);
+  *self->outcome = run(self->vta, self->stream, self->report);
+  return td_vta_rtl_end_waveform(self->vta->board->rtl);
+}
+
+td_status td_vta_run_with_waveform(td_vta *self, const td_vta_stream *stream, const char *path,
+                                   td_vta_report *out) {
+  assert(self->board && self->board->rtl);
+  td_status outcome = TD_OK;
+  pthread_mutex_lock(&self->lock);
+  td_status unwritten = td_replace_file(path, record, &(recording){self, stream, out, &outcome});
+  pthread_mutex_unlock(&self->lock);
+  if (!unwritten) return td_context(outcome, "the run in %s", path);
+  td_status_free(outcome);
+  return td_context(unwritten, "writing %s", path);
 }

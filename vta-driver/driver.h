@@ -1,5 +1,5 @@
-// One VTA, on a board or simulated: memory that it can reach, and streams to run. Any thread may
-// call; runs take turns.
+// One VTA, on a board, Verilated or simulated: memory that it can reach, and streams to run. Any
+// thread may call; runs take turns.
 #pragma once
 
 #include "vta-driver/simulator/simulator.h"
@@ -16,6 +16,8 @@ typedef struct {
   bool coherent;         // no cache maintenance is needed
   double timeout_seconds;
   const struct td_vta_system *system; // NULL: this machine
+  // Hardware built with Verilator, in place of the simulator. The timeout is for this too.
+  const char *library;
 } td_vta_options;
 
 enum { TD_VTA_BUFFER_ALIGNMENT = 16384 }; // the largest element of 8-bit weights
@@ -46,3 +48,6 @@ void td_vta_stream_destroy(td_vta *vta, td_vta_stream *stream);
 // Waits for the end. A stream should count on nothing that an earlier one left in SRAM. After a
 // hang the bitstream is loaded again, and buffers and streams stay valid.
 td_status td_vta_run(td_vta *vta, const td_vta_stream *stream, td_vta_report *out);
+// The same for Verilated hardware, and writes a VCD file of the run, also of one that fails.
+td_status td_vta_run_with_waveform(td_vta *vta, const td_vta_stream *stream, const char *path,
+                                   td_vta_report *out);

@@ -26,17 +26,19 @@ enum { RECEIPT_OFFSET = TD_VTA_BUFFER_ALIGNMENT };
 enum { SPIN_NS = 200000, POLL_MICROSECONDS = 50 };
 
 static bool is_hls(const td_vta_board *self) {
-  return self->options.config.platform->design == TD_VTA_HLS;
+  return !self->rtl && self->options.config.platform->design == TD_VTA_HLS;
 }
 
 static uint32_t get(const td_vta_board *self, int block, int offset) {
+  if (self->rtl) return td_vta_rtl_read(self->rtl, offset);
   const td_vta_system *system = self->options.system;
   return system->read_register(system, self->blocks[block].words + offset / 4);
 }
 
 static void put(const td_vta_board *self, int block, int offset, uint64_t value) {
   const td_vta_system *system = self->options.system;
-  system->write_register(system, self->blocks[block].words + offset / 4, (uint32_t)value);
+  if (self->rtl) td_vta_rtl_write(self->rtl, offset, (uint32_t)value);
+  else system->write_register(system, self->blocks[block].words + offset / 4, (uint32_t)value);
 }
 
 static void unmap_blocks(td_vta_board *self) {
@@ -69,7 +71,17 @@ static td_status take_lock(td_vta_board *self) {
   return td_fail(TD_UNAVAILABLE, "another process is using the FPGA");
 }
 
-static td_status set_up(td_vta_board *self) {
+static td_status set_up_rtl(td_vta_board *self) {
+  const td_vta_options *options = &self->options;
+  TD_TRY(td_vta_rtl_open(options->library, &self->rtl));
+  const td_vta_config *built = td_vta_rtl_config(self->rtl);
+  if (td_vta_same_isa(built, &options->config)) return TD_OK;
+  return td_fail(TD_INVALID, "%s was built for the VTA %s, not for %s", options->library,
+                 td_vta_config_name(&self->arena, built),
+                 td_vta_config_name(&self->arena, &options->config));
+}
+
+static td_status set_up_fpga(td_vta_board *self) {
   const td_vta_options *options = &self->options;
   TD_TRY(td_vta_check_chip(&self->arena, options->system, options->config.platform->chip));
   TD_TRY(take_lock(self));
@@ -89,7 +101,7 @@ td_status td_vta_board_open(const td_vta_options *options, td_vta_board **out) {
   if (!options->system) self->options.system = &td_vta_linux;
   if (options->bitstream)
     self->options.bitstream = td_arena_strdup(&self->arena, options->bitstream);
-  td_status status = set_up(self);
+  td_status status = (options->library ? set_up_rtl : set_up_fpga)(self);
   if (status) td_vta_board_close(self);
   else *out = self;
   return status;
@@ -97,6 +109,7 @@ td_status td_vta_board_open(const td_vta_options *options, td_vta_board **out) {
 
 void td_vta_board_close(td_vta_board *self) {
   if (!self) return;
+  td_vta_rtl_close(self->rtl);
   if (self->receipt.region.data) td_vta_dma_free(&self->dma, &self->receipt);
   unmap_blocks(self);
   td_vta_dma_close(&self->dma);
@@ -170,7 +183,13 @@ static td_status recover(td_vta_board *self) {
   return td_fail(TD_UNAVAILABLE, "it stays hung, as no bitstream is configured to reset it with");
 }
 
-td_status td_vta_board_run(td_vta_board *self, uint64_t address, size_t count, int64_t *cycles) {
+static td_status stop_late_run(td_vta_board *self) {
+  td_status status = self->rtl ? td_fail(TD_UNAVAILABLE, "it was reset") : recover(self);
+  return td_context(status ? status : td_fail(TD_UNAVAILABLE, "its bitstream was reloaded"),
+                    "VTA did not finish within %g s", self->options.timeout_seconds);
+}
+
+static td_status run(td_vta_board *self, uint64_t address, size_t count, int64_t *cycles) {
   if (self->is_hung) TD_TRY(td_context(recover(self), "VTA hung earlier"));
   TD_TRY((is_hls(self) ? start_hls : start_chisel)(self, address, count));
   int64_t start = td_now_ns();
@@ -178,15 +197,22 @@ td_status td_vta_board_run(td_vta_board *self, uint64_t address, size_t count, i
     bool done, is_late = td_seconds_since(start) > self->options.timeout_seconds;
     TD_TRY(poll_done(self, &done));
     if (done) break;
-    if (is_late) {
-      td_status status = recover(self);
-      return td_context(status ? status : td_fail(TD_UNAVAILABLE, "its bitstream was reloaded"),
-                        "VTA did not finish within %g s", self->options.timeout_seconds);
-    }
-    if (td_now_ns() - start > SPIN_NS) usleep(POLL_MICROSECONDS);
+    if (is_late) return stop_late_run(self);
+    if (self->rtl) TD_TRY(td_vta_rtl_advance(self->rtl));
+    else if (td_now_ns() - start > SPIN_NS) usleep(POLL_MICROSECONDS);
   }
   // The HLS design has no cycle counter.
   *cycles = is_hls(self) ? (td_now_ns() - start) * self->options.config.platform->megahertz / 1000
                          : get(self, 0, CHISEL_CYCLES);
   return TD_OK;
+}
+
+td_status td_vta_board_run(td_vta_board *self, const td_vta_dram *dram, uint64_t address,
+                           size_t count, int64_t *cycles) {
+  if (!self->rtl) return run(self, address, count, cycles);
+  td_vta_rtl_connect(self->rtl, dram);
+  td_status status = run(self, address, count, cycles);
+  if (status) td_vta_rtl_reset(self->rtl);
+  td_vta_rtl_connect(self->rtl, NULL);
+  return status;
 }

@@ -1,102 +1,48 @@
 // Against the recordings of TVM's own simulator and encoder.
-#include <glob.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "base/file.h"
 #include "tests/unit/support/suite.h"
-#include "vta-driver/simulator/simulator.h"
+#include "tests/unit/vta-driver/traces.h"
 
-enum { TRACE_COUNT = 38, ENCODING_COUNT = 80, REFUSED_CONFIG_COUNT = 3 };
-
-static const char *data_path(const char *name) {
-  return td_arena_printf(td_test_arena(), "%s/vta/%s", getenv("TENSORD_TEST_DATA"), name);
-}
-
-static td_bytes read_in(const char *folder, const char *name) {
-  td_bytes file;
-  ck_assert_ok(td_read_file(td_test_arena(), td_path_join(td_test_arena(), folder, name), &file));
-  return file;
-}
-
-static cJSON *read_json(const char *folder, const char *name) {
-  cJSON *json;
-  ck_assert_ok(td_json_parse(read_in(folder, name), &json));
-  return json;
-}
-
-static int64_t number(const cJSON *object, const char *key) {
-  int64_t value;
-  ck_assert_ok(td_json_int(object, key, &value));
-  return value;
-}
-
-static const char *text(const cJSON *object, const char *key) {
-  return cJSON_GetStringValue(td_json_find(object, key));
-}
-
-static const char *trace_folder(int index) {
-  glob_t found;
-  ck_assert_int_eq(glob(data_path("*/manifest.json"), 0, NULL, &found), 0);
-  ck_assert_int_eq(found.gl_pathc, TRACE_COUNT);
-  const char *folder = td_path_folder(td_test_arena(), found.gl_pathv[index]);
-  globfree(&found);
-  return folder;
-}
+enum { ENCODING_COUNT = 80, REFUSED_CONFIG_COUNT = 3 };
 
 static void check_counters(const cJSON *want, const td_vta_counters *got) {
-  ck_assert_int_eq(got->bytes[TD_VTA_UOP], number(want, "uop_load_nbytes"));
-  ck_assert_int_eq(got->bytes[TD_VTA_WGT], number(want, "wgt_load_nbytes"));
-  ck_assert_int_eq(got->bytes[TD_VTA_INP], number(want, "inp_load_nbytes"));
-  ck_assert_int_eq(got->bytes[TD_VTA_ACC], number(want, "acc_load_nbytes"));
-  ck_assert_int_eq(got->bytes[TD_VTA_OUT], number(want, "out_store_nbytes"));
-  ck_assert_int_eq(got->gemm_steps, number(want, "gemm_counter"));
-  ck_assert_int_eq(got->alu_steps, number(want, "alu_counter"));
+  ck_assert_int_eq(got->bytes[TD_VTA_UOP], td_test_number(want, "uop_load_nbytes"));
+  ck_assert_int_eq(got->bytes[TD_VTA_WGT], td_test_number(want, "wgt_load_nbytes"));
+  ck_assert_int_eq(got->bytes[TD_VTA_INP], td_test_number(want, "inp_load_nbytes"));
+  ck_assert_int_eq(got->bytes[TD_VTA_ACC], td_test_number(want, "acc_load_nbytes"));
+  ck_assert_int_eq(got->bytes[TD_VTA_OUT], td_test_number(want, "out_store_nbytes"));
+  ck_assert_int_eq(got->gemm_steps, td_test_number(want, "gemm_counter"));
+  ck_assert_int_eq(got->alu_steps, td_test_number(want, "alu_counter"));
 }
 
 static void check_accumulators(const char *folder, const td_vta_config *config,
                                const td_vta_simulator *simulator) {
   size_t size = (size_t)1 << config->log_acc_bytes;
-  td_bytes start = read_in(folder, "acc_sram.after.bin");
+  td_bytes start = td_test_read_in(folder, "acc_sram.after.bin");
   void *want = memcpy(td_arena_alloc(td_test_arena(), size), start.data, start.size);
   ck_assert_msg(!memcmp(td_vta_simulator_accumulators(simulator), want, size), "%s: ACC", folder);
 }
 
 START_TEST(replays) {
-  const char *folder = trace_folder(_i / 2);
+  td_test_trace trace = td_test_read_trace(_i / 2);
   bool strict = _i % 2;
-  td_vta_config config;
-  ck_assert_ok(
-      td_vta_config_read(td_path_join(td_test_arena(), folder, "vta_config.json"), &config));
-  cJSON *manifest = read_json(folder, "manifest.json"), *item;
-  td_vta_dram dram = {0};
-  cJSON_ArrayForEach (item, td_json_find(manifest, "segments")) {
-    td_bytes before = read_in(folder, text(item, "before"));
-    TD_PUSH(td_test_arena(), &dram,
-            (td_vta_region){(uint64_t)number(item, "base"), before.size, (uint8_t *)before.data});
-  }
   unsigned rules = 0;
-  cJSON_ArrayForEach (item, td_json_find(manifest, "rules_broken")) rules |= 1u << item->valueint;
+  const cJSON *rule;
+  cJSON_ArrayForEach (rule, td_json_find(trace.manifest, "rules_broken"))
+    rules |= 1u << rule->valueint;
 
-  td_vta_simulator *simulator = td_vta_simulator_create(&config, strict);
+  td_vta_simulator *simulator = td_vta_simulator_create(&trace.config, strict);
   td_vta_report report;
-  td_status status = td_vta_simulate(simulator, &dram, (uint64_t)number(manifest, "insn_base"),
-                                     (size_t)number(manifest, "insn_count"), &report);
+  td_status status = td_vta_simulate(simulator, &trace.dram, trace.address, trace.count, &report);
   ck_assert_msg(report.rules_broken == (strict ? rules : 0) && !status == !report.rules_broken,
-                "%s: %s", folder, td_status_message(status));
+                "%s: %s", trace.folder, td_status_message(status));
   td_status_free(status);
 
-  for (size_t i = 0; i < dram.count; i++) {
-    item = cJSON_GetArrayItem(td_json_find(manifest, "segments"), (int)i);
-    const char *name = text(item, text(item, "after") ? "after" : "before");
-    ck_assert_msg(!memcmp(dram.items[i].data, read_in(folder, name).data, dram.items[i].size),
-                  "%s/%s", folder, name);
-  }
-  check_accumulators(folder, &config, simulator);
-  check_counters(td_json_find(manifest, "counters"), &report.counters);
-  ck_assert_int_eq(report.tokens_left, number(manifest, "tokens_left"));
+  td_assert_replayed(&trace);
+  check_accumulators(trace.folder, &trace.config, simulator);
+  check_counters(td_json_find(trace.manifest, "counters"), &report.counters);
+  ck_assert_int_eq(report.tokens_left, td_test_number(trace.manifest, "tokens_left"));
   td_vta_simulator_destroy(simulator);
-  cJSON_Delete(manifest);
+  cJSON_Delete(trace.manifest);
 }
 END_TEST
 
@@ -140,29 +86,29 @@ static void check_hex(const uint8_t *bytes, size_t size, const char *want) {
 static void check_vector(const td_vta_config *config, const cJSON *vector) {
   const cJSON *fields = td_json_find(vector, "fields");
   uint8_t bytes[TD_VTA_INSTRUCTION_BYTES];
-  if (td_streq(text(vector, "kind"), "UOP")) {
-    td_vta_uop uop = {number(fields, "dst_idx"), number(fields, "src_idx"),
-                      number(fields, "wgt_idx")};
+  if (td_streq(td_test_text(vector, "kind"), "UOP")) {
+    td_vta_uop uop = {td_test_number(fields, "dst_idx"), td_test_number(fields, "src_idx"),
+                      td_test_number(fields, "wgt_idx")};
     ck_assert_ok(td_vta_encode_uop(config, &uop, bytes));
-    check_hex(bytes, TD_VTA_UOP_BYTES, text(vector, "hex"));
+    check_hex(bytes, TD_VTA_UOP_BYTES, td_test_text(vector, "hex"));
     td_vta_uop decoded = td_vta_decode_uop(config, bytes);
     ck_assert_int_eq(memcmp(&decoded, &uop, sizeof uop), 0);
     return;
   }
   int64_t values[TD_COUNT(field_names)] = {0};
   for (size_t i = 0; i < TD_COUNT(field_names); i++)
-    if (td_json_find(fields, field_names[i])) values[i] = number(fields, field_names[i]);
+    if (td_json_find(fields, field_names[i])) values[i] = td_test_number(fields, field_names[i]);
   td_vta_instruction instruction, decoded;
   _Static_assert(sizeof values == sizeof instruction, "a name for each field");
   memcpy(&instruction, values, sizeof values);
   ck_assert_ok(td_vta_encode(config, &instruction, bytes));
-  check_hex(bytes, sizeof bytes, text(vector, "hex"));
+  check_hex(bytes, sizeof bytes, td_test_text(vector, "hex"));
   ck_assert_ok(td_vta_decode(config, bytes, &decoded));
   ck_assert_mem_eq(&decoded, &instruction, sizeof decoded);
 }
 
 START_TEST(encodes_as_tvm_does) {
-  cJSON *cases = read_json(data_path(""), "encodings.json"), *item, *vector;
+  cJSON *cases = td_test_read_json(td_test_vta_data(""), "encodings.json"), *item, *vector;
   int vectors = 0, refused = 0;
   cJSON_ArrayForEach (item, cases) {
     td_vta_config config;
@@ -193,18 +139,14 @@ static const char *const boards[][2] = {
 
 START_TEST(reads_the_board_samples) {
   td_vta_config config;
-  ck_assert_ok(td_vta_config_read(data_path(boards[_i][0]), &config));
+  ck_assert_ok(td_vta_config_read(td_test_vta_data(boards[_i][0]), &config));
   ck_assert_str_eq(td_vta_config_name(td_test_arena(), &config), boards[_i][1]);
 }
 END_TEST
 
 TD_SUITE("vta-traces") {
-  const char *data = getenv("TENSORD_TEST_DATA");
-  if (!data || !*data) {
-    fputs("vta-traces: skipped, as TENSORD_TEST_DATA is not set\n", stderr);
-    return;
-  }
-  TD_TEST_EACH(replays, 2 * TRACE_COUNT);
+  if (!td_test_has_traces("vta-traces")) return;
+  TD_TEST_EACH(replays, 2 * TD_TEST_TRACE_COUNT);
   TD_TEST(encodes_as_tvm_does);
   TD_TEST_EACH(reads_the_board_samples, TD_COUNT(boards));
 }
