@@ -73,6 +73,7 @@ foreach(folder base config vta-driver devices pictures graph-runtime jit compile
   endif()
 endforeach()
 
+add_subdirectory(vta-hardware)
 add_subdirectory(packaging)
 
 if(TENSORD_TESTS)

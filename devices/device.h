@@ -39,6 +39,7 @@ typedef struct {
   double timeout_seconds;                  // 0: the default
   bool coherent, strict;
   const char *config_text; // what `config` held when it was accepted; NULL has it read at each use
+  const char *library, *waveforms; // paths
 } td_vta_settings;
 
 // What the user has said about devices. Zeroed, it is the default.

@@ -50,6 +50,10 @@ void td_vta_close(td_vta *self) {
 
 const td_vta_config *td_vta_config_of(const td_vta *self) { return &self->config; }
 
+const char *td_vta_waveform_folder(const td_vta *self) {
+  return self->board && self->board->rtl ? self->board->options.waveforms : NULL;
+}
+
 static td_status alloc_simulated(td_vta *self, td_vta_buffer *buffer) {
   void *data;
   TD_TRY(td_alloc_data(buffer->region.size, &data));

@@ -18,6 +18,7 @@ typedef struct {
   const struct td_vta_system *system; // NULL: this machine
   // Hardware built with Verilator, in place of the simulator. The timeout is for this too.
   const char *library;
+  const char *waveforms; // a folder for its VCD files, or NULL
 } td_vta_options;
 
 enum { TD_VTA_BUFFER_ALIGNMENT = 16384 }; // the largest element of 8-bit weights
@@ -34,6 +35,8 @@ td_status td_vta_open(const td_vta_options *options, td_vta **out);
 // All buffers and streams must have been freed.
 void td_vta_close(td_vta *vta);
 const td_vta_config *td_vta_config_of(const td_vta *vta);
+// NULL unless it is Verilated and its options name one, which then exists.
+const char *td_vta_waveform_folder(const td_vta *vta);
 
 // The memory is zeroed.
 td_status td_vta_alloc(td_vta *vta, size_t bytes, td_vta_buffer **out);

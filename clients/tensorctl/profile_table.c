@@ -75,7 +75,10 @@ static void print_kernels(td_text *out, const cJSON *kernels, const cJSON *count
     const cJSON *kernel = rows[i].kernel;
     td_text_printf(out, "%5zu", rows[i].position);
     print_figures(out, kernel, counters);
-    td_text_printf(out, "  %-6s  %s\n", td_text_of(kernel, "device"), td_text_of(kernel, "name"));
+    td_text_printf(out, "  %-6s  %s", td_text_of(kernel, "device"), td_text_of(kernel, "name"));
+    if (td_json_find(kernel, "waveform"))
+      td_text_printf(out, "  %s", td_text_of(kernel, "waveform"));
+    td_text_puts(out, "\n");
   }
   free(rows);
 }

@@ -3,12 +3,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "base/memory.h"
 #include "devices/address_cache.h"
 #include "devices/vta/program.h"
 #include "devices/vta/target.h"
 
-enum { DEFAULT_TIMEOUT_SECONDS = 10 };
+// Verilated hardware is about a hundred times slower than a board.
+enum { BOARD_TIMEOUT_SECONDS = 10, LIBRARY_TIMEOUT_SECONDS = 600 };
 
 // A machine has one FPGA, but may have a simulator for each config.
 static atomic_bool board_is_open;
@@ -16,14 +18,16 @@ static atomic_bool board_is_open;
 typedef struct {
   td_vta_program program;
   td_vta_buffer *uops;
+  char *waveform;           // the file of its last run, or NULL
   td_address_cache streams; // by the addresses of the arguments that they were linked for
 } kernel;
 
 typedef struct {
   td_vta *vta;
   td_arena arena;
-  TD_LIST(uint64_t) addresses; // these two are of the last launch
+  TD_LIST(uint64_t) addresses; // these three are of the last launch
   td_vta_report report;
+  const char *waveform;
 } vta_queue;
 
 // Only the settings can send a stream to a board. Without them, any bundle runs in the simulator.
@@ -32,10 +36,12 @@ static td_status choose_options(const td_target *target, const td_vta_settings *
   td_vta_target wanted;
   TD_TRY(td_vta_read_target(target, &wanted));
   *out = (td_vta_options){
-      wanted.config,    given->strict,
-      given->bitstream, given->memory,
-      given->coherent,  given->timeout_seconds ? given->timeout_seconds : DEFAULT_TIMEOUT_SECONDS};
+      wanted.config,   given->strict,          given->bitstream,          given->memory,
+      given->coherent, given->timeout_seconds, .library = given->library, given->waveforms};
+  if (!out->timeout_seconds)
+    out->timeout_seconds = given->library ? LIBRARY_TIMEOUT_SECONDS : BOARD_TIMEOUT_SECONDS;
   if (given->config) TD_TRY(td_vta_read_settings(given, &out->config));
+  else if (given->library) out->config.platform = td_vta_tsim;
   else if (td_vta_is_board(&wanted.config))
     return td_fail(TD_INVALID, "the code is for VTA on %s, and the config has no \"vta\" section",
                    wanted.config.platform->name);
@@ -54,6 +60,12 @@ static td_status identify(td_arena *arena, const td_target *target,
   TD_TRY(choose_options(target, &settings->vta, &options));
   *out = td_arena_printf(arena, "%s%s", td_vta_config_name(arena, &options.config),
                          options.strict && !td_vta_is_board(&options.config) ? ", strict" : "");
+  if (!options.library) return TD_OK;
+  // A rebuilt library is another device, beside the one that the old versions still run on.
+  td_digest contents;
+  TD_TRY(td_digest_file(options.library, &contents));
+  *out = td_arena_printf(arena, "%s, %s, %g s, %s", *out, contents.hex, options.timeout_seconds,
+                         options.waveforms ? options.waveforms : "no waveforms");
   return TD_OK;
 }
 
@@ -92,13 +104,22 @@ static void free_memory(void *device, void *memory) { td_vta_free(device, memory
 
 static void destroy_stream(void *device, void *stream) { td_vta_stream_destroy(device, stream); }
 
+// Not the kernel's name, which is the model's to choose, and which other models may share.
+static char *name_waveform(const td_vta *vta, td_bytes code) {
+  if (!td_vta_waveform_folder(vta)) return NULL;
+  td_text path = {0};
+  td_text_printf(&path, "%s/%.12s.vcd", td_vta_waveform_folder(vta),
+                 td_digest_of(code.data, code.size).hex);
+  return path.data;
+}
+
 static td_status load(void *device, td_bytes code, void **out) {
   td_vta_program program;
   void *uops = NULL;
   TD_TRY(td_vta_program_parse(code, &program));
   TD_TRY(alloc_memory(device, program.uops.size, program.uops.data, &uops));
   kernel *self = *out = td_alloc(sizeof *self);
-  *self = (kernel){program, uops};
+  *self = (kernel){program, uops, name_waveform(device, code)};
   td_address_cache_init(&self->streams, TD_KEPT_WORKSPACES, destroy_stream, device);
   return TD_OK;
 }
@@ -107,6 +128,7 @@ static void unload(void *device, void *loaded) {
   kernel *self = loaded;
   td_address_cache_release(&self->streams);
   td_vta_free(device, self->uops);
+  free(self->waveform);
   free(self);
 }
 
@@ -149,7 +171,11 @@ static td_status launch(void *own_queue, void *loaded, const td_launch *call) {
   td_arena arena = {0};
   td_status status = stream->built ? TD_OK : link_stream(&arena, queue, self, call, &stream->built);
   td_arena_release(&arena);
-  if (!status) status = td_vta_run(queue->vta, stream->built, &queue->report);
+  queue->waveform = self->waveform;
+  if (!status)
+    status = self->waveform ? td_vta_run_with_waveform(queue->vta, stream->built, self->waveform,
+                                                       &queue->report)
+                            : td_vta_run(queue->vta, stream->built, &queue->report);
   td_address_cache_put(&self->streams, stream);
   return status;
 }
@@ -171,22 +197,27 @@ static void report(void *queue, cJSON *record) {
                           last->cycles ? (double)last->counters.gemm_steps / (double)last->cycles
                                        : 0);
   td_json_add_int(counters, "dram_bytes", td_vta_dram_bytes(&last->counters));
+  const char *waveform = ((const vta_queue *)queue)->waveform;
+  if (waveform) td_json_add_string(record, "waveform", waveform);
 }
 
 // Tells what is configured, and touches no hardware.
 static void describe(const td_device_settings *settings, cJSON *devices) {
-  if (!settings->vta.config) return;
+  const td_vta_settings *given = &settings->vta;
+  if (!given->config && !given->library) return;
   td_arena arena = {0};
-  td_vta_config config;
-  td_status status = td_vta_read_settings(&settings->vta, &config);
+  td_vta_config config = td_vta_default_config();
+  config.platform = td_vta_tsim;
+  td_status status = given->config ? td_vta_read_settings(given, &config) : TD_OK;
   cJSON *device = td_json_append_object(devices);
   td_json_add_string(device, "kind", TD_VTA);
   if (status) {
     td_json_add_string(device, "name", td_status_message(status));
   } else {
     const char *name = td_vta_config_name(&arena, &config);
+    const char *otherwise = given->library ? "Verilated hardware" : "simulator";
     td_json_add_string(device, "name",
-                       td_vta_is_board(&config) ? config.platform->name : "simulator");
+                       td_vta_is_board(&config) ? config.platform->name : otherwise);
     td_json_add_string(device, "target", td_arena_printf(&arena, "vta -model=%s", name));
   }
   td_status_free(status);

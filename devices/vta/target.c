@@ -12,9 +12,13 @@ static const char *model_of(const td_target *target) {
 }
 
 td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out) {
-  if (!settings->config_text) return td_vta_config_read(settings->config, out);
-  return td_context(td_vta_config_parse(td_bytes_of(settings->config_text), out), "%s",
-                    settings->config);
+  TD_TRY(settings->config_text
+             ? td_context(td_vta_config_parse(td_bytes_of(settings->config_text), out), "%s",
+                          settings->config)
+             : td_vta_config_read(settings->config, out));
+  if (!settings->library || !td_vta_is_board(out)) return TD_OK;
+  return td_fail(TD_INVALID, "vta.library is for tsim, but the TARGET of %s is %s",
+                 settings->config, out->platform->name);
 }
 
 static td_status read_config(const td_target *target, const td_vta_settings *usual,

@@ -72,7 +72,11 @@ static td_status take_lock(td_vta_board *self) {
 }
 
 static td_status set_up_rtl(td_vta_board *self) {
-  const td_vta_options *options = &self->options;
+  td_vta_options *options = &self->options;
+  if (options->waveforms) {
+    options->waveforms = td_arena_strdup(&self->arena, options->waveforms);
+    TD_TRY(td_make_folders(options->waveforms));
+  }
   TD_TRY(td_vta_rtl_open(options->library, &self->rtl));
   const td_vta_config *built = td_vta_rtl_config(self->rtl);
   if (td_vta_same_isa(built, &options->config)) return TD_OK;
