@@ -95,6 +95,8 @@ static const td_setting vta_settings[] = {
     {"timeout", td_read_duration, offsetof(td_config, vta.timeout_seconds)},
     {"coherent", td_read_flag, offsetof(td_config, vta.coherent)},
     {"strict", td_read_flag, offsetof(td_config, vta.strict)},
+    {"library", td_read_path, offsetof(td_config, vta.library)},
+    {"waveforms", td_read_path, offsetof(td_config, vta.waveforms)},
     {0},
 };
 
@@ -159,6 +161,8 @@ td_status td_config_finish(td_arena *arena, td_config *config) {
   if (config->socket && td_is_off(config->socket)) config->socket = NULL;
   if (td_is_off(config->http)) config->http = NULL;
   TD_TRY(finish_limits(&config->limits));
+  if (config->vta.waveforms && !config->vta.library)
+    return td_fail(TD_INVALID, "vta.waveforms needs vta.library: only hardware has signals");
 
   td_address address;
   if (config->threads > TD_MAX_THREADS)

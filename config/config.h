@@ -19,7 +19,7 @@ typedef struct {
 } td_limits;
 
 typedef struct {
-  const char *config, *bitstream, *memory;
+  const char *config, *bitstream, *memory, *library, *waveforms;
   double timeout_seconds; // 0: the driver's default
   bool coherent, strict;
 } td_vta_section;

@@ -6,8 +6,9 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/shared_object.h"
 #include "base/text.h"
-#include "vta-driver/config.h"
+#include "devices/vta/target.h"
 
 // `kept` takes the file's place, unless it is NULL.
 static td_status read_text(td_settings *self, const char *path, const char *kept, td_bytes *out,
@@ -48,7 +49,7 @@ static td_status read_vta_config(td_settings *self, const char *kept, td_digest 
   TD_TRY(read_text(self, path, kept, &file, &self->texts.vta));
   self->devices.vta.config_text = self->texts.vta;
   *digest = td_digest_of_string(self->texts.vta);
-  return td_context(td_vta_config_parse(file, &(td_vta_config){0}), "%s", path);
+  return td_vta_read_settings(&self->devices.vta, &(td_vta_config){0});
 }
 
 static td_status read_config(td_settings *self, const char *path, const char *kept) {
@@ -59,18 +60,39 @@ static td_status read_config(td_settings *self, const char *path, const char *ke
       path);
 }
 
+static td_status digest_library(const char *path, td_digest *out) {
+  td_arena arena = {0};
+  td_bytes file;
+  td_status status = td_read_file(&arena, path, &file);
+  if (!status) status = td_context(td_check_elf(file), "%s", path);
+  if (!status) *out = td_digest_of(file.data, file.size);
+  td_arena_release(&arena);
+  return status;
+}
+
+static td_status digest_hardware(const td_vta_section *vta, td_digest *bitstream,
+                                 td_digest *library) {
+  if (vta->bitstream)
+    TD_TRY(td_context(td_digest_file(vta->bitstream, bitstream), "vta.bitstream"));
+  return vta->library ? td_context(digest_library(vta->library, library), "vta.library") : TD_OK;
+}
+
 static td_status read_devices(td_settings *self, const td_settings_texts *kept) {
   const td_vta_section *vta = &self->config.vta;
-  self->devices.vta = (td_vta_settings){vta->config,          vta->bitstream, vta->memory,
-                                        vta->timeout_seconds, vta->coherent,  vta->strict};
-  td_digest files[2] = {0};
+  self->devices.vta = (td_vta_settings){
+      vta->config, vta->bitstream,          vta->memory,   vta->timeout_seconds, vta->coherent,
+      vta->strict, .library = vta->library, vta->waveforms};
+  td_digest files[3] = {0};
   if (vta->config) TD_TRY(td_context(read_vta_config(self, kept->vta, &files[0]), "vta.config"));
-  td_status unread = vta->bitstream ? td_digest_file(vta->bitstream, &files[1]) : TD_OK;
-  if (!kept->config) TD_TRY(td_context(unread, "vta.bitstream"));
+  td_status unread = digest_hardware(vta, &files[1], &files[2]);
+  if (!kept->config) TD_TRY(unread);
   td_status_free(unread); // the models that need no VTA still serve
   const char *text = td_arena_printf(&self->arena, "%s %s %a %d %d %s", files[0].hex, files[1].hex,
                                      vta->timeout_seconds, vta->coherent, vta->strict,
                                      vta->memory ? vta->memory : "");
+  if (vta->library)
+    text = td_arena_printf(&self->arena, "%s %s %s", text, files[2].hex,
+                           vta->waveforms ? vta->waveforms : "");
   self->devices_digest = td_digest_of_string(text);
   return TD_OK;
 }
@@ -115,7 +137,7 @@ td_status td_settings_read(const td_arguments *arguments, td_arena *arena, td_wo
   td_settings *self = create();
   td_status status = read_settings(self, arguments, &(td_settings_texts){0});
   const char *paths[] = {arguments->config, self->config.token_file, self->config.vta.config,
-                         self->config.vta.bitstream};
+                         self->config.vta.bitstream, self->config.vta.library};
   for (size_t i = 0; i < TD_COUNT(paths); i++)
     if (paths[i]) TD_PUSH(arena, files, td_arena_strdup(arena, paths[i]));
   if (status) td_settings_release(self);

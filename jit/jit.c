@@ -79,9 +79,10 @@ static td_status describe_source(td_jit *jit, td_arena *arena, td_digest content
 
 static td_source copy_source(td_arena *arena, const td_source *source) {
   td_source copy = *source;
-  const char **texts[] = {&copy.model,      &copy.params,          &copy.library,
-                          &copy.precision,  &copy.vta.config,      &copy.vta.bitstream,
-                          &copy.vta.memory, &copy.vta.config_text, &copy.copies.folder};
+  const char **texts[] = {&copy.model,         &copy.params,          &copy.library,
+                          &copy.precision,     &copy.vta.config,      &copy.vta.bitstream,
+                          &copy.vta.memory,    &copy.vta.config_text, &copy.vta.library,
+                          &copy.vta.waveforms, &copy.copies.folder};
   for (size_t i = 0; i < TD_COUNT(texts); i++)
     if (*texts[i]) *texts[i] = td_arena_strdup(arena, *texts[i]);
   copy.copies.files = td_file_digests_copy(arena, &source->copies.files);

@@ -44,11 +44,11 @@ def vta_section(folder, name="default", **changes):
     return {"config": path, "strict": True}
 
 
-def save_baseline(folder):
+def save_baseline(folder, layers=BASELINE_LAYERS):
     """A Relay model with an input and an output for each layer. Returns its path and weights."""
     random = np.random.default_rng(0)
     ports, results, weights = [], [], {}
-    for i, (size, inputs, outputs, kernel, stride, _) in enumerate(BASELINE_LAYERS):
+    for i, (size, inputs, outputs, kernel, stride, _) in enumerate(layers):
         shape = (outputs, inputs, kernel, kernel)
         weights[f"w{i}"] = random.integers(-128, 128, shape, np.int8)
         ports.append(f"%x{i}: Tensor[{(1, inputs, size, size)}, int8]")
