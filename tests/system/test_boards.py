@@ -91,23 +91,55 @@ def mobilenet_v2(tmp_path_factory):
     return float_case(folder / "mobilenet_v2.onnx", {"input": random_tensor(1, 3, 224, 224)})
 
 
-@pytest.fixture(
-    params=[
+each_case = pytest.mark.parametrize(
+    "case",
+    [
         "inverted_residual",
         "keyword_spotter",
         pytest.param("int8_resnet", marks=long),
         pytest.param("mobilenet_v2", marks=long),
-    ]
+    ],
+    indirect=True,
 )
+
+
+@pytest.fixture
 def case(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.mark.parametrize("core", CORES)
+# LLVM is slow under emulation. So the short run has it compile one model for each core, and the
+# next test compiles the other on this machine.
+@pytest.mark.parametrize(
+    ("case", "core"),
+    [
+        ("keyword_spotter", "cortex-a53"),
+        ("inverted_residual", "cortex-a76"),
+        pytest.param("inverted_residual", "cortex-a53", marks=long),
+        pytest.param("keyword_spotter", "cortex-a76", marks=long),
+        *(
+            pytest.param(case, core, marks=long)
+            for case in ["int8_resnet", "mobilenet_v2"]
+            for core in CORES
+        ),
+    ],
+    indirect=["case"],
+)
 def test_aarch64_compiles_and_serves(case, core, tmp_path):
     with emulate("aarch64", core, tmp_path).daemon(case.path) as daemon:
         case.check_served_by(daemon)
         assert daemon.metric("tensord_kernels_compiled_total") > 0
+
+
+@pytest.mark.parametrize(
+    ("case", "core", "target"),
+    [("inverted_residual", "cortex-a53", "ultra96"), ("keyword_spotter", "cortex-a76", "rasp5")],
+    indirect=["case"],
+)
+def test_aarch64_serves_cross_compiled_bundles(case, core, target, tmp_path):
+    board = emulate("aarch64", core, tmp_path / "bin")
+    with board.daemon(case.compile(target, tmp_path)) as daemon:
+        case.check_served_by(daemon)
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -124,6 +156,7 @@ def test_the_matrix_features_are_detected(tmp_path):
 
 @long
 @pytest.mark.parametrize("core", CORES)
+@each_case
 def test_the_static_build_needs_nothing_but_proc(case, core):
     confine = [shutil.which("unshare"), "--map-root-user", "--mount", "--pid", "--kill-child"]
     if subprocess.run([*confine, "--mount-proc", "true"]).returncode:
@@ -159,6 +192,7 @@ def test_the_static_build_needs_nothing_but_proc(case, core):
         ("armhf", "cortex-a7", "rasp3b"),
     ],
 )
+@each_case
 def test_a_runtime_only_build_serves_cross_compiled_bundles(case, preset, core, target, tmp_path):
     with emulate(preset, core, tmp_path / "bin").daemon(case.compile(target, tmp_path)) as daemon:
         case.check_served_by(daemon)
@@ -195,6 +229,7 @@ def test_a_bundle_for_a_newer_core_is_refused(
         assert f"needs the CPU feature {feature}" in daemon.models[bundle.stem]["error"]
 
 
+@each_case
 def test_kernels_run_on_riscv(case, tmp_path):
     if not shutil.which("riscv64-linux-gnu-gcc"):
         pytest.skip("riscv64-linux-gnu-gcc is not installed")

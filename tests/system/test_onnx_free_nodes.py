@@ -1,6 +1,5 @@
 """ONNX's node tests again, with the dimensions of their inputs made free."""
 
-import functools
 import os
 
 import onnx
@@ -8,16 +7,12 @@ import pytest
 
 from tests.support.daemon import Daemon, RequestError
 from tests.support.free_shapes import compile_waits
-from tests.support.node_tests import difference, listed_refusals, node_tests
+from tests.support.node_spread import served_tests
+from tests.support.node_tests import difference
 
 SHARDS = 32
 SAMPLE = 1 if os.environ.get("TENSORD_LONG") else SHARDS
 LEAST_GENERAL_SHARE = 0.7
-
-
-@functools.cache
-def served_tests():
-    return [test for test in node_tests() if test.name not in listed_refusals()]
 
 
 def save_freed(test, folder, inputs):
