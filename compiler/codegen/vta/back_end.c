@@ -3,9 +3,11 @@
 #include "compiler/codegen/vta/back_end.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "compiler/codegen/vta/emit.h"
 #include "compiler/graph/function.h"
+#include "compiler/graph/partition.h"
 #include "compiler/graph/steps.h"
 #include "compiler/schedules/vta/legalize.h"
 #include "compiler/schedules/vta/schedule.h"
@@ -112,6 +114,7 @@ static td_status compile(const td_composite *composite, td_device_code *out) {
 
 typedef struct {
   bool has_layers, has_float_products;
+  const char *unfused, *why_unfused; // a layer's name, and its refusal
 } findings;
 
 static void look_through(const td_graph *graph, findings *found) {
@@ -124,6 +127,9 @@ static void look_through(const td_graph *graph, findings *found) {
     found->has_layers |= td_function_of(node) || td_vta_layer_of(node);
     found->has_float_products |=
         node->op && !node->is_constant && node->op->fusion == TD_ANCHOR && td_is_float(node->type);
+    const td_attr *reason = td_find_attr(&node->attrs, TD_REASON_ATTR);
+    const char *why = reason ? strstr(reason->text, TD_VTA_UNFUSED) : NULL;
+    if (why) found->unfused = node->name ? node->name : node->op->name, found->why_unfused = why;
   }
 }
 
@@ -133,10 +139,12 @@ static td_status check_model(const td_graph *graph, const td_target *target) {
   findings found = {0};
   look_through(graph, &found);
   if (found.has_layers || !found.has_float_products || vta.is_automatic) return TD_OK;
+  if (found.unfused)
+    return td_fail(TD_UNSUPPORTED, "VTA cannot run \"%s\": %s", found.unfused, found.why_unfused);
   return td_fail(TD_UNSUPPORTED,
                  "VTA computes with 8-bit integers, and this model with floating point. Quantise "
-                 "it first: ONNX with onnxruntime.quantization.quantize_static (QuantFormat.QDQ), "
-                 "TensorFlow with the TFLite converter's full integer quantisation");
+                 "it first, with tensorc MODEL --quantize SAMPLES --target vta -o NAME.json, or "
+                 "with ONNX Runtime's quantize_static or the TFLite converter");
 }
 
 // Only the first row is ever supported. The others are there for their reasons.

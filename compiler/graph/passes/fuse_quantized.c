@@ -94,6 +94,28 @@ static double bound_by_shape(td_value weights, int channel_axis) {
   return (double)td_size_range(td_dims_elements(&terms)).high * UINT8_MAX * UINT8_MAX;
 }
 
+// The same for each channel, by what its constant weights are.
+static td_value bounds_by_weights(td_graph *graph, td_value weights, td_value zero_point,
+                                  int channel_axis) {
+  zero_point = td_along_axis(graph, zero_point, channel_axis, weights->shape.rank);
+  weights =
+      td_minus(graph, td_cast_to(graph, weights, TD_F64), td_cast_to(graph, zero_point, TD_F64));
+  td_value totals = td_apply(graph, "sum", TD_VALUES(td_unary_op(graph, "abs", weights)),
+                             TD_ATTRS(TD_INT("axis", channel_axis), TD_INT("exclude", 1)));
+  return td_scaled(graph, td_fold(graph, totals), UINT8_MAX);
+}
+
+static double largest(td_graph *graph, td_value constant) {
+  return td_constant_real(graph, td_unary_op(graph, "max", constant));
+}
+
+static bool sums_fit_int32(td_graph *graph, const quantized *weights, int channel_axis) {
+  return bound_by_shape(weights->values, channel_axis) <= INT32_MAX ||
+         (weights->values->is_constant &&
+          largest(graph, bounds_by_weights(graph, weights->values, weights->zero_point,
+                                           channel_axis)) < INT32_MAX);
+}
+
 static td_value sink_below_product(td_rewriter *rewriter, td_value node) {
   td_graph *graph = rewriter->graph;
   quantized x, weights, sums;
@@ -103,7 +125,7 @@ static td_value sink_below_product(td_rewriter *rewriter, td_value node) {
       weights.values->type.bits != 8 ||
       !find_channel_axes(rewriter, node, &in_weights, &sums.axis) ||
       (weights.axis >= 0 && weights.axis != in_weights) ||
-      bound_by_shape(weights.values, in_weights) > INT32_MAX)
+      !sums_fit_int32(graph, &weights, in_weights))
     return node;
   sums.values = td_apply(
       graph, td_arena_printf(graph->arena, "q%s", node->op->name),
@@ -146,10 +168,6 @@ static td_value requantize(td_graph *graph, const quantized *x, const quantized 
                   TD_ATTRS(TD_INT("axis", x->axis), TD_TEXT("out_dtype", td_dtype_name(type))));
 }
 
-static double largest(td_graph *graph, td_value constant) {
-  return td_constant_real(graph, td_unary_op(graph, "max", constant));
-}
-
 // Quantisers give a channel with tiny weights a bias that fills an int32. It is cut back until no
 // sum can overflow; NULL if that would show in the result, where a unit of a sum is `factor` steps.
 static td_value leave_room_for_sums(td_rewriter *rewriter, td_value product, td_value bias,
@@ -163,13 +181,7 @@ static td_value leave_room_for_sums(td_rewriter *rewriter, td_value product, td_
   int axis = parts.axes[1];
   if (largest(graph, size) + bound_by_shape(weights, axis) <= INT32_MAX) return bias;
   if (!weights->is_constant) return NULL;
-  td_value zero_point = td_along_axis(graph, product->inputs.items[3], axis, weights->shape.rank);
-  weights = td_binary_op(graph, "subtract", td_cast_to(graph, weights, TD_F64),
-                         td_cast_to(graph, zero_point, TD_F64));
-  td_value totals = td_apply(graph, "sum", TD_VALUES(td_unary_op(graph, "abs", weights)),
-                             TD_ATTRS(TD_INT("axis", axis), TD_INT("exclude", 1)));
-  totals = td_binary_op(graph, "multiply", td_fold(graph, totals),
-                        td_scalar_like(graph, totals, UINT8_MAX));
+  td_value totals = bounds_by_weights(graph, weights, product->inputs.items[3], axis);
   td_value room = td_binary_op(graph, "subtract", td_scalar_like(graph, bias, INT32_MAX), totals);
   td_value kept = td_binary_op(graph, "minimum", size, room);
   td_value lost =
@@ -276,15 +288,19 @@ static td_value quantize_in_integers(td_rewriter *rewriter, td_value x, const qu
   return quantize_arithmetic(rewriter, x, to, type);
 }
 
-static td_value fuse(td_rewriter *rewriter, td_value node) {
+bool td_only_moves_values(td_value node) {
   static const char *const movements[] = {
       "reshape",       "squeeze",       "expand_dims",   "nn.batch_flatten",     "transpose",
       "nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d", "nn.global_max_pool2d", "strided_slice"};
+  return is_any_op(node, movements, TD_COUNT(movements));
+}
+
+static td_value fuse(td_rewriter *rewriter, td_value node) {
   static const char *const averages[] = {"nn.avg_pool1d", "nn.avg_pool2d", "nn.avg_pool3d",
                                          "nn.global_avg_pool2d", "mean"};
   if (td_conv_rank(node->op) || td_is_op(node, "nn.dense"))
     return sink_below_product(rewriter, node);
-  if (is_any_op(node, movements, TD_COUNT(movements))) return sink_below_movement(rewriter, node);
+  if (td_only_moves_values(node)) return sink_below_movement(rewriter, node);
   if (is_any_op(node, averages, TD_COUNT(averages)))
     return sink_scale_below_average(rewriter, node);
   quantized to;

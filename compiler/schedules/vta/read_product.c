@@ -1,9 +1,12 @@
 // Convolutions and dense layers. A dense layer is a 1x1 convolution over a column of pixels.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/checked.h"
 #include "compiler/graph/constants.h"
+#include "compiler/graph/passes/channels.h"
 #include "compiler/ops/product.h"
+#include "compiler/schedules/vta/legalize.h"
 #include "compiler/schedules/vta/read.h"
 #include "vta-driver/isa.h"
 
@@ -255,7 +258,29 @@ static td_status pack_operands(td_vta_reading *reading, product *self) {
   return TD_OK;
 }
 
+static bool comes_from_bytes(td_value x) {
+  while (td_is_op(x, "transpose")) x = x->inputs.items[0];
+  return td_is_op(x, "qnn.dequantize") && td_vta_is_8_bit(x->inputs.items[0]->type);
+}
+
+static td_status explain_unfused(td_vta_reading *reading, td_value node) {
+  td_channels channels;
+  int64_t depth = 0;
+  if (td_find_channels(&reading->rewriter->ir, node, &channels))
+    depth = td_vta_elements(node->inputs.items[1]) / td_size_value(node->shape.dims[channels.axis]);
+  if (depth * UINT8_MAX * UINT8_MAX > INT32_MAX)
+    return td_fail(TD_UNSUPPORTED,
+                   TD_VTA_UNFUSED ": with these weights, its sums of %" PRId64
+                                  " products can overflow int32",
+                   depth);
+  return td_fail(TD_UNSUPPORTED,
+                 TD_VTA_UNFUSED ": integers need fuse-quantized, one constant scale "
+                                "for the input, and one for each output channel");
+}
+
 td_status td_vta_read_product(td_vta_reading *reading, td_value node) {
+  if (comes_from_bytes(node->inputs.items[0]) && comes_from_bytes(node->inputs.items[1]))
+    return explain_unfused(reading, node);
   td_dtype input = node->inputs.items[0]->type, weight = node->inputs.items[1]->type;
   if (!td_vta_is_8_bit(input) || !td_vta_is_8_bit(weight) || !td_dtype_equal(node->type, TD_I32))
     return td_fail(TD_UNSUPPORTED, "it takes %s and %s to %s, and VTA takes 8 bits to int32",
