@@ -13,6 +13,8 @@ typedef struct {
   const char *added_pictures; // as the source's, for one more program beside the model's own
   td_words labels;            // for that program
   const char *records_folder; // that --tune adds to
+  const char *samples;        // the folder that --quantize calibrates on
+  td_words kept_in_float;
   double tune_seconds;
   int race_threads; // of the CPU that a GPU is timed against; 0 for no race
   td_words shapes, values, held_weights, race_shapes;

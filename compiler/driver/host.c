@@ -29,14 +29,21 @@ static td_status link_kernel(td_host *host, td_function *function, void **code) 
   return TD_OK;
 }
 
+td_status td_host_pool(td_host *host, td_thread_pool **out) {
+  if (!host->pool) TD_TRY(td_thread_pool_create(td_cpu_detect()->threads, &host->pool));
+  *out = host->pool;
+  return TD_OK;
+}
+
 td_status td_host_run(td_host *host, td_function *function, void **args, const int64_t *sizes) {
   void *code, *scratch;
   TD_TRY(link_kernel(host, function, &code));
-  if (!host->pool) TD_TRY(td_thread_pool_create(td_cpu_detect()->threads, &host->pool));
-  TD_TRY(td_thread_pool_reserve(host->pool, (size_t)function->thread_scratch_bytes));
+  td_thread_pool *pool;
+  TD_TRY(td_host_pool(host, &pool));
+  TD_TRY(td_thread_pool_reserve(pool, (size_t)function->thread_scratch_bytes));
   TD_TRY(td_alloc_data((size_t)function->scratch_bytes, &scratch));
-  ((td_cpu_kernel)code)(args, sizes, td_thread_pool_context(host->pool, scratch));
-  td_thread_pool_rest(host->pool);
+  ((td_cpu_kernel)code)(args, sizes, td_thread_pool_context(pool, scratch));
+  td_thread_pool_rest(pool);
   free(scratch);
   return TD_OK;
 }

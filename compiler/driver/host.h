@@ -16,6 +16,8 @@ typedef struct {
 
 td_status td_host_init(td_host *host, td_arena *arena, td_cache cache);
 void td_host_release(td_host *host);
+// Its threads start when they are first asked for.
+td_status td_host_pool(td_host *host, td_thread_pool **out);
 // Compiles and calls a function on which the loop passes have run.
 td_status td_host_run(td_host *host, td_function *function, void **args, const int64_t *sizes);
 // Computes large constants with kernels of their own.

@@ -8,6 +8,7 @@
 #include "compiler/driver/configured.h"
 #include "compiler/driver/emit.h"
 #include "compiler/driver/report.h"
+#include "compiler/quantizer/quantizer.h"
 #include "compiler/tune/folder.h"
 #include "config/address.h"
 #include "config/config.h"
@@ -20,6 +21,7 @@
 static const char usage[] =
     "Usage: tensorc MODEL [OPTION...]\n"
     "       tensorc --config FILE [--model NAME] [OPTION...]\n"
+    "       tensorc MODEL --quantize SAMPLES -o NAME.json [OPTION...]\n"
     "       tensorc --describe-target TARGET\n"
     "Compiles a model into a bundle that tensord serves. The bundle is MODEL's stem with\n"
     "\".bundle\", in the current folder, unless -o names another. It has a general program,\n"
@@ -102,6 +104,7 @@ static td_status compile(td_compilation *self) {
   }
   td_signatures specialised;
   TD_TRY(read_signatures(self, &specialised));
+  if (given->samples) return td_quantize(self, &specialised, given->samples, &given->kept_in_float);
   return td_write_stage(self, stage, &specialised);
 }
 
@@ -152,6 +155,16 @@ static int read_threads(const char *text) {
   return (int)threads;
 }
 
+static void check_quantizing_options(const td_settings *given) {
+  if (!given->samples && given->kept_in_float.count) td_exit_usage("--keep-float needs --quantize");
+  if (!given->samples) return;
+  if (!given->output) td_exit_usage("--quantize needs -o NAME.json");
+  if (given->describe || given->check || given->tune_seconds || given->only_general ||
+      (!td_streq(given->emit, "bundle") && !td_streq(given->emit, "graph-json")))
+    td_exit_usage(
+        "--quantize cannot go with --describe, --check, --tune, --only-general or --emit");
+}
+
 static void read_copies(td_compilation *self, const td_words *words) {
   for (size_t i = 0; i < words->count; i++) {
     const char *word = words->items[i];
@@ -199,6 +212,10 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--emit", "STAGE", "stop at a stage and write that", .value = &out->emit},
       {"--tune", "SECONDS", "first search for faster schedules, and record them for the daemon",
        .value = &tune},
+      {"--quantize", "SAMPLES", "write an int8 model, calibrated on a folder of .npy or pictures",
+       .value = &out->samples},
+      {"--keep-float", "LAYER", "do not quantise this layer, or those that match; can be repeated",
+       .values = &out->kept_in_float},
       {"--describe", NULL, "print the model's inputs and outputs", .flag = &out->describe},
       {"--check", NULL, "list everything in the model that is unsupported", .flag = &out->check},
       {"--describe-target", "TARGET", "print a target as JSON", .value = &out->described_target},
@@ -229,6 +246,7 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
     td_exit_usage("--only-general cannot go with --no-general, --shape or --value");
   if (tune) read_tuning_options(self, tune);
   if (race) out->race_threads = read_threads(race);
+  check_quantizing_options(out);
   if (!td_find_stage(out->emit)) td_exit_usage("--emit cannot be \"%s\"", out->emit);
   if (td_streq(out->emit, "graph-json") && !out->output)
     td_exit_usage("--emit graph-json needs -o NAME.json");

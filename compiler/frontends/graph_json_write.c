@@ -71,7 +71,7 @@ static void add_node(writer *self, td_value node) {
   td_map_put(self->arena, &self->indices, node, (void *)(index + 1));
 }
 
-static td_status check_is_fixed(const td_graph *graph) {
+td_status td_check_fits_graph_json(const td_graph *graph) {
   for (size_t i = 0; i < graph->inputs.count; i++) {
     td_value input = graph->inputs.items[i];
     if (!td_dims_are_fixed(&input->shape))
@@ -98,10 +98,23 @@ static td_status check_is_fixed(const td_graph *graph) {
   return TD_OK;
 }
 
+typedef struct {
+  const td_text *json;
+  const char *params_path;
+  const td_tensors *params;
+} both_files;
+
+// The params take their place while the graph is still under its temporary name.
+static td_status write_both(int json_fd, const void *context) {
+  const both_files *files = context;
+  TD_TRY(td_write_all(json_fd, files->json->data, files->json->size));
+  return td_params_write(files->params_path, files->params);
+}
+
 td_status td_write_graph_json(td_graph *graph, const char *json_path, const char *params_path) {
   if (td_streq(json_path, params_path))
     return td_fail(TD_INVALID, "%s would be both the graph and its params", json_path);
-  TD_TRY(check_is_fixed(graph));
+  TD_TRY(td_check_fits_graph_json(graph));
   // The format has no place for requirements, and kernels stay in bounds without them.
   td_graph results = {graph->arena, .inputs = graph->inputs};
   for (size_t i = 0; i < graph->outputs.count; i++)
@@ -131,8 +144,8 @@ td_status td_write_graph_json(td_graph *graph, const char *json_path, const char
   td_text text = {0};
   td_json_finish(&text, json, true);
   td_text_puts(&text, "\n");
-  td_status status = td_params_write(params_path, &self.params);
-  if (!status) status = td_write_file(json_path, td_bytes_of(text.data));
+  td_status status =
+      td_write_file_with(json_path, write_both, &(both_files){&text, params_path, &self.params});
   td_text_free(&text);
   td_text_free(&self.nodes);
   return status;

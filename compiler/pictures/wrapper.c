@@ -193,6 +193,21 @@ td_status td_wrap_for_pictures(td_import *import, const td_picture_config *setti
   return TD_OK;
 }
 
+void td_trace_picture_to_inputs(const td_import *import, td_graph *graph) {
+  const wrapper *self = import->model;
+  const td_picture_config *settings = &self->facts.settings;
+  const td_port *port = &import->description.inputs.items[TD_PIXELS_INPUT];
+  td_value pixels = td_import_input(graph, port, &port->tensor);
+  td_framing framing = td_frame_picture(pixels, settings, self->variant->is_top_left);
+  td_value resized = td_resize_picture(graph, pixels, &framing, settings->filter);
+  if (graph->error) return;
+  const td_value *values = td_make_inputs(graph, &self->input, settings, resized);
+  const td_ports *inputs = &self->model.description.inputs;
+  for (size_t i = 0; i < inputs->count; i++)
+    td_add_output(graph, inputs->items[i].tensor.name, values[i]);
+  graph->symbols->is_sealed = true;
+}
+
 const td_description *td_unwrapped_description(const td_import *import) {
   const wrapper *self = import->model;
   return import->frontend == &picture_frontend ? &self->model.description : &import->description;

@@ -8,5 +8,7 @@
 // `import` is open. Its description becomes the wrapper's. `labels` may be empty.
 td_status td_wrap_for_pictures(td_import *import, const td_picture_config *settings,
                                td_words labels, td_folder folder);
+// Of a wrapped model: a graph from the pixels alone, of any size, to the model's own inputs.
+void td_trace_picture_to_inputs(const td_import *import, td_graph *graph);
 // The description of the model itself, whether or not it is wrapped.
 const td_description *td_unwrapped_description(const td_import *import);

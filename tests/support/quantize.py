@@ -56,13 +56,17 @@ def optimize_model(source, path, without=("NchwcTransformer",)):
     return path
 
 
-def unfused_outputs(path, inputs):
+def unfused_session(path):
     """ONNX Runtime's fused kernels saturate on AVX2, so only this is the model's true answer."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def unfused_outputs(path, inputs):
+    session = unfused_session(path)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))
 

@@ -39,7 +39,11 @@ static td_value with_scaled_weights(td_graph *graph, td_value layer, td_value x,
   td_value weights = layer->inputs.items[1];
   weights = td_binary_op(graph, "multiply", weights,
                          td_along_axis(graph, factor, weight_axis, weights->shape.rank));
-  return td_reapply(graph, layer, TD_VALUES(x, weights), TD_NO_ATTRS);
+  const char *origin = graph->origin;
+  graph->origin = layer->name; // not its batch norm's
+  layer = td_reapply(graph, layer, TD_VALUES(x, weights), TD_NO_ATTRS);
+  graph->origin = origin;
+  return layer;
 }
 
 enum { MAX_STEPS = 4 }; // between a factor and its layer

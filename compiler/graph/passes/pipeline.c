@@ -135,6 +135,7 @@ static td_status run_pipeline(td_graph *graph, const void *given) {
         if (later->is_movable) TD_TRY(run(graph, &context, later));
     }
     if (!(moved && row->is_movable)) TD_TRY(run(graph, &context, row));
+    if (options->last_pass && td_streq(row->info.name, options->last_pass)) break;
   }
   return TD_OK;
 }
