@@ -6,7 +6,7 @@
 
 // A back end serves the targets that have its name among their keys.
 static const td_back_end *const back_ends[] = {&td_cuda_back_end, &td_opencl_back_end,
-                                               &td_vta_back_end, NULL};
+                                               &td_vulkan_back_end, &td_vta_back_end, NULL};
 
 td_status td_find_back_end(const td_target *target, const td_back_end **out) {
   *out = NULL;

@@ -153,6 +153,7 @@ const td_stage_writer *td_find_stage(const char *name) {
       {"c", write_c, "c"},
       {"opencl", write_device_code, "opencl"},
       {"ptx", write_device_code, "cuda"},
+      {"spirv", write_device_code, "vulkan"},
       {"vta", write_device_code, "vta"},
       {"plan", write_plan},
       {"bundle", write_c_in_place_of_bundle},

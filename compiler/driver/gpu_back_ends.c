@@ -6,20 +6,22 @@
 #include "base/digest.h"
 #include "compiler/codegen/gpu/opencl.h"
 #include "compiler/codegen/gpu/ptx.h"
+#include "compiler/codegen/spirv/spirv.h"
 #include "compiler/graph/constants.h"
 #include "compiler/loops/rewrite.h"
 #include "compiler/schedules/gpu/gpu.h"
 #include "compiler/schedules/kernel.h"
 
-// A kernel is named after its text, so that a module can hold equal ones once and others together.
+// A kernel is named after its code, so that a module can hold equal ones once and others together.
 static const char unnamed[] = "kernel_xxxxxxxxxxxxxxxx";
 
-static const char *with_name(td_arena *arena, const char *text, td_digest digest) {
-  size_t start = strcspn(unnamed, "x");
-  char *named = td_arena_strdup(arena, text);
-  for (char *at = named; (at = strstr(at, unnamed));)
-    memcpy(at + start, digest.hex, sizeof unnamed - 1 - start);
-  return named;
+static td_bytes with_name(td_arena *arena, td_bytes code, td_digest digest) {
+  size_t start = strcspn(unnamed, "x"), length = sizeof unnamed - 1;
+  uint8_t *named = td_arena_alloc(arena, code.size + 1), *end = named + code.size;
+  if (code.size) memcpy(named, code.data, code.size);
+  for (uint8_t *at = named; (at = memmem(at, (size_t)(end - at), unnamed, length));)
+    memcpy(at + start, digest.hex, length - start);
+  return (td_bytes){named, code.size};
 }
 
 // One for each dialect.
@@ -27,10 +29,12 @@ static const struct generator {
   const char *dialect;
   td_stmt (*expand)(td_ir *, td_stmt); // optional: writes out what the dialect lacks
   td_status (*supports)(const td_function *, const td_target *);
-  td_status (*compile)(td_arena *, const td_gpu_kernel *, const td_target *, td_gpu_code *);
+  td_status (*compile)(td_ir *, const td_gpu_kernel *, const td_target *, td_gpu_code *);
+  const char *(*list)(td_arena *, const td_gpu_code *); // for a payload that is not text
 } generators[] = {
     {"cuda", td_ptx_expand_math, td_ptx_supports, td_ptx_compile},
     {"opencl", NULL, td_opencl_supports, td_opencl_compile},
+    {"vulkan", NULL, td_spirv_supports, td_spirv_compile, td_spirv_list},
 };
 
 static const struct generator *generator_for(const td_target *target) {
@@ -72,11 +76,13 @@ td_status td_compile_for_gpu(td_ir *ir, td_function function, const td_target *t
     TD_TRY(check_limits(&kernel.launches.items[i], target));
     TD_PUSH(&ir->arena, &out->launches, kernel.launches.items[i].grid);
   }
-  TD_TRY(generator_for(target)->compile(&ir->arena, &kernel, target, out));
-  td_digest digest = td_digest_of_string(out->source);
-  out->source = with_name(&ir->arena, out->source, digest);
-  for (size_t i = 0; i < out->launches.count; i++)
-    out->launches.items[i].name = with_name(&ir->arena, out->launches.items[i].name, digest);
+  TD_TRY(generator_for(target)->compile(ir, &kernel, target, out));
+  td_digest digest = td_digest_of(out->payload.data, out->payload.size);
+  out->payload = with_name(&ir->arena, out->payload, digest);
+  for (size_t i = 0; i < out->launches.count; i++) {
+    const char **name = &out->launches.items[i].name;
+    *name = (const char *)with_name(&ir->arena, td_bytes_of(*name), digest).data;
+  }
   return TD_OK;
 }
 
@@ -124,7 +130,10 @@ static td_status compile_group(td_ir *ir, const td_composite *composite, td_devi
   out->sizes.items = td_arena_copy(arena, out->sizes.items, out->sizes.count * sizeof(td_size));
   out->sizes.capacity = out->sizes.count;
   out->code = td_gpu_code_print(arena, &code);
-  out->listing = td_arena_strdup(arena, code.source);
+  const struct generator *generator = generator_for(composite->target);
+  out->listing = generator->list ? generator->list(arena, &code)
+                                 : td_arena_strdup(arena, (const char *)code.payload.data);
+  out->comment = generator->list ? ";" : NULL;
   out->prelude = td_arena_strdup(arena, code.prelude);
   for (size_t i = 0; i < kernel.inputs.count; i++) {
     td_kernel_input input = kernel.inputs.items[i];
@@ -144,4 +153,5 @@ static td_status compile(const td_composite *composite, td_device_code *out) {
 }
 
 const td_back_end td_opencl_back_end = {"opencl", true, .supports = supports, .compile = compile},
-                  td_cuda_back_end = {"cuda", true, .supports = supports, .compile = compile};
+                  td_cuda_back_end = {"cuda", true, .supports = supports, .compile = compile},
+                  td_vulkan_back_end = {"vulkan", true, .supports = supports, .compile = compile};

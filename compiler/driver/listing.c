@@ -52,7 +52,8 @@ td_status td_list_device_kernels(td_graph *graph, const td_pass_options *options
     if (code.prelude && td_map_get_name(&listed, code.listing)) continue;
     if (code.prelude && !listed.count) td_text_puts(out, code.prelude);
     td_map_put_name(graph->arena, &listed, code.listing, function);
-    td_text_printf(out, "%s// %s\n%s", out->size ? "\n" : "", name ? name : "kernel", code.listing);
+    td_text_printf(out, "%s%s %s\n%s", out->size ? "\n" : "", code.comment ? code.comment : "//",
+                   name ? name : "kernel", code.listing);
   }
   return TD_OK;
 }

@@ -38,6 +38,7 @@ typedef struct {
   td_size scratch_bytes;                 // of the device's memory, if that depends on sizes
   const char *listing;                   // the code as text, for --emit
   const char *prelude; // optional: makes the listings of all kernels one source file
+  const char *comment; // optional: what starts one in a listing, if not two slashes
 } td_device_code;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "devices/cuda/driver.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "devices/cuda/replay.h"
@@ -22,7 +23,7 @@ typedef struct {
   bool takes_binaries;
   CUmodule loaded;
   td_bytes binary; // if it was built here
-  td_cuda_graphs graphs;
+  td_replay_cache graphs;
 } cuda_module;
 
 typedef struct {
@@ -99,18 +100,18 @@ static td_status open_module(void *device, const td_target *target, void **out) 
 static void close_module(void *module) {
   cuda_module *self = module;
   td_status_free(enter(self->device));
-  td_cuda_graphs_release(&self->graphs);
+  td_replay_cache_release(&self->graphs);
   if (self->loaded) td_cu.ModuleUnload(self->loaded);
   td_gpu_module_release(&self->code);
   free(self);
 }
 
 static td_status link_ptx(cuda_module *self, CUlinkState linker) {
-  td_text *ptx = &self->code.source;
+  const char *ptx = td_gpu_module_source(&self->code);
   void *binary;
   size_t size;
-  TD_TRY(TD_CUDA(LinkAddData, linker, CU_JIT_INPUT_PTX, ptx->data, ptx->size + 1, "model", 0, NULL,
-                 NULL));
+  TD_TRY(TD_CUDA(LinkAddData, linker, CU_JIT_INPUT_PTX, (void *)ptx, strlen(ptx) + 1, "model", 0,
+                 NULL, NULL));
   TD_TRY(TD_CUDA(LinkComplete, linker, &binary, &size));
   self->binary = (td_bytes){td_arena_copy(&self->code.arena, binary, size), size};
   return TD_OK;
@@ -143,8 +144,7 @@ static td_status link_module(void *module, td_bytes binary, size_t *scratch_byte
       TD_TRY(TD_CUDA(ModuleGetFunction, &launch->function, self->loaded, launch->name));
     }
   }
-  td_cuda_graphs_init(&self->graphs, self->code.kernels.count);
-  self->graphs.is_off = self->code.has_sizes;
+  td_cuda_graphs_init(&self->graphs, &self->code);
   *scratch_bytes = self->code.scratch_bytes;
   return TD_OK;
 }
@@ -171,7 +171,8 @@ static void close_queue(void *queue) {
 }
 
 static void begin_run(void *queue, void *module) {
-  ((cuda_queue *)queue)->replay.graphs = &((cuda_module *)module)->graphs;
+  cuda_module *program = module;
+  ((cuda_queue *)queue)->replay.graphs = program->code.has_sizes ? NULL : &program->graphs;
 }
 
 static void end_run(void *queue) { td_replay_discard(&((cuda_queue *)queue)->replay); }

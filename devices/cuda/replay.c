@@ -1,6 +1,5 @@
 #include "devices/cuda/replay.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -10,8 +9,6 @@
 // its kind, the td_gpu_launch, the number of arguments, its blocks and the arguments.
 enum { UPLOAD, DOWNLOAD, LAUNCH };
 enum { COPY_WORDS = 4, FIRST_BLOCKS = 3, LAUNCH_WORDS = FIRST_BLOCKS + TD_GPU_AXES };
-// A profile makes a list of each kernel and each copy.
-enum { LISTS_PER_KERNEL = 4, SPARE_LISTS = 64 };
 
 static _Atomic uint64_t stagings;
 
@@ -75,22 +72,13 @@ static void destroy_graph(void *context, void *graph) {
   td_cu.GraphExecDestroy(graph);
 }
 
-static void destroy_graphs(void *context, void *graphs) {
-  (void)context;
-  td_address_cache_release(graphs);
-  free(graphs);
+void td_cuda_graphs_init(td_replay_cache *graphs, const td_gpu_module *module) {
+  td_replay_cache_init(graphs, td_most_lists(module), destroy_graph, NULL);
 }
 
-void td_cuda_graphs_init(td_cuda_graphs *graphs, size_t kernel_count) {
-  td_address_cache_init(&graphs->by_staging, TD_KEPT_WORKSPACES, destroy_graphs, NULL);
-  graphs->most_lists = SPARE_LISTS + LISTS_PER_KERNEL * kernel_count;
-}
-
-void td_cuda_graphs_release(td_cuda_graphs *graphs) {
-  td_address_cache_release(&graphs->by_staging);
-}
-
-static td_status launch_graph(td_cuda_replay *self, CUgraphExec *graph) {
+static td_status launch_graph(void *replay, td_bytes list, void **graph) {
+  (void)list;
+  td_cuda_replay *self = replay;
   if (!*graph) {
     CUgraphExec captured = NULL;
     TD_TRY(capture(self, &captured));
@@ -108,25 +96,15 @@ static td_status run_without_graph(td_cuda_replay *self) {
 }
 
 static td_status run_as_graph(td_cuda_replay *replay) {
-  td_cuda_graphs *all = replay->graphs;
   if (!replay->staging) replay->staging = ++stagings;
-  td_address_binding *own = td_address_cache_take(
-      &all->by_staging, (td_bytes){(const uint8_t *)&replay->staging, sizeof replay->staging});
-  if (!own->built)
-    td_address_cache_init(own->built = td_alloc(sizeof(td_address_cache)), all->most_lists,
-                          destroy_graph, NULL);
-  td_address_binding *graph =
-      td_address_cache_take(own->built, (td_bytes){(const uint8_t *)replay->pending.items,
-                                                   replay->pending.count * sizeof(uint64_t)});
-  td_status status = launch_graph(replay, &graph->built);
-  td_address_cache_put(own->built, graph);
-  td_address_cache_put(&all->by_staging, own);
-  return status;
+  td_bytes list = {(const uint8_t *)replay->pending.items,
+                   replay->pending.count * sizeof(uint64_t)};
+  return td_replay(replay->graphs, replay->staging, list, launch_graph, replay);
 }
 
 td_status td_replay_finish(td_cuda_replay *replay) {
   if (!replay->pending.count) return TD_OK;
-  td_status status = replay->graphs->is_off ? run_without_graph(replay) : run_as_graph(replay);
+  td_status status = replay->graphs ? run_as_graph(replay) : run_without_graph(replay);
   td_replay_discard(replay);
   return status;
 }

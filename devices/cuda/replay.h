@@ -3,25 +3,16 @@
 // list was first seen. Copies pass through pinned memory, at addresses that also repeat.
 #pragma once
 
-#include "devices/address_cache.h"
 #include "devices/cuda/api.h"
-#include "devices/gpu/code.h"
+#include "devices/gpu/replays.h"
 
-// One program's graphs. They name its functions, and so must go before its module does.
-typedef struct {
-  td_address_cache by_staging; // of further caches, which have a graph for each list
-  size_t most_lists;
-  bool is_off; // for a program with sizes, whose lists seldom repeat: they are issued as they are
-} td_cuda_graphs;
-
-void td_cuda_graphs_init(td_cuda_graphs *graphs, size_t kernel_count);
-// Zeroed ones are allowed.
-void td_cuda_graphs_release(td_cuda_graphs *graphs);
+void td_cuda_graphs_init(td_replay_cache *graphs, const td_gpu_module *module);
 
 // Start one as {stream}. Its context must be current in all of these calls.
 typedef struct {
   CUstream stream;
-  td_cuda_graphs *graphs; // of the program that is running
+  // Of the program that is running. One with sizes has none, since its lists seldom repeat.
+  td_replay_cache *graphs;
   td_arena arena;
   TD_LIST(uint64_t) pending;
   TD_LIST(void *) parameters; // of the launch that is being captured

@@ -1,10 +1,12 @@
 #include "devices/gpu/inventory.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "base/memory.h"
 
 static const char usual_arch[] = "sm_50"; // what a cuda target has if nobody chose
 
@@ -59,6 +61,20 @@ td_status td_gpu_lose(td_gpu_inventory *self, td_status failure) {
   td_status lost = td_fail(TD_UNAVAILABLE, "the GPU is lost: %s", td_status_message(failure));
   td_status_free(failure);
   return lost;
+}
+
+// Android does not let a service list /dev, so no wildcard stands directly in it.
+bool td_has_gpu_node(void) {
+  static const char *const nodes[] = {"/dev/dri/renderD*", "/dev/mali0",     "/dev/mali",
+                                      "/dev/kgsl-3d0",     "/dev/nvidiactl", "/dev/galcore",
+                                      "/dev/pvrsrvkm",     "/dev/pvr_sync",  "/dev/dxg"};
+  bool exists = false;
+  for (size_t i = 0; i < TD_COUNT(nodes) && !exists; i++) {
+    glob_t found = {0};
+    exists = glob(nodes[i], GLOB_NOSORT, NULL, &found) == 0;
+    globfree(&found);
+  }
+  return exists;
 }
 
 static int merit(const td_gpu *gpu) { return gpu->fault ? 0 : 1 + gpu->is_real; }
@@ -121,12 +137,13 @@ static td_status fit_target(const td_gpu_inventory *inventory, td_arena *arena, 
   lower_limit(arena, &spec, "max_num_threads", gpu->max_threads);
   lower_limit(arena, &spec, "max_threads_per_block", gpu->max_threads);
   lower_limit(arena, &spec, "max_shared_memory_per_block", gpu->shared_bytes);
-  if (!gpu->arch) {
-    lower_limit(arena, &spec, "max_function_args", gpu->max_arguments);
-    lower_limit(arena, &spec, "supports_float64", gpu->has_float64);
-  } else if (td_streq(td_spec_text(&spec, "arch", usual_arch), usual_arch)) {
+  for (size_t i = 0; i < gpu->limits.options.count; i++)
+    lower_limit(arena, &spec, gpu->limits.options.items[i].name,
+                gpu->limits.options.items[i].number);
+  if (gpu->subgroup_threads && td_spec_number(&spec, "thread_warp_size", 1) == 1)
+    td_spec_set_number(arena, &spec, "thread_warp_size", gpu->subgroup_threads);
+  if (gpu->arch && td_streq(td_spec_text(&spec, "arch", usual_arch), usual_arch))
     td_spec_set_text(arena, &spec, "arch", gpu->arch);
-  }
   return td_target_parse(arena, td_spec_print(arena, &spec), target);
 }
 

@@ -11,9 +11,10 @@ typedef struct {
   const char *arch;  // CUDA's
   const char *fault; // why it cannot be used, if it cannot
   bool is_real;      // as opposed to a CPU or a simulator behind a GPU's interface
-  bool has_float64;
-  int64_t compute_units, max_threads, shared_bytes, max_arguments, memory_bytes;
-  void *handle; // the driver's own
+  int64_t compute_units, max_threads, shared_bytes, memory_bytes;
+  int64_t subgroup_threads; // 0 if the driver does not say
+  td_target_spec limits;    // further options of its targets, each with the most that it may be
+  void *handle;             // the driver's own
 } td_gpu;
 
 // One for each driver. It is filled when it is first needed, and then lasts as the process does.
@@ -34,6 +35,9 @@ typedef struct td_gpu_inventory {
   int64_t rests_until_ns;   // the driver is left alone until then
   const char *_Atomic loss; // the error that this process cannot recover from, if one came
 } td_gpu_inventory;
+
+// Merely asking a CPU's driver for its devices costs 60 MB and some threads, which this can spare.
+bool td_has_gpu_node(void);
 
 // The one that -from_device names, or else the best.
 td_status td_choose_gpu(td_gpu_inventory *inventory, const td_target *target, const td_gpu **out);

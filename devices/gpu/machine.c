@@ -20,6 +20,7 @@ static bool is_volta_or_later(const td_target *target) { return td_cuda_arch(tar
 // The last also stands for a GPU that the target does not name.
 static const td_gpu_dialect dialects[] = {
     {"cuda", .has_room_for_large_tiles = true, .has_tensor_cores = is_volta_or_later},
+    {"vulkan", .driver_unrolls = true, .least_shared_bytes = 16 << 10},
     {"opencl", .driver_unrolls = true},
 };
 
@@ -33,7 +34,9 @@ td_gpu_limits td_gpu_limits_of(const td_target *target) {
   const td_target_spec *spec = &target->spec;
   const td_gpu_dialect *dialect = td_gpu_dialect_of(target);
   int64_t threads = td_spec_number(spec, "max_num_threads", USUAL_THREADS),
-          shared = td_spec_number(spec, "max_shared_memory_per_block", MOST_SHARED_BYTES),
+          shared = td_spec_number(spec, "max_shared_memory_per_block",
+                                  dialect->least_shared_bytes ? dialect->least_shared_bytes
+                                                              : MOST_SHARED_BYTES),
           units = td_spec_number(spec, "compute_units", USUAL_COMPUTE_UNITS);
   threads = td_min64(threads, td_spec_number(spec, "max_threads_per_block", threads));
   return (td_gpu_limits){dialect,

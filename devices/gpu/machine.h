@@ -11,6 +11,7 @@ typedef struct {
   bool has_room_for_large_tiles; // in registers and shared memory, which mobile GPUs are short of
   bool driver_unrolls;           // with an optimiser that knows how many registers there are
   bool (*has_tensor_cores)(const td_target *); // optional
+  int64_t least_shared_bytes; // optional: what a target that does not say may count on
 } td_gpu_dialect;
 
 // Rough figures for one compute unit, in cycles. The tuner corrects what they get wrong.

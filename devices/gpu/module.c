@@ -1,26 +1,40 @@
 #include "devices/gpu/module.h"
 
 #include "base/checked.h"
+#include "base/digest.h"
+
+const td_gpu_code *td_gpu_module_first_like(td_gpu_module *self, const td_gpu_code *kernel) {
+  td_digest digest = td_digest_of(kernel->payload.data, kernel->payload.size);
+  const td_gpu_code *first = td_map_get_name(&self->defined, digest.hex);
+  if (!first)
+    td_map_put_name(&self->arena, &self->defined, td_arena_strdup(&self->arena, digest.hex),
+                    kernel);
+  return first ? first : kernel;
+}
 
 td_status td_gpu_module_add(void *module, td_bytes code, void **kernel) {
   td_gpu_module *self = module;
   td_gpu_code *added = *kernel = TD_NEW(&self->arena, td_gpu_code);
   TD_TRY(td_context(td_gpu_code_parse(&self->arena, code, added), "its GPU code"));
-  if (!self->kernels.count) td_text_puts(&self->source, added->prelude);
   TD_PUSH(&self->arena, &self->kernels, added);
   self->has_sizes |= added->size_count > 0;
   if ((size_t)added->scratch_bytes > self->scratch_bytes)
     self->scratch_bytes = (size_t)added->scratch_bytes;
-  if (td_map_get_name(&self->defined, added->source)) return TD_OK;
-  td_map_put_name(&self->arena, &self->defined, added->source, added);
-  td_text_puts(&self->source, added->source);
   return TD_OK;
 }
 
-void td_gpu_module_release(td_gpu_module *module) {
-  td_text_free(&module->source);
-  td_arena_release(&module->arena);
+const char *td_gpu_module_source(td_gpu_module *self) {
+  td_text source = {0};
+  td_text_puts(&source, self->kernels.count ? self->kernels.items[0]->prelude : "\n");
+  for (size_t i = 0; i < self->kernels.count; i++) {
+    const td_gpu_code *kernel = self->kernels.items[i];
+    if (td_gpu_module_first_like(self, kernel) == kernel)
+      td_text_append(&source, kernel->payload.data, kernel->payload.size);
+  }
+  return td_arena_adopt(&self->arena, source.data);
 }
+
+void td_gpu_module_release(td_gpu_module *module) { td_arena_release(&module->arena); }
 
 static td_status check_size(const char *what, int64_t size, int64_t least, int64_t most) {
   if (size >= least && size <= most) return TD_OK;

@@ -1,29 +1,13 @@
 #include "devices/opencl/api.h"
 
-#include <glob.h>
 #include <string.h>
 
 #include "base/checked.h"
-#include "base/memory.h"
+#include "devices/gpu/signals.h"
 
 enum { MAX_PLATFORMS = 16, MAX_DEVICES = 32, MAX_TEXT_BYTES = 16 << 10 };
 
 td_opencl_api td_cl;
-static pthread_mutex_t signal_lock = PTHREAD_MUTEX_INITIALIZER;
-
-void td_save_signal_handlers(td_signal_handlers *saved) {
-  pthread_mutex_lock(&signal_lock);
-  for (int i = 1; i <= SIGSYS; i++) sigaction(i, NULL, &saved->actions[i]);
-}
-
-void td_restore_signal_handlers(const td_signal_handlers *saved) {
-  for (int i = 1; i <= SIGSYS; i++) {
-    struct sigaction now;
-    if (!sigaction(i, NULL, &now) && now.sa_handler != saved->actions[i].sa_handler)
-      sigaction(i, &saved->actions[i], NULL);
-  }
-  pthread_mutex_unlock(&signal_lock);
-}
 
 td_status td_opencl_status(cl_int code, const char *doing) {
   if (code == CL_SUCCESS) return TD_OK;
@@ -83,16 +67,19 @@ static td_gpu describe(td_arena *arena, cl_device_id id) {
   // A simulator claims to be of every type, and Mesa's llvmpipe can be told to claim any.
   int64_t type = number_of(id, CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_CPU);
   const char *name = text_of(arena, id, CL_DEVICE_NAME);
+  td_target_spec limits = {0};
+  td_spec_set_number(arena, &limits, "max_function_args",
+                     number_of(id, CL_DEVICE_MAX_PARAMETER_SIZE) / (int64_t)sizeof(cl_ulong));
+  td_spec_set_number(arena, &limits, "supports_float64",
+                     strstr(text_of(arena, id, CL_DEVICE_EXTENSIONS), "cl_khr_fp64") != NULL);
   return (td_gpu){name,
                   text_of(arena, id, CL_DRIVER_VERSION),
                   .fault = fault_of(arena, id),
                   .is_real = type == CL_DEVICE_TYPE_GPU && !strstr(name, "llvmpipe"),
-                  .has_float64 = strstr(text_of(arena, id, CL_DEVICE_EXTENSIONS), "cl_khr_fp64"),
                   .compute_units = number_of(id, CL_DEVICE_MAX_COMPUTE_UNITS),
                   .max_threads = max_threads_of(id),
                   .shared_bytes = number_of(id, CL_DEVICE_LOCAL_MEM_SIZE),
-                  .max_arguments =
-                      number_of(id, CL_DEVICE_MAX_PARAMETER_SIZE) / (int64_t)sizeof(cl_ulong),
+                  .limits = limits,
                   .memory_bytes = number_of(id, CL_DEVICE_GLOBAL_MEM_SIZE),
                   .handle = handle};
 }
@@ -135,22 +122,8 @@ static td_status probe(td_gpu_inventory *self) {
   return status;
 }
 
-// Merely asking a CPU's OpenCL driver for its devices costs 60 MB and some threads. Android
-// does not let a service list /dev, so no wildcard stands directly in it.
-static bool has_gpu_node(void) {
-  static const char *const nodes[] = {"/dev/dri/renderD*", "/dev/mali0",     "/dev/mali",
-                                      "/dev/kgsl-3d0",     "/dev/nvidiactl", "/dev/galcore",
-                                      "/dev/pvrsrvkm",     "/dev/pvr_sync",  "/dev/dxg"};
-  bool exists = false;
-  for (size_t i = 0; i < TD_COUNT(nodes) && !exists; i++) {
-    glob_t found = {0};
-    exists = glob(nodes[i], GLOB_NOSORT, NULL, &found) == 0;
-    globfree(&found);
-  }
-  return exists;
-}
-
-td_gpu_inventory td_opencl_inventory = {"opencl", probe, has_gpu_node, PTHREAD_MUTEX_INITIALIZER};
+td_gpu_inventory td_opencl_inventory = {"opencl", probe, td_has_gpu_node,
+                                        PTHREAD_MUTEX_INITIALIZER};
 
 td_status td_opencl_context(td_opencl_device *device, cl_context *out) {
   cl_int code = CL_SUCCESS;

@@ -3,7 +3,6 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
-#include <signal.h>
 
 #include "devices/gpu/inventory.h"
 
@@ -36,11 +35,3 @@ td_status td_opencl_context(td_opencl_device *device, cl_context *out);
 td_status td_opencl_status(cl_int code, const char *doing);
 // The same for a call that waits for a run's commands, whose failure may mean that the GPU is lost.
 td_status td_opencl_outcome(cl_int code, const char *doing);
-
-// Drivers that contain LLVM put their own handlers on most signals. Calls that may load or run it
-// stand between these two, which also keep other threads from making such calls.
-typedef struct {
-  struct sigaction actions[SIGSYS + 1];
-} td_signal_handlers;
-void td_save_signal_handlers(td_signal_handlers *saved);
-void td_restore_signal_handlers(const td_signal_handlers *saved);

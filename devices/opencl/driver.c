@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "devices/gpu/module.h"
+#include "devices/gpu/signals.h"
 #include "devices/opencl/api.h"
 
 enum { MAX_LOG_BYTES = 2000 };
@@ -125,7 +126,7 @@ static bool load_binary(opencl_module *self, td_bytes binary) {
 }
 
 static td_status compile_source(opencl_module *self) {
-  const char *source = td_text_string(&self->code.source);
+  const char *source = td_gpu_module_source(&self->code);
   cl_int code;
   self->program = td_cl.CreateProgramWithSource(self->device->context, 1, &source, NULL, &code);
   TD_TRY(td_opencl_status(code, "creating a program"));

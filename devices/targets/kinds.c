@@ -69,7 +69,9 @@ static const td_target_option vulkan[] = {
     NUMBER("max_uniform_buffer_range"), NUMBER("max_storage_buffer_range"),
     NUMBER("max_per_stage_descriptor_storage_buffer"), NUMBER("max_shared_memory_per_block"),
     TEXT("device_type"), TEXT("device_name"), TEXT("driver_name"), NUMBER("driver_version"),
-    NUMBER("vulkan_api_version"), NUMBER("max_spirv_version"), {0}};
+    NUMBER("vulkan_api_version"), NUMBER("max_spirv_version"), NUMBER("compute_units"),
+    TEXT("driver"), TEXT("precision"), NUMBER("supports_float_controls"), NUMBER("max_loop_turns"),
+    {0}};
 
 static const td_target_option webgpu[] = {DEFAULT("max_num_threads", 256), {0}};
 

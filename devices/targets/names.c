@@ -17,6 +17,13 @@
 #define CARMEL_HOST(cores)                                                                         \
   " -host='llvm -mtriple=aarch64-linux-gnu -mcpu=carmel -num-cores=" #cores "'"
 #define AWS_C5(cores) "llvm -keys=x86,cpu -mcpu=skylake-avx512 -num-cores=" #cores
+// The least of a family's drivers. Each `supports_` option is there, or a device would fill it in.
+#define VULKAN(model, shared, buffers, range, subgroup, bytes, shorts)                             \
+  "vulkan -model='" model "' -max_shared_memory_per_block=" #shared                                \
+  " -max_per_stage_descriptor_storage_buffer=" #buffers " -max_storage_buffer_range=" #range       \
+  " -thread_warp_size=" #subgroup " -supports_8bit_buffer=" #bytes                                 \
+  " -supports_16bit_buffer=" #shorts " -supports_float16=0 -supports_float64=0 "                   \
+                                     "-supports_integer_dot_product=0 -supports_float_controls=0"
 
 static const struct {
   const char *name, *target;
@@ -27,6 +34,9 @@ static const struct {
     {"nvidia/jetson-tx2", JETSON("sm_62", 32768)},
     {"nvidia/jetson-agx-xavier", JETSON("sm_72", 65536) CARMEL_HOST(8)},
     {"nvidia/jetson-orin-nano", JETSON("sm_87", 65536) CARMEL_HOST(6)},
+    {"vulkan/raspberry-pi-5", VULKAN("V3D 7.1", 16384, 8, 1073741824, 16, 1, 1)},
+    {"vulkan/mali", VULKAN("Mali", 32768, 4, 134217728, 16, 1, 1)},
+    {"vulkan/adreno", VULKAN("Adreno", 16384, 16, 134217728, 64, 0, 0)},
     {"aws/cpu/c5.large", AWS_C5(1)},
     {"aws/cpu/c5.xlarge", AWS_C5(2)},
     {"aws/cpu/c5.2xlarge", AWS_C5(4)},

@@ -40,7 +40,7 @@ def test_targets_parse_as_in_tvm(test_data):
         assert describe(case["canonical"]) == got
 
 
-@pytest.mark.parametrize("kind", ["vulkan", "metal", "rocm", "hexagon"])
+@pytest.mark.parametrize("kind", ["webgpu", "metal", "rocm", "hexagon"])
 def test_a_kind_without_a_back_end_is_refused_by_name(tmp_path, kind):
     result = run("tensorc", DIGITS, "--target", kind, "-o", tmp_path / "out", check=False)
     assert result.returncode == 1 and f"no back end for the target kind {kind}" in result.stderr

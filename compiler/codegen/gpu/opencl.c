@@ -188,10 +188,10 @@ static void open_launch(translator *self, const td_gpu_kernel *kernel,
   }
 }
 
-td_status td_opencl_compile(td_arena *arena, const td_gpu_kernel *kernel, const td_target *target,
+td_status td_opencl_compile(td_ir *ir, const td_gpu_kernel *kernel, const td_target *target,
                             td_gpu_code *out) {
   (void)target;
-  translator self = {{arena, .print_special = print_special}};
+  translator self = {{&ir->arena, .print_special = print_special}};
   td_status status = TD_OK;
   for (size_t i = 0; i < kernel->launches.count && !status; i++) {
     open_launch(&self, kernel, &kernel->launches.items[i]);
@@ -200,7 +200,7 @@ td_status td_opencl_compile(td_arena *arena, const td_gpu_kernel *kernel, const 
     td_c_line(&self.c, "}");
   }
   out->prelude = prelude;
-  out->source = td_arena_strdup(arena, td_text_string(&self.c.out));
+  out->payload = td_bytes_of(td_arena_strdup(&ir->arena, td_text_string(&self.c.out)));
   td_text_free(&self.c.out);
   return status;
 }

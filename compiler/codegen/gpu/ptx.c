@@ -173,9 +173,10 @@ static int nearest_known_arch(int arch) {
   return 50;
 }
 
-td_status td_ptx_compile(td_arena *arena, const td_gpu_kernel *kernel, const td_target *target,
+td_status td_ptx_compile(td_ir *ir, const td_gpu_kernel *kernel, const td_target *target,
                          td_gpu_code *out) {
   static const char end_of_prelude[] = ".address_size 64\n";
+  td_arena *arena = &ir->arena;
   // PTX 6.3 is the first with these tensor-core instructions. An architecture may raise it.
   td_target nvptx = {.architecture = "nvptx",
                      .triple = "nvptx64-nvidia-cuda",
@@ -190,7 +191,8 @@ td_status td_ptx_compile(td_arena *arena, const td_gpu_kernel *kernel, const td_
   td_llvm_destroy(llvm);
   TD_TRY(status);
   const char *text = td_arena_strndup(arena, (const char *)bytes.data, bytes.size);
-  out->source = strstr(text, end_of_prelude) + strlen(end_of_prelude);
-  out->prelude = td_arena_strndup(arena, text, (size_t)(out->source - text));
+  const char *source = strstr(text, end_of_prelude) + strlen(end_of_prelude);
+  out->payload = td_bytes_of(source);
+  out->prelude = td_arena_strndup(arena, text, (size_t)(source - text));
   return TD_OK;
 }

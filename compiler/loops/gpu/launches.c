@@ -29,24 +29,23 @@ int64_t td_shared_bytes(const td_launch_loops *launch) {
   return total;
 }
 
-// A power of two that divides the index.
-static int64_t known_factor(td_expr index) {
+int64_t td_known_factor(td_expr index) {
   const td_expr *args = index->args;
   if (td_is_float(index->type) || td_is_bool(index->type)) return 1;
   switch (index->kind) {
   case TD_CONST: return td_gcd(index->value.integer, WIDEST_ACCESS);
   case TD_ADD:
-  case TD_SUB: return td_min64(known_factor(args[0]), known_factor(args[1]));
-  case TD_MUL: return td_min64(known_factor(args[0]) * known_factor(args[1]), WIDEST_ACCESS);
-  case TD_CAST: return known_factor(args[0]);
-  case TD_RAMP: return td_is_int(args[1], 1) ? known_factor(args[0]) : 1;
+  case TD_SUB: return td_min64(td_known_factor(args[0]), td_known_factor(args[1]));
+  case TD_MUL: return td_min64(td_known_factor(args[0]) * td_known_factor(args[1]), WIDEST_ACCESS);
+  case TD_CAST: return td_known_factor(args[0]);
+  case TD_RAMP: return td_is_int(args[1], 1) ? td_known_factor(args[0]) : 1;
   default: return 1;
   }
 }
 
 unsigned td_access_alignment(td_expr access) {
   int64_t element = (int64_t)td_dtype_bytes(access->buffer->type);
-  return (unsigned)td_min64(known_factor(access->args[0]) * element, WIDEST_ACCESS);
+  return (unsigned)td_min64(td_known_factor(access->args[0]) * element, WIDEST_ACCESS);
 }
 
 static bool is_warp_call(td_stmt s, void *unused) {

@@ -31,6 +31,8 @@ td_status td_plan_launches(td_ir *ir, const td_function *function, td_gpu_kernel
 // With the gaps that align each buffer to TD_SHARED_ALIGNMENT.
 int64_t td_shared_bytes(const td_launch_loops *launch);
 enum { TD_SHARED_ALIGNMENT = 32 };
+// A power of two, up to 16, that divides the index.
+int64_t td_known_factor(td_expr index);
 // How many bytes, up to 16, the address of an access is sure to be a multiple of.
 unsigned td_access_alignment(td_expr access);
 

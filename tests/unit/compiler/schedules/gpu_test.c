@@ -42,13 +42,15 @@ static void run_sample(const gpu *on, const sample *self) {
   td_tensor want = td_test_tensor(td_type(output), td_te_shape(output), 0),
             got = td_test_tensor(want.type, want.shape, 0);
   void *memory[MAX_TENSORS];
+  td_tensor tensors[MAX_TENSORS];
   ck_assert_uint_lt(inputs->count, MAX_TENSORS);
   for (size_t i = 0; i <= inputs->count; i++) {
     const td_te *te = i < inputs->count ? inputs->items[i] : output;
-    size_t bytes = td_tensor_bytes(&(td_tensor){NULL, td_type(te), td_te_shape(te)});
+    tensors[i] = (td_tensor){NULL, td_type(te), td_te_shape(te)};
+    size_t bytes = td_tensor_bytes(&tensors[i]);
     ck_assert_ok(driver->alloc(on->device, bytes, te == output ? NULL : te->data, &memory[i]));
   }
-  td_launch launch = {memory, .count = inputs->count + 1, .scratch = on->scratch,
+  td_launch launch = {memory, tensors, .count = inputs->count + 1, .scratch = on->scratch,
                       .offsets = (size_t[MAX_TENSORS]){0}};
   driver->begin_run(on->queue, on->module);
   ck_assert_ok(driver->launch(on->queue, self->kernel, &launch));

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "devices/device.h"
+
+extern const td_driver td_vulkan_driver;
