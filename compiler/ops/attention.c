@@ -145,18 +145,23 @@ static td_expr scaled(td_ir *ir, td_expr x, double factor) {
   return factor == 1 ? x : td_mul(ir, x, td_number(ir, x->type, factor));
 }
 
-td_te *td_attention_scores(const td_attention *attention, const td_te *products) {
+td_expr td_attention_score(const td_attention *attention, td_expr product, const td_expr *indices) {
   const td_op_call *call = attention->call;
   td_ir *ir = call->ir;
-  td_te *scores = td_compute_over(ir, "scores", attention->scores_shape);
   double cap = attention->softcap;
-  td_expr score = scaled(ir, td_at(products, scores->axes), attention->scale / (cap ? cap : 1));
+  td_expr score = scaled(ir, product, attention->scale / (cap ? cap : 1));
   if (cap) score = scaled(ir, td_math(ir, "tanh", score), cap);
-  int rank = td_rank(scores);
+  int rank = attention->scores_shape.rank;
   for (size_t i = TD_FIRST_MASK; i < call->count; i++)
-    score = masked(attention, score, td_at_broadcast(call->inputs[i], rank, scores->axes),
-                   scores->axes[rank - 1]);
-  return td_define(scores, score);
+    score = masked(attention, score, td_at_broadcast(call->inputs[i], rank, indices),
+                   indices[rank - 1]);
+  return score;
+}
+
+td_te *td_attention_scores(const td_attention *attention, const td_te *products) {
+  td_te *scores = td_compute_over(products->ir, "scores", attention->scores_shape);
+  return td_define(scores,
+                   td_attention_score(attention, td_at(products, scores->axes), scores->axes));
 }
 
 static td_te *attention(const td_op_call *call) {

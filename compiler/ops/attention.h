@@ -36,4 +36,5 @@ td_expr td_attention_key(const td_attention *attention, const td_expr *batch, td
 td_expr td_attention_value(const td_attention *attention, const td_expr *batch, td_expr key,
                            td_expr column);
 // What the softmax takes, from the plain products of queries and keys.
+td_expr td_attention_score(const td_attention *attention, td_expr product, const td_expr *indices);
 td_te *td_attention_scores(const td_attention *attention, const td_te *products);

@@ -142,22 +142,27 @@ static exponentials exponentiate(td_te *x, int axis, bool allows_empty_rows) {
                         td_reduce(exponential, "total", TD_ADD, chosen, true)};
 }
 
-td_te *td_softmax(const td_op_call *call, td_te *x, int axis) {
+static bool zeroes_rows(const td_op_call *call, const char *kind) {
+  return td_streq(td_attr_text(call, "zero_rows", "none"), kind);
+}
+
+td_expr td_share_of_total(const td_op_call *call, td_expr part, td_expr total) {
   td_ir *ir = call->ir;
-  const char *zero_rows = td_attr_text(call, "zero_rows", "none");
-  bool if_masked = td_streq(zero_rows, "masked"), if_undefined = td_streq(zero_rows, "undefined");
-  if (!if_masked && !if_undefined && !td_streq(zero_rows, "none"))
-    return td_op_fail(call, "zero_rows must be none, masked or undefined");
-  exponentials terms = exponentiate(x, axis, if_masked);
-  td_te *out = td_compute_over(ir, "softmax", td_extents(x));
-  td_expr total = td_at_broadcast(terms.total, td_rank(x), out->axes);
+  td_expr zero = td_number(ir, total->type, 0), one = td_number(ir, total->type, 1);
   // Any other row's total is at least 1, the exponential of its largest.
-  if (if_masked) total = td_max(ir, total, td_number(ir, total->type, 1));
-  td_expr share = td_mul(ir, td_at(terms.exponential, out->axes),
-                         td_div(ir, td_number(ir, total->type, 1), total));
-  if (if_undefined)
-    share = td_select(ir, td_eq(ir, total, total), share, td_number(ir, total->type, 0));
-  return td_define(out, share);
+  if (zeroes_rows(call, "masked")) total = td_max(ir, total, one);
+  td_expr share = td_mul(ir, part, td_div(ir, one, total));
+  return zeroes_rows(call, "undefined") ? td_select(ir, td_lt(ir, zero, total), share, zero)
+                                        : share;
+}
+
+td_te *td_softmax(const td_op_call *call, td_te *x, int axis) {
+  if (!zeroes_rows(call, "masked") && !zeroes_rows(call, "undefined") && !zeroes_rows(call, "none"))
+    return td_op_fail(call, "zero_rows must be none, masked or undefined");
+  exponentials terms = exponentiate(x, axis, zeroes_rows(call, "masked"));
+  td_te *out = td_compute_over(call->ir, "softmax", td_extents(x));
+  return td_define(out, td_share_of_total(call, td_at(terms.exponential, out->axes),
+                                          td_at_broadcast(terms.total, td_rank(x), out->axes)));
 }
 
 static td_te *logarithms_of_softmax(td_te *x, int axis) {

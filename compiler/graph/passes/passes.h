@@ -36,5 +36,6 @@ void td_merge_composites(td_graph *graph, td_pass_context *context);
 void td_annotate_devices(td_graph *graph, td_pass_context *context);
 void td_inline_functions(td_graph *graph);
 void td_recognize_attention(td_graph *graph);
+void td_simplify_attention(td_graph *graph);
 void td_insert_copies(td_graph *graph, td_pass_context *context);
 void td_infer_types(td_graph *graph);

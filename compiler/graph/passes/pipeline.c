@@ -51,6 +51,7 @@ static const pass pipeline[] = {
     {{"annotate-devices", 0}, .run_for_target = td_annotate_devices},
     {{"inline-functions", 0}, td_inline_functions},
     {{"recognize-attention", 2}, td_recognize_attention},
+    {{"simplify-attention", 2}, td_simplify_attention},
     {{"narrow-products", 0}, .run_for_target = td_narrow_products},
     {{"insert-copies", 0}, .run_for_target = td_insert_copies},
     {{"infer-types", 0}, td_infer_types},

@@ -125,10 +125,10 @@ static bool is_free_to_repeat(td_value node) {
          td_is_op(node, "broadcast_to") || td_is_op(node, "logical_not");
 }
 
-static bool computes_input(const td_kernel_site *site, size_t input, const td_group *source) {
+bool td_attention_reads_in_place(const td_kernel_site *site, size_t input, const td_group *source) {
   (void)site;
   (void)input;
   return td_all_nodes(source, is_free_to_repeat);
 }
 
-const td_algorithm td_cpu_attention = {"attention", define, schedule, computes_input};
+const td_algorithm td_cpu_attention = {"attention", define, schedule, td_attention_reads_in_place};

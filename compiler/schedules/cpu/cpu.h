@@ -5,7 +5,11 @@
 #include "compiler/schedules/algorithm.h"
 
 extern const td_algorithm td_cpu_depthwise_dots, td_cpu_depthwise, td_cpu_winograd, td_cpu_direct,
-    td_cpu_matmul, td_cpu_pool, td_cpu_rowwise, td_cpu_sparse, td_cpu_attention, td_cpu_blockwise;
+    td_cpu_thin_matmul, td_cpu_matmul, td_cpu_pool, td_cpu_rowwise, td_cpu_sparse, td_cpu_attention,
+    td_cpu_attention_steps, td_cpu_attention_chunks, td_cpu_blockwise;
+
+// The `computes_input` of all algorithms for attention.
+bool td_attention_reads_in_place(const td_kernel_site *site, size_t input, const td_group *source);
 
 // Schedules the stages from `input` to `output`, which reduce along the last axis and go over it
 // again. Returns the loop of `output` whose iterations each take a few rows through all of them.

@@ -146,6 +146,20 @@ static const struct {
             "transpose(multiply(input(5,6,4), 0.5), axes=[1,0,2]), "
             "transpose_b=1)"),
      "nn.attention(broadcast_to($q), transpose($k), $v)"},
+    {"simplify-attention",
+     "k = reshape(broadcast_to(reshape(input(1,2,5,4), newshape=[1,2,1,5,4]), shape=[1,2,3,5,4]), "
+     "newshape=[1,6,5,4]);"
+     "nn.attention(input(1,6,3,4), transpose(k, axes=[0,1,3,2]), k, transpose_keys=1)",
+     "nn.attention($q, $k, $k)"},
+    {"simplify-attention",
+     "seen = less_equal(iota(count=300), reshape(cast(abs(input(3)), dtype=int64), "
+     "newshape=[3,1]));"
+     "mask = where(logical_and(seen, less(input(300), 3)), 0, -3e38);"
+     "nn.attention(input(3,4), input(300,4), input(300,2), mask, scale=0.125)",
+     "nn.attention($q, $k, $v, reshape(cast(...)), less(...))"},
+    {"simplify-attention",
+     "nn.attention(input(3,4), input(5,4), input(5,2), where(less(input(3,5), 0), 0, -10))",
+     UNCHANGED},
     {"recognize-attention", WEIGH("nn.softmax(" SCORES ", axis=1)"), UNCHANGED},
     {"recognize-attention", ATTEND("tanh(add(" SCORES ", input(5)))"), UNCHANGED},
     {"recognize-attention", "p = nn.softmax(" SCORES "); " WEIGH("p") "; abs(p)", UNCHANGED},

@@ -160,6 +160,13 @@ static const struct {
     {"blockwise", 131,
      "nn.blockwise_dense(input(n,64), weights(40,2,16,dtype=uint8), "
      "multiply(weights(40,2), 0.001), quantize_input=1)"},
+    {"thin", 131, "nn.batch_matmul(input(k,1,8), input(k,m,8), transpose_b=1)"},
+    {"thin", 131, "nn.batch_matmul(input(k,3,m), input(k,m,70))"},
+    {"attention steps", 400,
+     "nn.attention(input(k,2,1,8), input(k,1,m,8), input(k,1,m,8), input(m), scale=0.125)"},
+    {"attention chunks", 300,
+     "nn.attention(input(2,n,4), input(1,m,4), input(1,m,4), "
+     "reshape(iota(count=n), newshape=[n,1]), scale=0.125, right_window=0)"},
     {"rowwise", 131, "nn.softmax(input(n,m), axis=-1)"},
     {"rowwise", 9001, "x = input(k,n); mean(multiply(x, x), axis=-1, keepdims=1)"},
     // A sort chooses between insertion and merging in the run.

@@ -173,7 +173,7 @@ static const struct {
   char letter;
   int64_t low, high;
 } extents[] = {{'N', 1, 2},  {'H', 3, 32}, {'W', 3, 15}, {'C', 5, 9},
-               {'K', 2, 40}, {'S', 1, 2},  {'L', 8, 70}};
+               {'K', 2, 40}, {'S', 1, 2},  {'L', 8, 70}, {'D', 10, 99}};
 
 static const struct {
   const char *listed, *graph;
@@ -192,22 +192,36 @@ static const struct {
      "x = nn.max_pool2d(input(N,C,H,W), pool_size=[2,2]); a = nn.conv2d(x, weights(K,C,1,1));"
      "b = nn.conv2d(x, weights(7,C,2,2), padding=[1,1,0,0]);"
      "nn.avg_pool2d(concatenate(nn.relu(a), x, b, axis=1), pool_size=[2,2])"},
-    {"transpose (packed)", "transpose(nn.batch_matmul(input(C,H,W), input(C,W,K)), axes=[1,0,2])"},
+    {"transpose (packed)", "transpose(nn.batch_matmul(input(C,D,W), input(C,W,K)), axes=[1,0,2])"},
     {"transpose + nn.batch_matmul (packed)",
-     "nn.batch_matmul(transpose(input(H,C,W), axes=[1,0,2]), input(C,W,K))"},
+     "nn.batch_matmul(transpose(input(D,C,W), axes=[1,0,2]), input(C,W,K))"},
+    {"transpose + nn.batch_matmul (thin)",
+     "nn.batch_matmul(input(C,S,K), transpose(input(D,C,K), axes=[1,0,2]), transpose_b=1)"},
+    {"(thin)", "nn.relu(nn.batch_matmul(input(C,S,L), input(1,L,D)))"},
     {"(attention)",
-     "scores = add(multiply(nn.batch_matmul(input(C,H,W), input(C,L,W), transpose_b=1), 0.125), "
+     "scores = add(multiply(nn.batch_matmul(input(C,D,W), input(C,L,W), transpose_b=1), 0.125), "
      "input(L));"
      "transpose(nn.batch_matmul(nn.softmax(scores, axis=-1), input(C,L,K)), axes=[1,0,2])"},
     {"(attention)",
-     "nn.attention(input(N,6,H,W), transpose(input(N,K,S,W), axes=[0,2,1,3]), weights(1,3,K,L), "
-     "less(input(N,1,H,K), 0), input(H,1,dtype=int32), scale=0.25, softcap=4, left_window=5, "
+     "nn.attention(input(N,6,C,W), transpose(input(N,K,S,W), axes=[0,2,1,3]), weights(1,3,K,L), "
+     "less(input(N,1,C,K), 0), input(C,1,dtype=int32), scale=0.25, softcap=4, left_window=5, "
      "zero_rows=masked)"},
     {"(attention)", "nn.attention(input(H,W,dtype=float64), weights(W,L,dtype=float64), "
                     "input(L,K,dtype=float16), transpose_keys=1, scale=0.125)"},
     {"strided_slice + transpose + nn.attention (attention)",
      "x = transpose(strided_slice(input(H,C,40), begin=[7], end=[30], axes=[2]), axes=[1,0,2]);"
-     "nn.attention(input(C,K,23), input(C,H,23), x, scale=0.125)"},
+     "nn.attention(input(C,L,23), input(C,H,23), x, scale=0.125)"},
+    {"(attention steps)",
+     "nn.attention(input(N,6,S,16), transpose(input(L,N,3,16), axes=[1,2,0,3]), input(N,2,L,K), "
+     "less(input(N,1,1,L), 2), scale=0.125, zero_rows=masked)"},
+    {"(attention steps)", "nn.attention(input(1,W,dtype=float16), input(3D,W), weights(3D,K), "
+                          "input(3D), scale=0.125, softcap=4)"},
+    {"(attention chunks)",
+     "nn.attention(input(N,2,L,W), input(N,1,2D,W), input(N,2,2D,K), less(input(N,1,1,2D), 3), "
+     "reshape(multiply(iota(count=L), cast(4, dtype=int64)), newshape=[L,1]), scale=0.125, "
+     "right_window=S, zero_rows=undefined)"},
+    {"(attention chunks)", "nn.attention(input(1H,4), input(4,11D), input(11D,3), scale=0.125, "
+                           "transpose_keys=1)"},
     {"add + nn.layer_norm (rowwise)",
      "nn.layer_norm(add(input(N,H,L), input(L)), weights(L), weights(L), axis=-1)"},
     {"nn.layer_norm + tanh (rowwise)",
@@ -220,7 +234,7 @@ static const struct {
     {"concatenate", "x = reshape(concatenate(input(H,L), input(H,L), axis=1), newshape=[H,2,L]);"
                     "reshape(transpose(x, axes=[0,2,1]), newshape=[H,-1])"},
     {"strided_slice", "strided_slice(input(H,L), begin=[S], end=[L], strides=[3], axes=[1])"},
-    {"(attention)", "nn.attention(input(N,H,16), input(N,L,16), input(N,L,W), scale=0.125)"},
+    {"(attention)", "nn.attention(input(N,D,16), input(N,L,16), input(N,L,W), scale=0.125)"},
     {"(rowwise)", "nn.softmax(input(K,L), axis=-1)"},
     {"(rowwise)", "x = input(N,W,L); mean(multiply(x, x), axis=-1, keepdims=1)"},
     {"(rowwise)", "max(input(H,L,dtype=float16), axis=-1, keepdims=1)"},
