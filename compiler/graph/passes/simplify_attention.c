@@ -60,9 +60,15 @@ static td_value without_repeats(td_graph *graph, td_value x) {
 }
 
 static bool counts_keys(td_value x, td_size key_count) {
-  if (!x->shape.rank || !td_size_is(x->shape.dims[x->shape.rank - 1], key_count)) return false;
+  if (!td_dtype_equal(x->type, TD_I64) || !x->shape.rank ||
+      !td_size_is(x->shape.dims[x->shape.rank - 1], key_count) ||
+      !td_size_is(td_dims_elements(&x->shape), key_count))
+    return false;
   while (td_is_op(x, "reshape")) x = x->inputs.items[0];
-  return td_is_op(x, "iota") && td_size_is(x->shape.dims[0], key_count);
+  if (!x->data) return td_is_op(x, "iota");
+  for (int64_t i = 0; i < td_size_value(key_count); i++)
+    if (td_load_scalar(x->type, x->data, i).integer != i) return false;
+  return true;
 }
 
 // Adds masks that together keep the scores where `keeps` is true.
