@@ -188,7 +188,7 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--config", "FILE", "take the model, its target, precision, image and task from there",
        .value = &out->config},
       {"--model", "NAME", "which of that config's models", .value = &out->configured_model},
-      {"--params", "FILE", "the weights of graph JSON or Relay (default: its stem with .params)",
+      {"--params", "FILE", "the weights (default: STEM.params, or MXNet's NAME-0000.params)",
        .value = &out->source.params},
       {"--target", "TARGET", "auto (the default), cpu, a preset, a tag or a target string",
        .value = &out->target},

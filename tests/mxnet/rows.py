@@ -208,6 +208,7 @@ INDEXING = [
     "gather_nd(x, whole > 0)",
     "one_hot(whole, depth=3, on_value=2, off_value=-1)",
     "zeros_like(m) + ones_like(m) + ones((3, 4)) + zeros((3, 4)) + full((3, 4), 2.5) + m",
+    "ones_like(m, dtype='int32')",
     "arange(5)",
     "arange(1, 2.1, 0.25, repeat=2)",
     "contrib.arange_like(m, start=1, step=0.5)",

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(not PYTHON.exists(), reason="scripts/test instal
 
 
 def export(folder, *names):
-    # MXNet's own kernels are the definition. With oneDNN's, some pools give other results.
+    # MXNet's own kernels are the definition. oneDNN's refuse some of the rows.
     settings = {"MXNET_MKLDNN_ENABLED": "0", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     settings["MXNET_STORAGE_FALLBACK_LOG_VERBOSE"] = "0"
     command = [PYTHON, "-m", "tests.mxnet.oracle", folder, *names]

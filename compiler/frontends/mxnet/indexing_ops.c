@@ -119,6 +119,10 @@ static td_value filled(const td_relay_call *call) {
                  td_relay_real(call, "value", call->op->number));
 }
 
+static td_value filled_like(const td_relay_call *call) {
+  return td_full(call->graph, call->x->type, call->x->shape, call->op->number);
+}
+
 // start, start + step and so on, each `repeat` times, to `count` items in all.
 static td_value progression(const td_relay_call *call, double start, td_size count) {
   td_graph *graph = call->graph;
@@ -170,8 +174,8 @@ const td_mxnet_op td_mxnet_indexing_ops[] = {
     {{"pick", 2, pick}, "axis keepdims mode=clip|wrap", .needs_axis = true},
     {{"gather_nd", 2, gather_nd}},
     {{"one_hot", 1, one_hot}, "depth on_value off_value " TD_MXNET_DTYPE, td_mxnet_stated_type},
-    {{"zeros_like", 1, .core = "zeros_like"}},
-    {{"ones_like", 1, .core = "ones_like"}},
+    {{"zeros_like", 1, filled_like}, "dtype"}, // which GluonCV gives, and MXNet ignores
+    {{"ones_like", 1, filled_like, .number = 1}, "dtype"},
     {{"_zeros", 0, filled}, "shape ctx " TD_MXNET_DTYPE, td_mxnet_stated_type},
     {{"_ones", 0, filled, .number = 1}, "shape ctx " TD_MXNET_DTYPE, td_mxnet_stated_type},
     {{"_full", 0, filled}, "shape value ctx " TD_MXNET_DTYPE, td_mxnet_stated_type},
