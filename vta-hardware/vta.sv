@@ -56,9 +56,11 @@ module vta
   sides_t [2:0] lacks;
   sides_t sent[3];
   for (genvar unit = LOADS; unit <= STORES; unit++) begin : units
+    wire from_prev = unit != LOADS && sent[(unit+2)%3].next;
+    wire from_next = unit != STORES && sent[(unit+1)%3].prev;
     vta_issue issue (
         .clock, .reset, .deal(deal[unit]), .dealt, .full(full[unit]),
-        .received({unit != STORES && sent[(unit+1)%3].prev, unit != LOADS && sent[(unit+2)%3].next}),
+        .received({from_next, from_prev}),
         .sent(sent[unit]), .start(start[unit]), .instruction(instructions[unit]),
         .working(working[unit]), .busy(busy[unit]), .drained(drained[unit]), .lacks(lacks[unit]));
   end

@@ -5,7 +5,7 @@ module vta_alu
     input operation_t operation,
     input logic signed [ACC_WIDTH-1:0] x,
     input logic signed [31:0] y,  // an immediate can be wider than a lane
-    output logic signed [ACC_WIDTH-1:0] result
+    output logic [ACC_WIDTH-1:0] result
 );
   always_comb
     case (operation)

@@ -51,7 +51,7 @@ module vta_compute
       .log_bytes(4'(is_uop ? LOG_UOP_BYTES : is_8bit ? $clog2(LANES) : LOG_ACC_BYTES)),
       .working(loading), .write(load), .write_at(load_at), .written(loaded), .*);
 
-  // ACC has one read port, so an ALU step without an immediate passes twice: first to get its source.
+  // ACC has one read port, so an ALU step with no immediate passes twice: first for its source.
   typedef struct packed {
     logic valid, gets_source;
     logic [ACC_BITS-1:0] at;

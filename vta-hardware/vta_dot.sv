@@ -10,12 +10,12 @@ module vta_dot
 );
   localparam int PRODUCT_WIDTH = INP_WIDTH + WGT_WIDTH;
 
-  logic signed [PRODUCT_WIDTH-1:0] products[BLOCK];
+  logic [BLOCK-1:0][PRODUCT_WIDTH-1:0] products;
 
   always_ff @(posedge clock)
     if (enable) begin
       automatic logic [ACC_WIDTH-1:0] total = 0;
-      for (int k = 0; k < BLOCK; k++) total += ACC_WIDTH'(products[k]);
+      for (int k = 0; k < BLOCK; k++) total += ACC_WIDTH'($signed(products[k]));
       sum <= total;
       for (int k = 0; k < BLOCK; k++) products[k] <= $signed(inputs[k]) * $signed(weights[k]);
     end

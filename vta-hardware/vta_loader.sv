@@ -1,5 +1,5 @@
-// Carries out a LOAD. It walks the padded block in SRAM, writes a zero a cycle around the edges, and
-// reads the rest from DRAM, one row at a time.
+// Carries out a LOAD. It walks the padded block in SRAM, writes a zero a cycle around the edges,
+// and reads the rest from DRAM, one row at a time.
 module vta_loader
   import vta_pkg::*, vta_isa::*;
 #(

@@ -23,11 +23,12 @@ module vta_reader
 
   logic [31:0] at;  // the address of the next beat
   wire [31:0] after = at + (32'd1 << size);
+  wire [31:0] word = offset_in(log_bytes, at) >> 3;  // its place in the element
 
   always_ff @(posedge clock) begin
     if (start) at <= address;
     else if (beat.valid) at <= after;
-    if (beat.valid) element[offset_in(log_bytes, at)/8*PART+:PART] <= PART'(beat.data >> 8 * at[2:0]);
+    if (beat.valid) element[word*PART+:PART] <= PART'(beat.data >> 8 * at[2:0]);
     arrived <= !reset && beat.valid && offset_in(log_bytes, after) == 0;
   end
 endmodule

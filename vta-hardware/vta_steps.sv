@@ -1,5 +1,5 @@
-// The micro-op memory, and the three loops of a GEMM or ALU instruction. It gives the indices of one
-// step a cycle, or of each step for two cycles if that has to read two accumulators.
+// The micro-op memory, and the three loops of a GEMM or ALU instruction. It gives the indices of
+// one step a cycle, or of each step for two cycles if that has to read two accumulators.
 module vta_steps
   import vta_pkg::*, vta_isa::*;
 (

@@ -9,7 +9,7 @@
 #include "devices/vta/program.h"
 #include "devices/vta/target.h"
 
-// Verilated hardware is about a hundred times slower than a board.
+// Verilated hardware is tens of times slower than a board.
 enum { BOARD_TIMEOUT_SECONDS = 10, LIBRARY_TIMEOUT_SECONDS = 600 };
 
 // A machine has one FPGA, but may have a simulator for each config.
