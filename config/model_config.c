@@ -57,7 +57,10 @@ static td_status read_arrays(const td_schema_context *context, const td_yaml *ma
 }
 
 static td_status read_state(const td_schema_context *context, const td_yaml *map, void *field) {
-  return read_named(context, map, td_read_text, "{INPUT: OUTPUT}", field);
+  td_model_config *model = field;
+  if ((model->is_decoder = map->kind == TD_YAML_SCALAR && td_streq(map->text, "auto")))
+    return TD_OK;
+  return read_named(context, map, td_read_text, "{INPUT: OUTPUT}, or auto", &model->state);
 }
 
 static td_status read_check(const td_schema_context *context, const td_yaml *map, void *field) {
@@ -127,7 +130,7 @@ static const td_setting model_settings[] = {
     {"specialise", td_read_flag, offsetof(td_model_config, specialises)},
     {"keep_interface", td_read_flag, offsetof(td_model_config, keeps_interface)},
     {"check", read_check, offsetof(td_model_config, check)},
-    {"state", read_state, offsetof(td_model_config, state)},
+    {"state", read_state},
     {"priority", td_read_count, offsetof(td_model_config, priority)},
     {"batch", read_batch, offsetof(td_model_config, batch)},
     {"idle_unload", read_idle_unload, offsetof(td_model_config, idle_unload_seconds)},
@@ -177,6 +180,9 @@ td_status td_read_model_configs(const td_schema_context *context, const td_yaml 
     model->entry = map->items.items[i];
     model->folder = context->folder;
     if (!model->path) return td_yaml_fail(name, "model \"%s\" needs a path", model->name);
+    if (model->is_decoder && (model->shapes.count || model->pictures))
+      return td_yaml_fail(name, "model \"%s\" has state: auto, and so can have no shapes or task",
+                          model->name);
     if (model->pictures && !model->pictures->task)
       return td_yaml_fail(name, "model \"%s\" has an image, and so needs a task", model->name);
   }
@@ -221,6 +227,7 @@ td_digest td_model_config_digest(const td_model_config *model) {
     }
     add_word(&text, NULL);
   }
+  if (model->is_decoder) add_word(&text, "decoder");
   if (model->batch.size) add_word(&text, "batch");
   if (model->pictures) td_json_finish(&text, td_picture_config_to_json(model->pictures), false);
   td_digest digest = td_digest_of(text.data, text.size);

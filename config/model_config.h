@@ -32,6 +32,7 @@ typedef struct {
   td_shape_sets shapes;
   td_check_config check;
   td_named_texts state;       // an input, and the output that feeds it
+  bool is_decoder;            // `state: auto`
   int64_t priority;           // 1 runs first
   double idle_unload_seconds; // 0: never
   td_batch_config batch;

@@ -33,6 +33,7 @@ typedef struct {
   size_t target;        // of a jump
   bool binds_extent;    // of a bind: its symbol is the input's extent along `axis`, not its value
   size_t axis;
+  size_t moved_axis; // of an input that has the model's axis of this number first
 } td_plan_node;
 
 // Only results are shown to the caller, and they come first.

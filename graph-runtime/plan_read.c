@@ -82,6 +82,8 @@ static td_status read_node(td_arena *arena, td_plan *plan, const cJSON *json, si
   const cJSON *attrs = td_json_find(json, "attrs");
   if (!attrs) attrs = td_json_find(json, "attr");
   node.device = optional_text(arena, attrs, "device");
+  TD_TRY(read_count(attrs, "moved_axis", &node.moved_axis));
+  if (node.moved_axis >= TD_MAX_RANK) return td_fail(TD_MALFORMED, "an axis is out of range");
   if (td_streq(op, "tvm_op")) TD_TRY(read_call(arena, plan, json, attrs, &node));
   else if (!td_streq(op, "null"))
     return td_fail(TD_MALFORMED, "\"op\" is \"%s\", not \"null\" or \"tvm_op\"", op);

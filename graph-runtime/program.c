@@ -133,8 +133,14 @@ static void offer_output(td_program *self, size_t port) {
   size_t entry = plan->outputs.items[port].entry;
   while (td_plan_has_formulas(plan) && td_node_is(td_producer_of(plan, entry), TD_NOP))
     entry = td_producer_of(plan, entry)->inputs.items[0];
-  if (!td_node_is(td_producer_of(plan, entry), TD_VARIABLE))
-    td_storages_offer_output(&self->storages, entry, port);
+  const td_plan_node *producer = td_producer_of(plan, entry);
+  if (!td_node_is(producer, TD_VARIABLE)) td_storages_offer_output(&self->storages, entry, port);
+  const td_storage *own = self->storages.of_entry[entry],
+                   *list = td_node_is(producer, TD_APPEND)
+                               ? self->storages.of_entry[producer->inputs.items[0]]
+                               : NULL;
+  self->appended_inputs[port] =
+      list && list->role == TD_IN_INPUT && own->port == port ? list->port : SIZE_MAX;
 }
 
 static td_status add_heads(td_program *self) {
@@ -143,6 +149,7 @@ static td_status add_heads(td_program *self) {
     if (self->storages.of_entry[plan->outputs.items[i].entry]->memory != TD_HOST)
       return td_fail(TD_MALFORMED, "head %zu: it must be in the host's memory", i);
   TD_TRY(td_list_results(&self->arena, plan, &self->outputs, &self->declared_outputs));
+  self->appended_inputs = TD_NEW_ARRAY(&self->arena, size_t, self->outputs.count);
   for (size_t i = 0; i < self->outputs.count; i++) offer_output(self, i);
   return TD_OK;
 }

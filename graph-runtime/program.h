@@ -41,6 +41,9 @@ typedef struct {
   // In the order that a run takes them. They have TD_FREE_DIM for what a run decides, except
   // that for a length of version 1 only the declared outputs do (heads.h).
   td_tensors inputs, outputs, declared_outputs;
+  // For each output, the input that it only adds rows to, or SIZE_MAX. A run may be given the same
+  // memory for both.
+  size_t *appended_inputs;
   td_steps steps;
   td_epochs epochs;
 

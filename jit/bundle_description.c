@@ -2,6 +2,7 @@
 
 #include "graph-runtime/bundle.h"
 #include "graph-runtime/heads.h"
+#include "jit/decoder.h"
 #include "jit/pictures.h"
 
 static td_status add_values(td_arena *arena, const td_bundle *program, td_tensor *input) {
@@ -13,8 +14,10 @@ static td_status add_values(td_arena *arena, const td_bundle *program, td_tensor
   return TD_OK;
 }
 
+typedef TD_LIST(int) axes;
+
 static td_status read_program(td_arena *arena, td_arena *scratch, const td_bundle *program,
-                              td_tensors *inputs, td_tensors *outputs) {
+                              td_tensors *inputs, td_tensors *outputs, axes *moved) {
   td_plan plan;
   TD_TRY(td_bundle_plan(scratch, program, &plan));
   for (size_t i = 0; i < plan.nodes.count; i++) {
@@ -24,6 +27,7 @@ static td_status read_program(td_arena *arena, td_arena *scratch, const td_bundl
         td_entry_tensor(&plan, node->first_output, td_arena_strdup(arena, node->name));
     TD_TRY(add_values(arena, program, &input));
     TD_PUSH(arena, inputs, input);
+    TD_PUSH(scratch, moved, (int)node->moved_axis);
   }
   return td_list_results(scratch, &plan, &(td_tensors){0}, outputs);
 }
@@ -53,6 +57,25 @@ static td_status add_to_ports(td_arena *arena, const td_tensors *tensors, bool i
   return agree ? TD_OK : td_fail(TD_MALFORMED, "its programs have different inputs or outputs");
 }
 
+static bool can_have_moved(const td_ports *ports, int index, int axis) {
+  return index >= 0 && !ports->items[index].any_rank &&
+         axis < ports->items[index].tensor.shape.rank;
+}
+
+static td_status note_moved_axes(const axes *moved, bool is_first, td_description *out) {
+  for (size_t i = 0; i < moved->count; i++) {
+    td_port *port = &out->inputs.items[i];
+    int axis = moved->items[i], present = axis ? td_present_of(out, i) : -1;
+    if ((!is_first && axis != port->moved_axis) ||
+        (axis && !(can_have_moved(&out->inputs, (int)i, axis) &&
+                   can_have_moved(&out->outputs, present, axis))))
+      return td_fail(TD_MALFORMED, "the moved axis of input \"%s\" does not fit", port->tensor.name);
+    port->moved_axis = axis;
+    if (axis) out->outputs.items[present].moved_axis = axis;
+  }
+  return TD_OK;
+}
+
 static bool has_ports(const td_tensors *tensors, const td_ports *ports) {
   bool has = tensors->count == ports->count;
   for (size_t i = 0; has && i < ports->count; i++)
@@ -70,7 +93,7 @@ static td_status describe_for_pictures(td_arena *arena, td_arena *scratch, const
   td_status status = td_picture_facts_read(arena, json, &facts);
   cJSON_Delete(json);
   TD_TRY(status);
-  TD_TRY(read_program(arena, scratch, program, &inputs, &outputs));
+  TD_TRY(read_program(arena, scratch, program, &inputs, &outputs, &(axes){0}));
   td_describe_pictures(arena, facts, out);
   TD_PUSH(arena, &out->programs, inputs.items);
   if (has_ports(&inputs, &out->inputs) && has_ports(&outputs, &out->outputs)) return TD_OK;
@@ -94,10 +117,12 @@ static td_status describe(td_arena *arena, td_arena *scratch, td_bytes file, td_
   for (size_t i = 0; i < count; i++) {
     td_arena own = {0};
     td_tensors inputs = {0}, outputs = {0};
+    axes moved = {0};
     td_bundle program = td_bundle_program(&own, &bundle, i);
-    td_status status = read_program(arena, &own, &program, &inputs, &outputs);
+    td_status status = read_program(arena, &own, &program, &inputs, &outputs, &moved);
     if (!status) status = add_to_ports(arena, &inputs, !i, &out->inputs);
     if (!status) status = add_to_ports(arena, &outputs, !i, &out->outputs);
+    if (!status) status = note_moved_axes(&moved, !i, out);
     td_arena_release(&own);
     TD_TRY(status);
     TD_PUSH(arena, &out->programs, inputs.items);
@@ -113,7 +138,8 @@ td_status td_describe_bundle(td_arena *arena, td_bytes file, td_description *out
   for (size_t i = 0; i < out->inputs.count; i++) {
     td_port *port = &out->inputs.items[i];
     td_shape first = out->programs.items[0][i].shape, taken = td_port_tensor(port).shape;
-    if (td_shape_is_static(&first) && !td_shape_is_static(&taken)) port->usual = first;
+    if (td_shape_is_static(&first) && !td_shape_is_static(&taken) && !td_is_decoder(out))
+      port->usual = first;
   }
   out->format = TD_BUNDLE_FORMAT;
   out->bundle_bytes = file.size;

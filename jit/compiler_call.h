@@ -13,3 +13,6 @@ td_status td_compiler_key(const td_jit *jit, td_digest contents, const td_words 
                           td_digest *out);
 // For when the compiler read other bytes than the daemon did.
 td_status td_changed_on_disk(const td_source *source);
+static inline const char *td_state_option(const td_source *source) {
+  return source->is_decoder ? "auto" : NULL;
+}

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "jit/decoder.h"
 #include "jit/pictures.h"
 
 static const char *const role_names[] = {[TD_FILE_MODEL] = "model",
@@ -135,6 +136,8 @@ td_tensor *td_general_signature(td_arena *arena, const td_description *descripti
   td_tensor *inputs = TD_NEW_ARRAY(arena, td_tensor, description->inputs.count);
   for (size_t i = 0; i < description->inputs.count; i++)
     inputs[i] = general_tensor(&description->inputs.items[i]);
+  int branch = td_is_decoder(description) ? td_find_role(description, TD_BRANCH) : -1;
+  if (branch >= 0) inputs[branch].data = td_branch_value(true);
   return inputs;
 }
 
@@ -177,6 +180,7 @@ static void add_ports(cJSON *json, const char *key, const td_ports *ports) {
     if (ports->items[i].takes_any_batch) cJSON_AddTrueToObject(port, "takes_any_batch");
     if (ports->items[i].usual.rank)
       cJSON_AddItemToObject(port, "usual_shape", td_json_new_shape(&ports->items[i].usual));
+    if (ports->items[i].moved_axis) td_json_add_int(port, "moved_axis", ports->items[i].moved_axis);
     if (ports->items[i].fed_by) add_state(port, &ports->items[i]);
     cJSON_AddItemToArray(list, port);
   }
@@ -223,6 +227,15 @@ static td_status read_state(td_arena *arena, const cJSON *json, td_port *port) {
   return TD_OK;
 }
 
+static td_status read_moved_axis(const cJSON *json, td_port *port) {
+  int64_t axis;
+  TD_TRY(td_json_int(json, "moved_axis", &axis));
+  if (axis < 0 || axis >= port->tensor.shape.rank)
+    return td_fail(TD_MALFORMED, "\"moved_axis\" is out of range");
+  port->moved_axis = (int)axis;
+  return TD_OK;
+}
+
 static td_status read_ports(td_arena *arena, const cJSON *json, const char *key, td_ports *out) {
   const cJSON *list, *item;
   TD_TRY(td_json_array(json, key, &list));
@@ -234,6 +247,7 @@ static td_status read_ports(td_arena *arena, const cJSON *json, const char *key,
     TD_TRY(td_json_as_tensor_info(arena, item, &port.tensor));
     const cJSON *usual = td_json_find(item, "usual_shape");
     if (usual) TD_TRY(td_json_as_shape(usual, &port.usual));
+    if (td_json_find(item, "moved_axis")) TD_TRY(read_moved_axis(item, &port));
     if (td_json_find(item, "fed_by")) TD_TRY(read_state(arena, item, &port));
     TD_PUSH(arena, out, port);
   }

@@ -18,6 +18,7 @@ typedef struct {
   td_bytes initial;
   bool is_optional_state; // a request of no sequence may leave it out, and gets its first value
   td_shape usual; // for free dimensions, unless the user names others; of rank 0 if there is none
+  int moved_axis; // of a decoder's cache, whose first axis is this one in the model (decoder.h)
 } td_port;
 typedef TD_LIST(td_port) td_ports;
 
@@ -81,6 +82,7 @@ typedef struct {
   const char *pictures; // an image and a task, to get the program for pictures in the model's place
   td_vta_settings vta;
   td_copies copies; // if it lists any files, it lists all that the model reads
+  bool is_decoder;  // `state: auto`
 } td_source;
 
 // Where the weights may lie if they are not named: under the model's stem and ".params", and for

@@ -10,6 +10,7 @@
 #include "devices/targets/precision.h"
 #include "devices/vta/target.h"
 #include "jit/compiler_call.h"
+#include "jit/decoder.h"
 #include "jit/precompiled.h"
 
 enum { DEFAULT_COMPILE_SECONDS = 600 };
@@ -60,6 +61,8 @@ static td_status describe_source(td_jit *jit, td_arena *arena, td_digest content
   TD_PUSH(arena, &circumstances, td_source_has_params(arena, &model->source) ? "params" : "alone");
   td_add_option(arena, &options, "--pictures", model->source.pictures);
   td_add_option(arena, &circumstances, "--pictures", model->source.pictures);
+  td_add_option(arena, &options, "--state", td_state_option(&model->source));
+  td_add_option(arena, &circumstances, "--state", td_state_option(&model->source));
   td_digest key;
   TD_TRY(td_compiler_key(jit, contents, &circumstances, &key));
   if (recall_description(jit, arena, key, model)) return TD_OK;
@@ -102,6 +105,11 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
   if ((out->fallback_target || td_spec_has_key(&parsed.spec, TD_VTA)) && !source->forbids_fallback)
     out->stand_in_target = td_spec_print(arena, &parsed.processor);
   TD_TRY(td_describe_precompiled(arena, source, &compiled, &out->description));
+  if (compiled && source->is_decoder && !td_is_decoder(&out->description))
+    return td_fail(TD_INVALID,
+                   "%s was compiled without state: auto, so compile it again with tensorc --state "
+                   "auto",
+                   source->model);
   if (compiled) return TD_OK;
 #ifdef TD_WITHOUT_LLVM
   return td_fail(TD_UNSUPPORTED,

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "jit/compiler_call.h"
+#include "jit/decoder.h"
 #include "jit/precompiled.h"
 #include "jit/specialisation.h"
 #include "jit/tuning.h"
@@ -32,6 +33,13 @@ td_status td_check_deciding_input(const td_tensor *input) {
                  TD_MAX_DECIDING_ELEMENTS);
 }
 
+static const char *name_of_program(const td_description *model, const td_tensor *signature) {
+  for (td_decoder_program program = 0; program < TD_DECODER_PROGRAMS; program++)
+    if (td_is_decoder_signature(model, signature, program))
+      return td_decoder_program_names[program];
+  return NULL;
+}
+
 static td_status list_options(td_arena *arena, const td_jit_model *model,
                               const td_tensor *signature, td_words *options) {
   bool is_general = td_is_general_signature(&model->description, signature);
@@ -42,7 +50,10 @@ static td_status list_options(td_arena *arena, const td_jit_model *model,
   if (model->source.forbids_fallback) TD_PUSH(arena, options, "--no-fallback");
   td_add_option(arena, options, "--target", model->target);
   td_add_option(arena, options, "--pictures", model->source.pictures);
-  for (size_t i = 0; i < model->description.inputs.count && !is_general; i++) {
+  td_add_option(arena, options, "--state", td_state_option(&model->source));
+  const char *name = name_of_program(&model->description, signature);
+  td_add_option(arena, options, "--program", name);
+  for (size_t i = 0; i < model->description.inputs.count && !is_general && !name; i++) {
     td_add_option(arena, options, "--shape", shape_argument(arena, &signature[i]));
     if (!signature[i].data) continue;
     TD_TRY(td_check_deciding_input(&signature[i]));
@@ -193,7 +204,8 @@ static td_status load(td_jit *jit, const td_jit_model *model, const td_tensor *s
   if (!failure && !*out && td_cpu_has_won(model->race))
     return obtain(jit, &on_cpu, signature, may_compile, out);
   if (!failure || td_is_passing_failure(failure)) return failure;
-  bool stands_in = td_is_general_signature(&model->description, signature) &&
+  bool stands_in = (td_is_general_signature(&model->description, signature) ||
+                    name_of_program(&model->description, signature)) &&
                    td_status_code(failure) == TD_UNSUPPORTED;
   if (!(on_cpu.target = stands_in ? model->stand_in_target : model->fallback_target))
     return failure;

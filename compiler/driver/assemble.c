@@ -181,7 +181,9 @@ static td_status add_graph(td_assembly *self) {
   for (size_t i = 0; i < graph->inputs.count; i++) {
     td_value input = graph->inputs.items[i];
     td_plan_entry entry = td_open_entry(input->type, input->shape);
-    td_set_entry(self, input, td_assemble_node(self, (td_plan_node){input->name}, entry));
+    td_plan_node node = {input->name};
+    if (graph->moved_axes) node.moved_axis = (size_t)graph->moved_axes[i];
+    td_set_entry(self, input, td_assemble_node(self, node, entry));
     has_formulas |= !td_shape_is_static(&entry.shape);
   }
   if (has_formulas) td_formula_of(&self->sizes, TD_SIZE(0));

@@ -1,5 +1,6 @@
 #include "compiler/driver/compilation.h"
 
+#include "compiler/frontends/caches.h"
 #include "compiler/pictures/wrapper.h"
 
 td_status td_compilation_wrap(td_compilation *self, const char *pictures) {
@@ -17,6 +18,8 @@ td_status td_compilation_open(td_compilation *self) {
   self->kernels = (td_kernel_cache){&self->arena, &self->target, cache};
   self->graph = (td_graph){&self->arena, td_host_folder(&self->host)};
   TD_TRY(td_import_open(&self->arena, &self->settings.source, &self->import));
+  if (self->settings.source.is_decoder)
+    TD_TRY(td_context(td_import_as_decoder(&self->import, self->graph.folder), "state: auto"));
   const char *pictures = self->settings.source.pictures;
   return pictures ? td_compilation_wrap(self, pictures) : TD_OK;
 }

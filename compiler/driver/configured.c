@@ -44,6 +44,7 @@ td_status td_apply_model_entry(td_compilation *self, const char *config_path, co
   if (!out->target && !td_streq(entry->target, "auto")) out->target = entry->target;
   if (!out->output && td_streq(out->emit, "bundle"))
     out->output = td_arena_printf(arena, "%s.bundle", entry->name);
+  out->source.is_decoder |= entry->is_decoder;
   self->passes.forbids_fallback |= !entry->fallback;
   if (!out->shapes.count && !out->only_general) add_shapes(arena, &entry->shapes, &out->shapes);
   if (!entry->pictures) return TD_OK;

@@ -126,7 +126,7 @@ td_status td_write_stage(td_compilation *self, const td_stage_writer *stage,
                          const td_signatures *specialised) {
   if (td_streq(stage->name, "bundle") && !td_streq(self->target.kind, "c"))
     return td_write_programs(self, specialised, output_path(self, ".bundle"));
-  if (specialised->count > 1)
+  if (specialised->count > 1 && !self->settings.source.is_decoder)
     td_log(TD_LOG_WARNING,
            "only a bundle holds several programs, so this is for the last of the "
            "%zu sets of shapes",

@@ -16,6 +16,7 @@
 #include "devices/device.h"
 #include "devices/targets/precision.h"
 #include "devices/vta/target.h"
+#include "jit/decoder.h"
 #include "jit/jit.h"
 
 static const char usage[] =
@@ -52,10 +53,23 @@ static td_status choose_target(td_compilation *self, const td_stage_writer *stag
   return td_find_back_end(&self->target, &self->passes.back_end);
 }
 
+static td_status list_decoder_programs(td_compilation *self, td_signatures *out) {
+  const char *only = self->settings.program;
+  for (td_decoder_program program = 0; program < TD_DECODER_PROGRAMS; program++) {
+    td_tensor *signature = td_decoder_signature(&self->arena, &self->import.description, program);
+    if (signature && (!only || td_streq(only, td_decoder_program_names[program])))
+      TD_PUSH(&self->arena, out, signature);
+  }
+  self->settings.omits_general |= only != NULL;
+  return out->count || !only ? TD_OK : td_fail(TD_INVALID, "the model has no program \"%s\"", only);
+}
+
 static td_status read_signatures(td_compilation *self, td_signatures *out) {
   const td_settings *given = &self->settings;
   *out = (td_signatures){0};
   if (given->only_general) return TD_OK;
+  if (given->program || (given->source.is_decoder && !given->shapes.count))
+    return list_decoder_programs(self, out);
   TD_TRY(td_read_signatures(&self->arena, &self->import.description, &given->shapes, &given->values,
                             out));
   if (out->count || !given->omits_general) return TD_OK;
@@ -180,7 +194,7 @@ static void read_copies(td_compilation *self, const td_words *words) {
 static void read_settings(td_compilation *self, int argc, char **argv) {
   td_settings *out = &self->settings;
   td_pass_options *passes = &self->passes;
-  const char *level = "3", *tune = NULL, *race = NULL;
+  const char *level = "3", *tune = NULL, *race = NULL, *state = NULL;
   td_words copies = {0};
   out->emit = "bundle";
   const td_option options[] = {
@@ -200,6 +214,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
        .values = &out->shapes},
       {"--value", "NAME=1,2", "an input's values, where they decide a shape",
        .values = &out->values},
+      {"--state", "auto", "compile a decoder whose cache stays in the daemon", .value = &state},
+      {"--program", "NAME", "only that decoder's program: step, or first", .value = &out->program},
       {"--no-general", NULL, "leave out the general program, which takes every shape",
        .flag = &out->omits_general},
       {"--only-general", NULL, "leave out the program for the model's usual shapes",
@@ -240,6 +256,8 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
   if (out->configured_model && !out->config) td_exit_usage("--model needs --config");
   if (words.count != needs_model) td_exit_usage(needs_model ? "give one model" : "give no model");
   if (needs_model) out->source.model = words.items[0];
+  if (state && !td_streq(state, "auto")) td_exit_usage("--state can only be auto");
+  out->source.is_decoder = state;
   read_copies(self, &copies);
   check_pass_options(passes, level);
   if (out->only_general && (out->omits_general || out->shapes.count || out->values.count))

@@ -95,7 +95,8 @@ static bool is_the_models_fault(td_status failure) {
 
 td_status td_suggest_shapes(const td_compilation *self, td_status failure) {
   const td_description *model = &self->import.description;
-  if (!failure || !is_the_models_fault(failure) || !self->import.frontend || model->pictures)
+  if (!failure || !is_the_models_fault(failure) || !self->import.frontend || model->pictures ||
+ self->settings.source.is_decoder)
     return failure;
   for (size_t i = 0; i < model->inputs.count && self->inputs; i++) {
     if (!td_shape_is_static(&self->inputs[i].shape))
@@ -121,7 +122,7 @@ static td_status add_general(td_compilation *self, td_bundle *bundle) {
   if (has_others) self->settings.tune_seconds = 0; // only fixed shapes can be timed
   td_status failure =
       add_last(self, td_general_signature(&self->arena, &self->import.description), bundle);
-  if (!failure || !has_others) return failure;
+  if (!failure || !has_others || self->settings.source.is_decoder) return failure;
   td_log_status(TD_LOG_WARNING,
                 td_context(failure, "the bundle has no general program, so it takes only the "
                                     "inputs that it was compiled for"));
@@ -178,11 +179,12 @@ static td_status write_programs(td_compilation *self, const td_signatures *speci
     td_status status = is_last
                            ? td_suggest_shapes(self, add_last(self, specialised->items[i], &bundle))
                            : add_early(self, specialised->items[i], &bundle);
-    bool was_asked_for = self->settings.shapes.count || self->settings.values.count;
+    bool was_asked_for = self->settings.shapes.count || self->settings.values.count ||
+                         self->settings.source.is_decoder;
     if (status && has_general && !was_asked_for && is_the_models_fault(status))
       td_log_status(TD_LOG_WARNING, td_context(status, "there is no program for the usual shapes"));
     else
-      TD_TRY(specialised->count > 1 ? td_context(status, "set %zu of the shapes", i + 1) : status);
+      TD_TRY(specialised->count > 1 && !self->settings.source.is_decoder ? td_context(status, "set %zu of the shapes", i + 1) : status);
   }
   td_status failure = has_general ? add_general(self, &bundle) : TD_OK;
   if (failure) return explain_failure(self, failure);

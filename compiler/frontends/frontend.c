@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "compiler/frontends/caches.h"
 #include "compiler/frontends/graph_json.h"
 #include "compiler/frontends/mxnet/mxnet.h"
 #include "compiler/frontends/mxnet/params.h"
@@ -15,6 +16,7 @@
 #include "graph-runtime/stand_ins.h"
 #include "graph-runtime/tvm/deployment.h"
 #include "jit/bundle_description.h"
+#include "jit/decoder.h"
 
 enum { MAX_PROBLEMS_IN_A_MESSAGE = 8 };
 
@@ -69,6 +71,7 @@ td_status td_import_open(td_arena *arena, const td_source *source, td_import *ou
 // Tiles are chosen for these: one sample, which is a picture or else a sequence.
 static int64_t likely_extent(const td_port *port, int rank, int axis) {
   enum { SEQUENCE_LENGTH = 64, PICTURE_SIDE = 512 };
+  if (port->moved_axis) return axis ? 1 : SEQUENCE_LENGTH;
   if (port->usual.rank == rank && port->usual.dims[axis] > 1) return port->usual.dims[axis];
   return axis == 0 && rank > 1 ? 1 : rank == 4 ? PICTURE_SIDE : SEQUENCE_LENGTH;
 }
@@ -94,9 +97,14 @@ td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *
   const td_ports *ports = &import->description.inputs;
   td_value *values = TD_NEW_ARRAY(import->arena, td_value, ports->count);
   for (size_t i = 0; i < ports->count; i++)
-    values[i] = td_import_input(graph, &ports->items[i], &inputs[i]);
+    values[i] = td_in_model_layout(graph, &ports->items[i],
+ td_import_input(graph, &ports->items[i], &inputs[i]));
   td_status status = td_graph_take_error(graph);
   if (!status) status = import->frontend->trace(import, values, graph);
+  if (!status && !import->problems.count && td_is_decoder(&import->description)) {
+    td_store_caches(graph, &import->description, inputs);
+    status = td_graph_take_error(graph);
+  }
   if (graph->symbols) graph->symbols->is_sealed = true;
   return td_context(status, "loading %s", import->source.model);
 }

@@ -56,6 +56,7 @@ typedef struct {
   td_symbols *symbols; // NULL until td_symbols_in is called
   bool has_no_steps;   // it is for a format that has no branches or loops
   bool needs_bounds;   // its memory is laid out for the largest that each size can be
+  const int *moved_axes; // NULL, or for each input that of its port, which the plan records
 } td_graph;
 
 #define TD_VALUES(...)                                                                             \

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "daemon/inference/decoding.h"
 #include "jit/jit.h"
 
 static td_status hold_region(const td_regions *regions, td_shared_span *span) {
@@ -102,7 +103,7 @@ static td_status bind_inputs(td_arena *arena, const td_interface *model,
 
 // State that a request gives itself wins, so a client can also keep the state on its own side.
 static td_status bind_state(const td_interface *model, const td_inference_request *request,
-                            const td_tensor *state, td_tensor *inputs) {
+                            const td_kept_tensor *state, td_tensor *inputs) {
   for (size_t i = 0; i < model->state.count; i++) {
     const td_state_link *link = &model->state.items[i];
     if (inputs[link->input].name) continue;
@@ -111,7 +112,39 @@ static td_status bind_state(const td_interface *model, const td_inference_reques
                      "the model has state, so a request needs the parameter \"sequence_id\", or "
                      "else input \"%s\"",
                      link->initial.name);
-    inputs[link->input] = state ? state[i] : link->initial;
+    inputs[link->input] = state ? state[i].tensor : link->initial;
+  }
+  return TD_OK;
+}
+
+// A request of no sequence starts afresh.
+static td_status bind_decoder(td_arena *arena, const td_interface *model,
+                              const td_kept_tensor *state, td_binding *out) {
+  out->is_in_model_layout = TD_NEW_ARRAY(arena, bool, model->inputs.count);
+  for (size_t i = 0; i < model->state.count; i++) {
+    const td_state_link *link = &model->state.items[i];
+    td_tensor *input = &out->inputs[link->input];
+    int moved_axis = model->inputs.items[link->input].moved_axis;
+    if (input->name) {
+      input->shape = td_stored_shape(input->shape, moved_axis);
+      out->is_in_model_layout[link->input] = moved_axis;
+    } else if (state && link->role != TD_MASK && link->role != TD_POSITIONS) {
+      *input = state[i].tensor;
+    }
+  }
+  return td_complete_decoder_inputs(arena, model, state, out);
+}
+
+td_status td_store_given_caches(td_arena *arena, const td_interface *model,
+                                const td_binding *binding) {
+  for (size_t i = 0; binding->is_in_model_layout && i < model->inputs.count; i++) {
+    if (!binding->is_in_model_layout[i]) continue;
+    int moved_axis = model->inputs.items[i].moved_axis;
+    td_tensor given = binding->inputs[i];
+    given.shape = td_model_shape(given.shape, moved_axis);
+    TD_TRY(td_to_stored_layout(arena, moved_axis, &given));
+    binding->inputs[i] = given;
+    binding->is_in_model_layout[i] = false;
   }
   return TD_OK;
 }
@@ -136,15 +169,18 @@ static td_status bind_outputs(td_arena *arena, const td_interface *model,
 }
 
 td_status td_bind_request(td_arena *arena, const td_interface *model,
-                          const td_inference_request *request, const td_tensor *state,
+                          const td_inference_request *request, const td_kept_tensor *state,
                           int64_t max_tensor_bytes, td_binding *out) {
   *out = (td_binding){TD_NEW_ARRAY(arena, td_tensor, model->inputs.count),
                       TD_NEW_ARRAY(arena, const td_shared_span *, model->inputs.count)};
   TD_TRY(bind_inputs(arena, model, request, max_tensor_bytes, out));
   bool client_keeps_state = false;
-  for (size_t i = 0; i < model->state.count && !request->sequence_id; i++)
-    client_keeps_state |= out->inputs[model->state.items[i].input].name != NULL;
-  TD_TRY(bind_state(model, request, state, out->inputs));
+  for (size_t i = 0; i < model->state.count && !request->sequence_id; i++) {
+    const td_state_link *link = &model->state.items[i];
+    client_keeps_state |= link->output != TD_NO_OUTPUT && out->inputs[link->input].name;
+  }
+  TD_TRY(model->decoder ? bind_decoder(arena, model, state, out)
+                        : bind_state(model, request, state, out->inputs));
   for (size_t i = 0; i < model->inputs.count; i++)
     if (!out->inputs[i].name)
       return td_fail(TD_INVALID, "input \"%s\" is missing", model->inputs.items[i].tensor.name);

@@ -3,11 +3,16 @@
 
 #include "daemon/inference/request.h"
 #include "daemon/models/interface.h"
+#include "daemon/models/kept_tensor.h"
 
 typedef struct {
   td_tensor *inputs;                  // in the model's order
   const td_shared_span **input_spans; // likewise; NULL for one that is not in shared memory
   td_wanted_outputs outputs;
+  // Of a decoder.
+  bool *is_in_model_layout; // a cache that the client gave has the stored shape, but not yet the order
+  bool has_past;
+  int64_t positions; // the past and the new tokens
 } td_binding;
 
 // Looks up the request's regions, and keeps them until they are released, also after a failure.
@@ -19,6 +24,9 @@ static inline char *td_span_data(const td_shared_span *span) {
 
 // `state` has a tensor for each of the model's links, or is NULL at the start of a sequence.
 td_status td_bind_request(td_arena *arena, const td_interface *model,
-                          const td_inference_request *request, const td_tensor *state,
+                          const td_inference_request *request, const td_kept_tensor *state,
                           int64_t max_tensor_bytes, td_binding *out);
+// Puts the elements of the caches that the client gave in order, which can take long.
+td_status td_store_given_caches(td_arena *arena, const td_interface *model,
+ const td_binding *binding);
 td_status td_check_tensor_limit(const td_tensor *tensor, int64_t max_bytes);

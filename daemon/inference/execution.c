@@ -48,6 +48,7 @@ static td_status prepare_input(td_arena *arena, td_tensor *input, bool is_shared
 static td_status prepare(td_execution *self) {
   td_run *run = &self->run;
   const td_binding *binding = self->binding;
+  TD_TRY(td_store_given_caches(run->arena, self->state.model, binding));
   for (size_t i = 0; i < input_count(self); i++)
     TD_TRY(prepare_input(run->arena, &binding->inputs[i], binding->input_spans[i]));
 
@@ -59,10 +60,13 @@ static td_status prepare(td_execution *self) {
   run->rooms = TD_NEW_ARRAY(run->arena, size_t, count);
   for (size_t i = 0; i < binding->outputs.count; i++) {
     const td_wanted_output *wanted = &binding->outputs.items[i];
-    if (!can_write_in_place(self, &wanted->shared, &run->outputs[wanted->index])) continue;
+    if (!can_write_in_place(self, &wanted->shared, &run->outputs[wanted->index]) ||
+        td_state_of_output(self->state.model, wanted->index))
+      continue;
     run->outputs[wanted->index].data = td_span_data(&wanted->shared);
     run->rooms[wanted->index] = (size_t)wanted->shared.size;
   }
+  TD_TRY(td_place_state(&self->state, run));
   return td_run_allocate_outputs(run);
 }
 
@@ -86,6 +90,7 @@ static td_status deliver_output(const td_shared_span *span, const td_tensor *out
 
 static td_status deliver(td_execution *self) {
   const td_binding *binding = self->binding;
+  if (!self->is_profile) TD_TRY(td_gather_state(&self->state, &self->run));
   for (size_t i = 0; i < input_count(self); i++)
     if (binding->input_spans[i]) TD_TRY(td_region_check_size(binding->input_spans[i]->region));
   for (size_t i = 0; i < binding->outputs.count; i++) {

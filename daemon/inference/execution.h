@@ -1,7 +1,7 @@
 // Runs a program on a request's tensors, copying only those that kernels cannot use where they lie.
 #pragma once
 
-#include "daemon/inference/binding.h"
+#include "daemon/inference/next_state.h"
 #include "daemon/metrics.h"
 #include "daemon/models/version.h"
 #include "graph-runtime/run.h"
@@ -12,6 +12,7 @@ typedef struct {
   const td_binding *binding;
   bool is_profile;
   int64_t queued_ns;
+  td_next_state state; // the caller has it taken over or dropped
 
   cJSON *profile;
   int64_t phase_ns[TD_PHASES]; // waiting for a turn counts as time in the queue

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "daemon/inference/decoding.h"
 #include "daemon/inference/waiting.h"
 #include "daemon/models/choice.h"
 #include "daemon/models/making.h"
@@ -96,7 +97,8 @@ static void run_on_own_program(td_inference *self) {
 
 static void after_running(void *context) {
   td_inference *self = context;
-  const td_execution *execution = &self->execution;
+  td_execution *execution = &self->execution;
+  if (self->status) td_drop_state(&execution->state);
   if (td_plan_has_formulas(&self->variant->program->plan)) td_trimmer_wake(&self->engine->trimmer);
   if (self->status && execution->run.is_uncovered && self->variant->freedom &&
       !self->needs_own_program && !self->is_abandoned) {
@@ -116,11 +118,10 @@ static void after_running(void *context) {
   td_note_run(self->variant, self->binding.inputs,
               ns[TD_PHASE_INPUT] + ns[TD_PHASE_INFER] + ns[TD_PHASE_OUTPUT],
               self->call.model->config->specialises);
-  if (td_inference_fails(self, make_room_for_reply(self, execution->run.outputs))) return;
-  if (self->sequence &&
-      td_inference_fails(self, td_sequences_advance(&self->call.model->sequences, self->sequence,
-                                                    self->version, execution->run.outputs)))
-    return;
+  td_status refusal = make_room_for_reply(self, execution->run.outputs);
+  if (refusal) td_drop_state(&execution->state);
+  if (td_inference_fails(self, refusal)) return;
+  if (self->sequence) td_sequence_advance(self->sequence, self->version, execution->state.next);
   answer_with(self, execution->run.outputs);
 }
 
@@ -163,6 +164,7 @@ static bool joins_batch(td_inference *self, const td_tensor *foreseen) {
 
 static void enqueue(td_inference *self) {
   const td_program *program = self->variant->program;
+  const td_interface *model = &self->version->interface;
   td_tensor *outputs = TD_NEW_ARRAY(self->call.arena, td_tensor, program->outputs.count);
   if (td_inference_fails_if_late(self) ||
       td_inference_fails(self, td_program_check_shapes(program, self->binding.inputs, outputs)) ||
@@ -174,7 +176,11 @@ static void enqueue(td_inference *self) {
                      self->version,
                      &self->binding,
                      self->call.is_profile,
-                     self->queued_ns};
+                     self->queued_ns,
+                     {model, &self->binding, self->state}};
+  if (self->sequence)
+    self->execution.state.next =
+        TD_NEW_ARRAY(self->call.arena, td_kept_tensor, model->state.count);
   // The event loop takes no turns and cannot be cancelled, so the last run must bound this one's
   // time. While the executor has no work, nobody else is using the pool.
   int64_t expected_ns = td_expected_ns(self->variant, self->binding.inputs);
@@ -248,8 +254,10 @@ static td_status bind_sample(td_inference *self) {
                    self->version->pictures ? ", or a picture to its route predict/profile" : "");
   self->binding = (td_binding){.input_spans = TD_NEW_ARRAY(arena, const td_shared_span *,
                                                            self->version->interface.inputs.count)};
-  return td_signature_sample(arena, latest, self->version->interface.inputs.count,
-                             &self->binding.inputs);
+  TD_TRY(td_signature_sample(arena, latest, self->version->interface.inputs.count,
+                             &self->binding.inputs));
+  td_attend_to_all(&self->version->interface, self->binding.inputs);
+  return TD_OK;
 }
 
 static td_status bind_tensors(td_inference *self) {
@@ -264,7 +272,7 @@ static void claim_program(td_inference *self) {
   // One that it waited for stays claimed meanwhile, or it might be evicted before it is chosen.
   td_variant *earlier = self->variant;
   self->variant = NULL;
-  td_status status = td_version_choose(self->version, self->binding.inputs, self->needs_own_program,
+  td_status status = td_version_choose(self->version, &self->binding, self->needs_own_program,
                                        &self->variant);
   td_variant_unclaim(earlier);
   if (td_inference_fails(self, status)) return;
@@ -276,7 +284,7 @@ static void claim_program(td_inference *self) {
   td_wait(&self->variant->waiters, &self->waiter, after_compiling, self);
 }
 
-static void use_version(td_inference *self, td_version *version, const td_tensor *state) {
+static void use_version(td_inference *self, td_version *version, td_kept_tensor *state) {
   if (td_inference_fails(self, td_check_version(version, self->call.version))) return;
   if (self->call.is_picture && td_inference_fails(self, td_check_takes_pictures(version))) return;
   self->version = td_version_retain(self->call.is_picture ? version->pictures : version);

@@ -14,7 +14,7 @@ struct td_inference {
   td_inference_request decoded;
   td_live_sequence *sequence;
   td_version *version;
-  const td_tensor *state;
+  td_kept_tensor *state;
   td_binding binding;
   td_batch_member member;
   td_variant *variant;

@@ -2,6 +2,7 @@
 
 #include "base/compare.h"
 #include "base/npy.h"
+#include "daemon/inference/binding.h"
 
 static td_status read_arrays(td_arena *arena, const td_named_texts *files, const td_ports *ports,
                              const char *role, td_tensor **out) {
@@ -15,21 +16,30 @@ static td_status read_arrays(td_arena *arena, const td_named_texts *files, const
   return TD_OK;
 }
 
+// As those of a sequence's first request.
+static td_status complete_inputs(td_arena *arena, const td_interface *interface, td_check *check) {
+  td_inference_request request = {.sequence_id = "check"};
+  td_binding binding;
+  for (size_t i = 0; i < interface->inputs.count; i++)
+    if (check->inputs[i].data) TD_PUSH(arena, &request.inputs, (td_given_input){check->inputs[i]});
+  TD_TRY(td_bind_request(arena, interface, &request, NULL, TD_MAX_TENSOR_BYTES, &binding));
+  check->inputs = binding.inputs;
+  return td_store_given_caches(arena, interface, &binding);
+}
+
 td_status td_check_read(td_arena *arena, const td_check_config *config,
                         const td_interface *interface, td_check *out) {
   *out = (td_check){.output_count = interface->outputs.count, .tolerance = config->tolerance};
   if (!config->outputs.count) return TD_OK;
   TD_TRY(read_arrays(arena, &config->inputs, &interface->inputs, "input", &out->inputs));
-  for (size_t i = 0; i < interface->inputs.count; i++) {
-    const td_port *port = &interface->inputs.items[i];
-    const td_state_link *state = td_state_of_input(interface, i);
-    if (!out->inputs[i].data && state) out->inputs[i] = state->initial;
-    if (!out->inputs[i].data)
-      return td_fail(TD_INVALID, "input \"%s\" is missing", port->tensor.name);
-    TD_TRY(td_context(td_check_against_port(port, &out->inputs[i]), "input \"%s\"",
-                      port->tensor.name));
+  TD_TRY(complete_inputs(arena, interface, out));
+  TD_TRY(read_arrays(arena, &config->outputs, &interface->outputs, "output", &out->expected));
+  for (size_t i = 0; i < interface->outputs.count; i++) {
+    int moved_axis = interface->outputs.items[i].moved_axis;
+    if (moved_axis && moved_axis < out->expected[i].shape.rank)
+      TD_TRY(td_to_stored_layout(arena, moved_axis, &out->expected[i]));
   }
-  return read_arrays(arena, &config->outputs, &interface->outputs, "output", &out->expected);
+  return TD_OK;
 }
 
 td_status td_check_outputs(const td_check *check, const td_tensor *outputs) {

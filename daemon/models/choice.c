@@ -1,5 +1,6 @@
 #include "daemon/models/choice.h"
 
+#include "daemon/inference/decoding.h"
 #include "daemon/models/making.h"
 #include "jit/precompiled.h"
 
@@ -15,12 +16,19 @@ static bool is_on_offer(const td_variant *self) {
   return self->has_compiled && !self->contest && !self->version->general->program;
 }
 
-static td_variant *narrowest(const td_version *version, const td_tensor *inputs,
+static bool omits_wanted_output(const td_variant *self, const td_wanted_outputs *wanted) {
+  for (size_t i = 0; self->is_step && i < wanted->count; i++)
+    if (td_step_omits(&self->version->interface.outputs.items[wanted->items[i].index])) return true;
+  return false;
+}
+
+static td_variant *narrowest(const td_version *version, const td_binding *request,
                              size_t least_freedom) {
   td_variant *best = NULL;
   for (td_variant *at = version->variants; at; at = at->next)
     if (at->freedom >= least_freedom && (!best || at->freedom < best->freedom) && is_on_offer(at) &&
-        td_signature_takes(at->inputs, inputs, input_count(version)))
+        td_signature_takes(at->inputs, request->inputs, input_count(version)) &&
+ !omits_wanted_output(at, &request->outputs))
       best = at;
   return best;
 }
@@ -31,11 +39,13 @@ void td_version_note_broken_assumption(td_version *version, td_status failure) {
 }
 
 // Leaves `out` NULL if none covers them.
-static td_status find_covering(td_version *version, const td_tensor *inputs, td_variant **out,
+static td_status find_covering(td_version *version, const td_binding *request, td_variant **out,
                                td_status *uncovered) {
-  for (size_t least = 0; (*out = narrowest(version, inputs, least)); least = (*out)->freedom + 1) {
+  for (size_t least = 0; (*out = narrowest(version, request, least)); least = (*out)->freedom + 1) {
     if (!(*out)->program || !(*out)->freedom) return TD_OK;
-    td_status status = td_program_check_shapes((*out)->program, inputs, NULL);
+    td_status status = td_program_check_shapes((*out)->program, request->inputs, NULL);
+    if (status && version->interface.decoder)
+      status = td_explain_length(&version->interface, (*out)->program, request, status);
     if (!status || td_status_code(status) != TD_UNSUPPORTED) return status;
     td_status_free(*uncovered);
     *uncovered = status;
@@ -70,14 +80,14 @@ static td_status own_variant(td_version *version, const td_tensor *inputs, td_st
   return TD_OK;
 }
 
-td_status td_version_choose(td_version *version, const td_tensor *inputs, bool needs_own,
+td_status td_version_choose(td_version *version, const td_binding *request, bool needs_own,
                             td_variant **out) {
   td_variant *chosen = NULL;
   td_status uncovered = needs_own ? td_status_copy(version->broken_assumption) : TD_OK,
-            status = needs_own ? TD_OK : find_covering(version, inputs, &chosen, &uncovered);
+            status = needs_own ? TD_OK : find_covering(version, request, &chosen, &uncovered);
   if (!status && !chosen) {
     if (uncovered) td_version_note_broken_assumption(version, uncovered);
-    status = own_variant(version, inputs, uncovered, &chosen);
+    status = own_variant(version, request->inputs, uncovered, &chosen);
   }
   td_status_free(uncovered);
   TD_TRY(status);

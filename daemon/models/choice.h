@@ -1,12 +1,13 @@
 // Which of a version's programs runs a request, and what /status says about that.
 #pragma once
 
+#include "daemon/inference/binding.h"
 #include "daemon/models/version.h"
 
 // Claims the variant that leaves the least free and covers these inputs, or else a new one for them
 // alone. Fails if no program could run them. A variant that has no program yet is only a guess, so
 // choose again once it has. `needs_own` is for inputs that broke an assumption in mid-run.
-td_status td_version_choose(td_version *version, const td_tensor *inputs, bool needs_own,
+td_status td_version_choose(td_version *version, const td_binding *request, bool needs_own,
                             td_variant **out);
 // Keeps the message for /status.
 void td_version_note_broken_assumption(td_version *version, td_status failure);

@@ -26,6 +26,19 @@ static td_status add_general(td_loading *self) {
   return TD_OK;
 }
 
+// Without one of these, its requests go to the general program or get one of their own.
+static td_status add_for_decoder(td_loading *self) {
+  td_version *version = self->version;
+  for (td_decoder_program program = 0; program < TD_DECODER_PROGRAMS; program++) {
+    td_tensor *signature = td_decoder_signature(&self->arena, &version->model.description, program);
+    td_status failure = signature ? td_version_compile_now(version, signature, true) : TD_OK;
+    if (failure && td_is_passing_failure(failure)) return failure;
+    td_log_status(TD_LOG_WARNING, td_context(failure, "model \"%s\" goes on without its %s program",
+                                             version->name, td_decoder_program_names[program]));
+  }
+  return TD_OK;
+}
+
 static td_status add_bundled(td_version *version) {
   const td_description *model = &version->model.description;
   for (size_t i = model->programs.count; i--;) {
@@ -112,9 +125,11 @@ static td_status provide_for(td_loading *self, const td_tensor *inputs, td_varia
   const td_description *model = &version->model.description;
   const td_program *general = general_program(version);
   for (*out = version->variants; *out; *out = (*out)->next)
-    if (*out != version->general && td_signature_takes((*out)->inputs, inputs, model->inputs.count))
+    if (*out != version->general && !(*out)->is_step &&
+        td_signature_takes((*out)->inputs, inputs, model->inputs.count))
       return TD_OK;
-  if (general && !general->stands_in) {
+  if (general && !general->stands_in &&
+      td_signature_takes(version->general->inputs, inputs, model->inputs.count)) {
     *out = version->general;
     td_status status = td_program_check_shapes(general, inputs, NULL);
     if (!status) td_history_touch(&version->history, model, inputs);
@@ -184,6 +199,7 @@ td_status td_compile_first_programs(td_loading *self) {
   bool is_static = td_description_is_static(model);
   if (version->model.race) prepare_race(self, version->model.race);
   TD_TRY(model->programs.count ? add_bundled(version) : add_general(self));
+  if (!model->programs.count) TD_TRY(add_for_decoder(self));
   if (is_static || (!shapes->count && td_description_has_usual_shapes(model)))
     TD_TRY(add_usual(self));
   if (is_static) learn_output_shapes(version);

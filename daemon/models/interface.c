@@ -10,6 +10,17 @@ const td_state_link *td_state_of_input(const td_interface *self, size_t input) {
   return NULL;
 }
 
+const td_state_link *td_state_of_output(const td_interface *self, size_t output) {
+  for (size_t i = 0; i < self->state.count; i++)
+    if (self->state.items[i].output == output) return &self->state.items[i];
+  return NULL;
+}
+
+bool td_input_is_internal(const td_interface *self, size_t input) {
+  const td_state_link *link = td_state_of_input(self, input);
+  return link ? link->output != TD_NO_OUTPUT : self->decoder && self->decoder->branch == (int)input;
+}
+
 bool td_output_is_internal(const td_interface *self, size_t output) {
   for (size_t i = 0; i < self->state.count; i++)
     if (self->state.items[i].output == output && self->state.items[i].is_internal) return true;
@@ -66,6 +77,30 @@ static td_status link_state(td_arena *arena, td_interface *self, const td_shape_
   return TD_OK;
 }
 
+static void show_in_model_layout(td_arena *arena, td_ports *ports) {
+  ports->items = td_arena_copy(arena, ports->items, ports->count * sizeof(td_port));
+  for (td_port *port = ports->items; port < ports->items + ports->count; port++)
+    port->tensor.shape = td_model_shape(port->tensor.shape, port->moved_axis);
+}
+
+static td_status link_decoder(td_arena *arena, const td_description *model, td_interface *self) {
+  td_decoder decoder = {td_find_role(model, TD_TOKENS), td_find_role(model, TD_GROWING_CACHE),
+                        td_find_role(model, TD_BRANCH)};
+  if (decoder.tokens < 0) return td_fail(TD_MALFORMED, "the decoder has no input for its tokens");
+  self->decoder = td_arena_copy(arena, &decoder, sizeof decoder);
+  show_in_model_layout(arena, &self->inputs);
+  show_in_model_layout(arena, &self->outputs);
+  for (size_t i = 0; i < model->inputs.count; i++) {
+    td_decoder_role role = td_role_of(model, i);
+    if (role == TD_OTHER_INPUT || role == TD_TOKENS || role == TD_BRANCH) continue;
+    int present = role == TD_FROM_ENCODER ? -1 : td_present_of(model, i);
+    TD_PUSH(arena, &self->state,
+            (td_state_link){i, present < 0 ? TD_NO_OUTPUT : (size_t)present,
+                            model->inputs.items[i].tensor, true, role});
+  }
+  return TD_OK;
+}
+
 static bool all_have_a_batch(const td_ports *ports) {
   for (size_t i = 0; i < ports->count; i++) {
     td_shape shape = td_port_tensor(&ports->items[i]).shape;
@@ -97,6 +132,7 @@ static td_status allow_joining(td_interface *self) {
 td_status td_interface_create(td_arena *arena, const td_description *description,
                               const td_model_config *config, td_interface *out) {
   *out = (td_interface){description->inputs, description->outputs};
+  if (td_is_decoder(description)) TD_TRY(link_decoder(arena, description, out));
   for (size_t i = 0; i < config->state.count; i++)
     TD_TRY(td_context(link_state(arena, out, &config->shapes, config->state.items[i], false),
                       "state"));

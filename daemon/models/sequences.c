@@ -13,8 +13,18 @@ static int by_id(const void *a, const void *b) {
   return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+static size_t state_count(const td_live_sequence *sequence) {
+  return sequence->state ? sequence->version->interface.state.count : 0;
+}
+
+static void free_state(td_live_sequence *sequence) {
+  for (size_t i = 0; i < state_count(sequence); i++) td_kept_release(&sequence->state[i]);
+  free(sequence->state);
+  td_version_release(sequence->version);
+}
+
 static void free_sequence(td_live_sequence *sequence) {
-  td_arena_release(&sequence->arena);
+  free_state(sequence);
   free(sequence->id);
   free(sequence);
 }
@@ -23,9 +33,8 @@ static void remove_sequence(td_sequences *self, td_live_sequence *sequence) {
   tdelete(sequence, &self->by_id, by_id);
   TAILQ_REMOVE(&self->list, sequence, in_order);
   self->count--;
-  self->state_bytes -= td_arena_bytes(&sequence->arena);
+  self->state_bytes -= sequence->state_bytes;
   td_wake_all(&sequence->waiters);
-  td_version_release(sequence->version);
   free_sequence(sequence);
   td_janitor_sweep_soon(&self->engine->janitor);
 }
@@ -88,51 +97,29 @@ td_status td_sequences_add(td_sequences *self, const char *id, td_live_sequence 
   return TD_OK;
 }
 
-static td_status copy_state(td_arena *arena, const td_interface *interface,
-                            const td_tensor *outputs, td_tensor **out) {
-  // Not from the arena's own blocks, which are large beside most states.
-  *out = td_arena_adopt(arena, td_alloc(interface->state.count * sizeof(td_tensor)));
-  for (size_t i = 0; i < interface->state.count; i++) {
-    const td_state_link *link = &interface->state.items[i];
-    const td_tensor *output = &outputs[link->output];
-    td_tensor *state = &(*out)[i];
-    *state = (td_tensor){link->initial.name, output->type, output->shape};
-    TD_TRY(td_context(td_check_against_port(&interface->inputs.items[link->input], state),
-                      "output \"%s\" cannot feed input \"%s\"", output->name, state->name));
-    TD_TRY(td_arena_alloc_data(arena, td_tensor_bytes(state), &state->data));
-    memcpy(state->data, output->data, td_tensor_bytes(state));
+void td_sequence_advance(td_live_sequence *sequence, td_version *version, td_kept_tensor *next) {
+  size_t count = version->interface.state.count;
+  if (sequence->version != version) {
+    free_state(sequence);
+    sequence->version = td_version_retain(version);
+    sequence->state = td_alloc(count * sizeof *next);
   }
-  return TD_OK;
+  for (size_t i = 0; i < count; i++) {
+    td_kept_tensor *kept = &sequence->state[i];
+    if (next[i].tensor.data) {
+      td_kept_release(kept);
+      *kept = next[i];
+    } else {
+      kept->tensor.shape = next[i].tensor.shape;
+    }
+  }
 }
 
-// This takes no memory, so open sequences go on when there is none for new ones.
-static bool overwrite_state(const td_live_sequence *sequence, const td_tensor *outputs) {
-  const td_interface *interface = &sequence->version->interface;
-  for (size_t i = 0; i < interface->state.count; i++)
-    if (!td_shape_equal(&sequence->state[i].shape,
-                        &outputs[interface->state.items[i].output].shape))
-      return false;
-  for (size_t i = 0; i < interface->state.count; i++)
-    memcpy(sequence->state[i].data, outputs[interface->state.items[i].output].data,
-           td_tensor_bytes(&sequence->state[i]));
-  return true;
-}
-
-td_status td_sequences_advance(td_sequences *self, td_live_sequence *sequence, td_version *version,
-                               const td_tensor *outputs) {
-  if (sequence->version == version && overwrite_state(sequence, outputs)) return TD_OK;
-  td_arena arena = {0};
-  td_tensor *state;
-  td_status status = copy_state(&arena, &version->interface, outputs, &state);
-  if (!status) self->state_bytes += td_arena_bytes(&arena) - td_arena_bytes(&sequence->arena);
-  td_arena_release(status ? &arena : &sequence->arena);
-  if (status) return status;
-  td_version_retain(version);
-  td_version_release(sequence->version);
-  sequence->version = version;
-  sequence->arena = arena;
-  sequence->state = state;
-  return TD_OK;
+static void count_bytes(td_sequences *self, td_live_sequence *sequence) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < state_count(sequence); i++) bytes += td_kept_bytes(&sequence->state[i]);
+  self->state_bytes += bytes - sequence->state_bytes;
+  sequence->state_bytes = bytes;
 }
 
 void td_sequences_leave(td_sequences *self, td_live_sequence *sequence, bool has_ended) {
@@ -142,6 +129,7 @@ void td_sequences_leave(td_sequences *self, td_live_sequence *sequence, bool has
     remove_sequence(self, sequence);
     return;
   }
+  count_bytes(self, sequence);
   TAILQ_REMOVE(&self->list, sequence, in_order);
   TAILQ_INSERT_TAIL(&self->list, sequence, in_order);
   td_wake_all(&sequence->waiters);

@@ -4,13 +4,14 @@
 
 #include <sys/queue.h>
 
+#include "daemon/models/kept_tensor.h"
 #include "daemon/models/version.h"
 
 typedef struct td_live_sequence {
   char *id; // first, so that a pointer to an id is a key
   td_version *version;
-  td_arena arena;
-  td_tensor *state; // one for each of the interface's links; NULL until a request has succeeded
+  td_kept_tensor *state; // for each of the interface's links; NULL until a request has succeeded
+  size_t state_bytes;    // when its last request ended
   bool is_busy;
   td_waiters waiters; // woken when it is free, or gone
   int64_t used_ns;
@@ -35,8 +36,7 @@ void td_sequences_release(td_sequences *sequences);
 
 td_live_sequence *td_sequences_find(const td_sequences *sequences, const char *id);
 td_status td_sequences_add(td_sequences *sequences, const char *id, td_live_sequence **out);
-// Takes the state for the next request from the outputs of this one, which ran on `version`.
-td_status td_sequences_advance(td_sequences *sequences, td_live_sequence *sequence,
-                               td_version *version, const td_tensor *outputs);
+// Takes over the state that a request on `version` has left. A tensor without data keeps the old.
+void td_sequence_advance(td_live_sequence *sequence, td_version *version, td_kept_tensor *next);
 // Lets the next request in. A sequence that has no state goes, like one that has ended.
 void td_sequences_leave(td_sequences *sequences, td_live_sequence *sequence, bool has_ended);

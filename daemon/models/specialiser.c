@@ -122,6 +122,10 @@ void td_note_run(td_variant *variant, const td_tensor *inputs, int64_t ns, bool 
   if (variant->contest) {
     td_contestant_add(&variant->contest->special, ns);
     judge(variant);
+  } else if (variant->version->interface.decoder) {
+    // Its lengths hardly ever come twice. A profile wants the last.
+    td_history_release(&variant->version->history);
+    td_note_profile(variant, inputs);
   } else if (variant->freedom && !variant->is_background) {
     note_general_run(variant->version, inputs, ns, may_specialise);
   }

@@ -15,6 +15,7 @@ void td_note_recent_shapes(td_loading *self) {
   const td_version *previous = self->previous;
   const td_history *history = &previous->history;
   self->was_general = previous->general && previous->general->has_compiled;
+  if (previous->interface.decoder) return;
   for (const td_variant *at = previous->variants; at; at = at->next) {
     for (size_t i = 0; at == previous->general && i < history->count; i++)
       note_recent(self, history->records[i]->signature);
@@ -39,7 +40,10 @@ static const td_description *find_replaced(td_loading *self) {
 
 void td_find_predecessor(td_loading *self) {
   const td_record *record = &self->origin.record;
-  if (!(self->replaces = find_replaced(self)) || self->recent.count) return;
+  self->replaces = find_replaced(self);
+  bool is_decoder = td_is_decoder(&self->version->model.description);
+  if (is_decoder) self->recent.count = 0; // its programs take every length
+  if (!self->replaces || self->recent.count || is_decoder) return;
   for (size_t i = 0; i < record->traffic.count; i++)
     TD_PUSH(&self->arena, &self->recent, record->traffic.items[i]);
 }

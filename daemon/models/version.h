@@ -20,6 +20,7 @@ typedef struct td_variant {
   bool is_rejected;    // it takes no more requests, and goes with its last claim
   td_contest *contest; // until it has been timed against the general program
   bool shares_weights;
+  bool is_step; // of a decoder
   size_t claims;
   td_program *program; // NULL until it is compiled, and while it is unloaded
   td_waiters waiters;  // each finds either `program` or `failure`

@@ -51,7 +51,7 @@ static void add_ports(cJSON *json, const char *inputs_key, const char *outputs_k
         *outputs = cJSON_AddArrayToObject(json, outputs_key);
   for (size_t i = 0; i < interface->inputs.count; i++) {
     td_tensor tensor = td_port_tensor(&interface->inputs.items[i]);
-    if (!td_state_of_input(interface, i)) cJSON_AddItemToArray(inputs, write(interface, &tensor));
+    if (!td_input_is_internal(interface, i)) cJSON_AddItemToArray(inputs, write(interface, &tensor));
   }
   for (size_t i = 0; i < interface->outputs.count; i++) {
     td_tensor tensor = td_port_tensor(&interface->outputs.items[i]);
@@ -100,6 +100,7 @@ static void add_sequence_batching(cJSON *json, const td_interface *interface, do
   cJSON *list = cJSON_AddArrayToObject(batching, "state");
   for (size_t i = 0; i < interface->state.count; i++) {
     const td_state_link *link = &interface->state.items[i];
+    if (link->output == TD_NO_OUTPUT) continue;
     td_tensor input = td_port_tensor(&interface->inputs.items[link->input]);
     cJSON *state = td_json_append_object(list);
     td_json_add_string(state, "input_name", input.name);

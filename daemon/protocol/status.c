@@ -72,6 +72,7 @@ cJSON *td_describe_model(td_arena *arena, const td_model *model) {
   td_json_add_int(json, "requests", model->metrics.successes.count + model->metrics.failures.count);
   td_json_add_int(json, "in_progress", model->requests);
   td_json_add_int(json, "sequences", (int64_t)model->sequences.count);
+  td_json_add_int(json, "state_bytes", (int64_t)model->sequences.state_bytes);
   td_json_add_int(json, "memory_bytes", (int64_t)td_model_bytes(model));
   if (model->serving) {
     cJSON_AddNumberToObject(json, "load_seconds", model->load_seconds);
