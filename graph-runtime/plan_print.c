@@ -85,7 +85,9 @@ void td_plan_print(const td_plan *plan, td_text *out) {
     if (node->sizes.count)
       cJSON_AddItemToObject(item, "sizes",
                             td_json_new_formula_ids(node->sizes.items, node->sizes.count));
-    cJSON *attrs = node->function || node->device || node->moved_axis ? cJSON_AddObjectToObject(item, "attrs") : NULL;
+    cJSON *attrs = node->function || node->device || node->moved_axis
+                       ? cJSON_AddObjectToObject(item, "attrs")
+                       : NULL;
     if (node->device) td_json_add_string(attrs, "device", node->device);
     if (node->moved_axis) add_count(&arena, attrs, "moved_axis", node->moved_axis);
     if (node->function) print_call(&arena, node, attrs);

@@ -69,7 +69,8 @@ static td_status note_moved_axes(const axes *moved, bool is_first, td_descriptio
     if ((!is_first && axis != port->moved_axis) ||
         (axis && !(can_have_moved(&out->inputs, (int)i, axis) &&
                    can_have_moved(&out->outputs, present, axis))))
-      return td_fail(TD_MALFORMED, "the moved axis of input \"%s\" does not fit", port->tensor.name);
+      return td_fail(TD_MALFORMED, "the moved axis of input \"%s\" does not fit",
+                     port->tensor.name);
     port->moved_axis = axis;
     if (axis) out->outputs.items[present].moved_axis = axis;
   }

@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 
-const char *const td_decoder_program_names[] = {[TD_FIRST_PROGRAM] = "first",
-                                                [TD_STEP_PROGRAM] = "step"};
+const char *const td_decoder_program_names[] = {
+    [TD_FIRST_PROGRAM] = "first", [TD_STEP_PROGRAM] = "step"};
 
 static const struct {
   const char *name;

@@ -15,7 +15,7 @@ typedef struct {
   const char *records_folder; // that --tune adds to
   const char *samples;        // the folder that --quantize calibrates on
   td_words kept_in_float;
-  const char *program;        // the only one of a decoder's to compile
+  const char *program; // the only one of a decoder's to compile
   double tune_seconds;
   int race_threads; // of the CPU that a GPU is timed against; 0 for no race
   td_words shapes, values, held_weights, race_shapes;

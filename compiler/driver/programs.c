@@ -96,7 +96,7 @@ static bool is_the_models_fault(td_status failure) {
 td_status td_suggest_shapes(const td_compilation *self, td_status failure) {
   const td_description *model = &self->import.description;
   if (!failure || !is_the_models_fault(failure) || !self->import.frontend || model->pictures ||
- self->settings.source.is_decoder)
+      self->settings.source.is_decoder)
     return failure;
   for (size_t i = 0; i < model->inputs.count && self->inputs; i++) {
     if (!td_shape_is_static(&self->inputs[i].shape))
@@ -184,7 +184,9 @@ static td_status write_programs(td_compilation *self, const td_signatures *speci
     if (status && has_general && !was_asked_for && is_the_models_fault(status))
       td_log_status(TD_LOG_WARNING, td_context(status, "there is no program for the usual shapes"));
     else
-      TD_TRY(specialised->count > 1 && !self->settings.source.is_decoder ? td_context(status, "set %zu of the shapes", i + 1) : status);
+      TD_TRY(specialised->count > 1 && !self->settings.source.is_decoder
+                 ? td_context(status, "set %zu of the shapes", i + 1)
+                 : status);
   }
   td_status failure = has_general ? add_general(self, &bundle) : TD_OK;
   if (failure) return explain_failure(self, failure);

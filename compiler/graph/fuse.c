@@ -4,6 +4,8 @@
 //   after:  conv2d, add, nn.relu | transpose, reshape
 #include "compiler/graph/fuse.h"
 
+#include "compiler/graph/steps.h"
+
 // A node's formula is written out once for each different place at which its group reads it. Those
 // multiply along a chain such as x = concatenate(x[1:], x[:1]), so they and their sum are limited.
 enum { MAX_GROUP_NODES = 48, MAX_VIEWS = 8, MAX_GROUP_READS = 160 };
@@ -66,6 +68,12 @@ static bool ignores_axes(td_value node) {
   return true;
 }
 
+// Such as a decoder's cache, which would otherwise be copied whole for the one row that it gains.
+static bool rearranges_list(td_value node) {
+  while (td_is_op(node, "reshape") || td_is_op(node, "transpose")) node = node->inputs.items[0];
+  return node->op == &td_append_op;
+}
+
 static bool can_compute_within(td_value node, const placement *place, td_value user,
                                const placement *user_place) {
   // Each lane would divide by a free extent, which costs far more than a pass over memory.
@@ -78,7 +86,7 @@ static bool can_compute_within(td_value node, const placement *place, td_value u
     return place->follows_anchor ? in_step : passes_through(user, node);
   return td_size_hint(td_dims_elements(&user->shape)) <=
              td_size_hint(td_dims_elements(&node->shape)) ||
-         td_is_op(user, "concatenate") || td_is_op(user, "take");
+         td_is_op(user, "concatenate") || td_is_op(user, "take") || rearranges_list(node);
 }
 
 // False if there are too many.

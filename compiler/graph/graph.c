@@ -185,7 +185,20 @@ static td_value join_in_pieces(td_graph *graph, const char *op, td_values parts,
   return td_apply(graph, "concatenate", pieces, attrs);
 }
 
+// Otherwise the slice might be cut short, and all that follows it would have a free length.
+static void assume_within_table(td_value table, const td_attrs *slice) {
+  const td_attr *ends = td_find_attr(slice, "end"), *axes = td_find_attr(slice, "axes");
+  for (size_t i = 0; ends && i < ends->count && table->shape.rank; i++) {
+    int64_t axis = axes && i < axes->count ? axes->ints[i] : (int64_t)i;
+    if (!td_size_is_fixed(td_attr_item(ends, i)))
+      td_assume_at_most(td_attr_item(ends, i),
+                        table->shape.dims[td_floor_mod(axis, table->shape.rank)]);
+  }
+}
+
 td_value td_apply(td_graph *graph, const char *op, td_values inputs, td_attrs attrs) {
+  if (graph->is_decoder && td_streq(op, "strided_slice") && inputs.items[0]->is_constant)
+    assume_within_table(inputs.items[0], &attrs);
   if (inputs.count > MAX_JOINED && (td_streq(op, "concatenate") || td_streq(op, "stack")))
     return join_in_pieces(graph, op, inputs, attrs);
   const td_op *row = td_find_op(op);

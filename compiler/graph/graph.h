@@ -53,9 +53,10 @@ typedef struct {
   TD_LIST(td_graph_output) outputs;
   const char *origin; // names the nodes that are built from now on
   td_status error;
-  td_symbols *symbols; // NULL until td_symbols_in is called
-  bool has_no_steps;   // it is for a format that has no branches or loops
-  bool needs_bounds;   // its memory is laid out for the largest that each size can be
+  td_symbols *symbols;   // NULL until td_symbols_in is called
+  bool has_no_steps;     // it is for a format that has no branches or loops
+  bool needs_bounds;     // its memory is laid out for the largest that each size can be
+  bool is_decoder;       // so a slice of a constant that the run places is of a table of positions
   const int *moved_axes; // NULL, or for each input that of its port, which the plan records
 } td_graph;
 

@@ -10,7 +10,8 @@ typedef struct {
   const td_shared_span **input_spans; // likewise; NULL for one that is not in shared memory
   td_wanted_outputs outputs;
   // Of a decoder.
-  bool *is_in_model_layout; // a cache that the client gave has the stored shape, but not yet the order
+  bool *is_in_model_layout; // a cache that the client gave has the stored shape, but not yet the
+                            // order
   bool has_past;
   int64_t positions; // the past and the new tokens
 } td_binding;
@@ -28,5 +29,5 @@ td_status td_bind_request(td_arena *arena, const td_interface *model,
                           int64_t max_tensor_bytes, td_binding *out);
 // Puts the elements of the caches that the client gave in order, which can take long.
 td_status td_store_given_caches(td_arena *arena, const td_interface *model,
- const td_binding *binding);
+                                const td_binding *binding);
 td_status td_check_tensor_limit(const td_tensor *tensor, int64_t max_bytes);

@@ -179,8 +179,7 @@ static void enqueue(td_inference *self) {
                      self->queued_ns,
                      {model, &self->binding, self->state}};
   if (self->sequence)
-    self->execution.state.next =
-        TD_NEW_ARRAY(self->call.arena, td_kept_tensor, model->state.count);
+    self->execution.state.next = TD_NEW_ARRAY(self->call.arena, td_kept_tensor, model->state.count);
   // The event loop takes no turns and cannot be cancelled, so the last run must bound this one's
   // time. While the executor has no work, nobody else is using the pool.
   int64_t expected_ns = td_expected_ns(self->variant, self->binding.inputs);
@@ -272,8 +271,8 @@ static void claim_program(td_inference *self) {
   // One that it waited for stays claimed meanwhile, or it might be evicted before it is chosen.
   td_variant *earlier = self->variant;
   self->variant = NULL;
-  td_status status = td_version_choose(self->version, &self->binding, self->needs_own_program,
-                                       &self->variant);
+  td_status status =
+      td_version_choose(self->version, &self->binding, self->needs_own_program, &self->variant);
   td_variant_unclaim(earlier);
   if (td_inference_fails(self, status)) return;
   if (self->variant->program) {

@@ -28,7 +28,7 @@ static td_variant *narrowest(const td_version *version, const td_binding *reques
   for (td_variant *at = version->variants; at; at = at->next)
     if (at->freedom >= least_freedom && (!best || at->freedom < best->freedom) && is_on_offer(at) &&
         td_signature_takes(at->inputs, request->inputs, input_count(version)) &&
- !omits_wanted_output(at, &request->outputs))
+        !omits_wanted_output(at, &request->outputs))
       best = at;
   return best;
 }

@@ -13,7 +13,7 @@
 typedef struct {
   size_t input, output;
   td_tensor initial; // a decoder's has no data: it follows from the request
-  bool is_internal; // the model's own variable, whose output means nothing to a client
+  bool is_internal;  // the model's own variable, whose output means nothing to a client
   td_decoder_role role;
 } td_state_link;
 

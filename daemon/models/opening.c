@@ -14,7 +14,7 @@ static td_source source_of(const td_loading *self) {
                      .precision = config->precision,
                      .vta = self->settings->devices.vta,
                      .copies = self->origin.copies,
- .is_decoder = config->is_decoder};
+                     .is_decoder = config->is_decoder};
 }
 
 // A file that cannot be read gets zeros, and its reader will report it.

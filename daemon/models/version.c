@@ -78,7 +78,7 @@ static td_variant *add_variant(td_version *version, const td_tensor *inputs) {
   }
   self->freedom = td_freedom_of(&version->model.description, self->inputs);
   self->is_step =
- td_is_decoder_signature(&version->model.description, self->inputs, TD_STEP_PROGRAM);
+      td_is_decoder_signature(&version->model.description, self->inputs, TD_STEP_PROGRAM);
   self->shares_weights = version->general && version->general->has_compiled;
   return version->variants = self;
 }

@@ -51,7 +51,8 @@ static void add_ports(cJSON *json, const char *inputs_key, const char *outputs_k
         *outputs = cJSON_AddArrayToObject(json, outputs_key);
   for (size_t i = 0; i < interface->inputs.count; i++) {
     td_tensor tensor = td_port_tensor(&interface->inputs.items[i]);
-    if (!td_input_is_internal(interface, i)) cJSON_AddItemToArray(inputs, write(interface, &tensor));
+    if (!td_input_is_internal(interface, i))
+      cJSON_AddItemToArray(inputs, write(interface, &tensor));
   }
   for (size_t i = 0; i < interface->outputs.count; i++) {
     td_tensor tensor = td_port_tensor(&interface->outputs.items[i]);
