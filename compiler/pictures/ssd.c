@@ -1,4 +1,5 @@
 // Models that end with their own suppression, and give boxes, classes and scores apart.
+#include "base/memory.h"
 #include "compiler/pictures/family.h"
 
 td_listed_outputs td_find_listed_outputs(const td_head *head) {
@@ -63,10 +64,30 @@ static td_likeness likeness_torchvision(const td_head *head) {
   return listed.boxes && !listed.count && !listed.has_batch ? TD_CERTAIN : TD_MISFIT;
 }
 
+// Classes and scores are columns. A row that holds nothing has a score of -1.
+static td_likeness likeness_gluoncv(const td_head *head) {
+  static const int64_t widths[] = {1, 1, 4};
+  if (head->outputs.count != TD_COUNT(widths)) return TD_MISFIT;
+  for (size_t i = 0; i < TD_COUNT(widths); i++) {
+    td_value rows = td_head_matrix(head, i);
+    if (!rows || td_fixed_extent(rows, 1) != widths[i]) return TD_MISFIT;
+  }
+  return TD_CERTAIN;
+}
+
+static td_candidates decode_gluoncv(const td_head *head) {
+  td_graph *graph = head->graph;
+  td_value classes = td_column(graph, td_head_matrix(head, 0), 0);
+  return (td_candidates){td_column(graph, td_head_matrix(head, 1), 0),
+                         td_cast_to(graph, classes, TD_I32),
+                         td_as_shares(head, td_head_matrix(head, 2))};
+}
+
 const td_variant_of_family td_ssd_variants[] = {
     {"TensorFlow SSD", "ssd", NULL, likeness_tensorflow, decode_tensorflow, "stretch",
      TD_AROUND_ZERO, 320},
     {"torchvision", "ssd", NULL, likeness_torchvision, td_decode_listed_pixels, "stretch",
      TD_ZERO_TO_ONE, 800, .keeps_proportions = true},
+    {"GluonCV", "ssd", NULL, likeness_gluoncv, decode_gluoncv, "stretch", TD_IMAGENET, 512},
     {0},
 };

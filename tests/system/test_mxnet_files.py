@@ -8,7 +8,7 @@ import pytest
 from tests.mxnet.files import array_bytes, chain, params_bytes, save
 from tests.support import tvm
 from tests.support.daemon import Daemon, refusal, run, write_atomically
-from tests.support.pictures import predict, saved, scene
+from tests.support.pictures import BOX, predict, saved, scene
 
 CONVOLUTION = ("Convolution", {"kernel": "(1, 1)", "num_filter": "3", "no_bias": "True"}, "w")
 DENSE = ("FullyConnected", {"num_hidden": "3", "no_bias": "True"}, "w")
@@ -70,6 +70,31 @@ def test_a_config_gives_an_epoch_shapes_and_a_task(tmp_path):
         picture = scene(8, 8)
         brightest = np.asarray(picture).mean((0, 1)).argmax()
         assert predict(daemon, "colours", saved(picture, "PNG"))[0]["label"] == str(brightest)
+
+
+def test_gluoncvs_three_outputs_are_detections(tmp_path):
+    """Of three boxes in an input of 100 pixels, one is suppressed."""
+    rows = np.float32([[[2, 0.8, 12, 20, 50, 60], [2, 0.9, 10, 20, 50, 60], [0, 0.5, 0, 0, 5, 5]]])
+    symbol = chain(
+        CONVOLUTION,
+        ("sum", {}),
+        ("_mul_scalar", {"scalar": "0"}),
+        ("broadcast_add", {}, "rows"),
+        ("_contrib_box_nms", {"id_index": "0"}),
+    )
+    nodes = symbol["nodes"]
+    found, symbol["heads"] = symbol["heads"], [[len(nodes) + i, 0, 0] for i in range(3)]
+    for begin, end in ["01", "12", "26"]:
+        attrs = {"axis": "2", "begin": begin, "end": end}
+        nodes.append({"op": "slice_axis", "name": "part", "attrs": attrs, "inputs": found})
+    path = save(tmp_path / "net", symbol, scaling(1) | {"arg:rows": rows})
+    model = {"path": path, "task": {"detect": "ssd"}, "image": {"size": 100}}
+    with Daemon(config={"models": {"net": model}}) as daemon:
+        predictions = predict(daemon, "net", saved(scene(200, 100)))
+    assert [[p["label"], *(round(p[side]) for side in BOX)] for p in predictions] == [
+        ["2", 20, 20, 100, 60],
+        ["0", 0, 0, 10, 5],
+    ]
 
 
 def test_it_becomes_a_bundle_to_push_and_graph_json(tmp_path):
