@@ -122,11 +122,20 @@ def described(path):
 
 
 def test_the_operators_decide_the_rank_and_the_channels(tmp_path):
-    channels_last = chain(("transpose", {"axes": "(0, 3, 1, 2)"}), CONVOLUTION)
-    assert described(save(tmp_path / "net", channels_last, scaling(1))) == [
+    """As GluonCV exports a model that normalises its own pictures."""
+    symbol = chain(("broadcast_sub", {}, "mean"), ("transpose", {"axes": "(0,3,1,2)"}), CONVOLUTION)
+    weights = scaling(1) | {"arg:mean": np.ones((1, 1, 1, 3), np.float32)}
+    assert described(save(tmp_path / "net", symbol, weights)) == [
         "input  data: float32[-1, -1, -1, 3]",
-        "output layer1_output: float32[-1, 3, -1, -1]",
+        "output layer2_output: float32[-1, 3, -1, -1]",
     ]
+
+
+@pytest.mark.parametrize(
+    "layer", [("Pooling", {"global_pool": "1"}), ("expand_dims", {"axis": "0"})]
+)
+def test_a_rank_is_not_guessed_among_several(tmp_path, layer):
+    assert described(save(tmp_path / "net", chain(layer)))[0] == "input  data: float32[...]"
 
 
 def test_a_variable_may_state_its_type_and_shape(tmp_path):

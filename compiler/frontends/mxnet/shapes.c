@@ -2,8 +2,10 @@
 
 #include "compiler/frontends/mxnet/trace.h"
 
-// Each input costs several traces.
-enum { MAX_INPUTS_TO_TRY = 16 };
+enum {
+  MAX_INPUTS_TO_TRY = 16, // each costs several traces
+  MAX_IMAGE_RANK = 5,
+};
 
 static td_shape free_shape(int rank) {
   td_shape shape = {rank};
@@ -28,16 +30,17 @@ static bool takes_rank(td_import *import, size_t index, int rank) {
   return is_taken;
 }
 
+// Broadcasting, as against a mean for each colour, lets all the ranks below the intended one pass.
 static void find_rank(td_import *import, size_t index) {
-  int found = 0;
+  int highest = 0, count = 0;
   for (int rank = 1; rank <= TD_MAX_RANK; rank++) {
     if (!takes_rank(import, index, rank)) continue;
-    if (found) return;
-    found = rank;
+    highest = rank;
+    if (++count > 1 && (count < rank || rank > MAX_IMAGE_RANK)) return;
   }
   td_port *port = &import->description.inputs.items[index];
-  port->tensor.shape = free_shape(found);
-  port->any_rank = !found;
+  port->tensor.shape = free_shape(highest);
+  port->any_rank = !highest;
 }
 
 static void describe_as(td_port *port, td_value value) {
@@ -55,7 +58,8 @@ static bool assumes_anything(const td_graph *graph) {
   return false;
 }
 
-static void find_extents(td_import *import) {
+// Returns whether nothing had to be assumed.
+static bool find_extents(td_import *import) {
   const td_ports *ins = &import->description.inputs, *outs = &import->description.outputs;
   td_arena scratch = {0};
   td_graph graph = {&scratch};
@@ -72,11 +76,13 @@ static void find_extents(td_import *import) {
     if (outputs[i]) describe_as(&outs->items[i], outputs[i]);
   td_status_free(graph.error);
   td_arena_release(&scratch);
+  return are_certain;
 }
 
 void td_mxnet_find_shapes(td_import *import) {
   const td_ports *ports = &import->description.inputs;
   for (size_t i = 0; i < ports->count && i < MAX_INPUTS_TO_TRY; i++)
     if (ports->items[i].any_rank) find_rank(import, i);
-  find_extents(import);
+  // Once the channels are known, there may be nothing left to assume.
+  if (!find_extents(import)) find_extents(import);
 }
