@@ -14,8 +14,16 @@ typedef struct {
   int axis;
 } cache;
 
-td_value td_in_model_layout(td_graph *graph, const td_port *port, td_value stored) {
-  return port->moved_axis ? td_move_axis(graph, stored, 0, port->moved_axis) : stored;
+void td_load_caches(td_graph *graph, const td_description *model, td_value *inputs) {
+  td_value first = NULL;
+  graph->is_decoder = true;
+  for (size_t i = 0; i < model->inputs.count; i++) {
+    if (!model->inputs.items[i].moved_axis) continue;
+    if (!first) first = inputs[i];
+    // Each layer may cut the mask to the length of its own cache, and would so have its own mask.
+    td_assume_equal(inputs[i]->shape.dims[0], first->shape.dims[0]);
+    inputs[i] = td_move_axis(graph, inputs[i], 0, model->inputs.items[i].moved_axis);
+  }
 }
 
 static td_value unconverted(td_value x) {
@@ -69,6 +77,37 @@ static td_graph_output *present_of(td_graph *graph, const td_description *model,
   return find_result(graph, &model->outputs.items[td_present_of(model, input)]);
 }
 
+static bool reads_one_of(const td_map *values, td_value x, int depth) {
+  for (size_t i = 0; depth && i < x->inputs.count; i++)
+    if (reads_one_of(values, x->inputs.items[i], depth - 1)) return true;
+  return td_map_get(values, x);
+}
+
+// Those of takes from a constant that no token decides.
+static td_map find_position_indices(const td_graph *graph, const td_description *model) {
+  td_map from_tokens = {0}, indices = {0};
+  td_value tokens = graph->inputs.items[td_find_role(model, TD_TOKENS)];
+  td_map_put(graph->arena, &from_tokens, tokens, tokens);
+  td_values order = td_graph_order(graph);
+  for (size_t i = 0; i < order.count; i++) {
+    td_value node = order.items[i];
+    if (reads_one_of(&from_tokens, node, 1)) td_map_put(graph->arena, &from_tokens, node, node);
+    else if (td_is_op(node, "take") && node->inputs.items[0]->is_constant && !node->is_constant)
+      td_map_put(graph->arena, &indices, node->inputs.items[1], node);
+  }
+  return indices;
+}
+
+static void explain_position_checks(td_graph *graph, const td_description *model) {
+  enum { OPERATORS_IN_A_CHECK = 4 }; // all, logical_and, a comparison and a cast
+  td_map indices = find_position_indices(graph, model);
+  for (size_t i = 0; i < graph->outputs.count; i++) {
+    td_graph_output *check = &graph->outputs.items[i];
+    if (check->role == TD_REQUIREMENT && reads_one_of(&indices, check->value, OPERATORS_IN_A_CHECK))
+      check->name = td_arena_printf(graph->arena, TD_OUT_OF_POSITIONS ": %s", check->name);
+  }
+}
+
 void td_store_caches(td_graph *graph, const td_description *model, const td_tensor *signature) {
   cache *caches = TD_NEW_ARRAY(graph->arena, cache, model->inputs.count);
   int *moved_axes = TD_NEW_ARRAY(graph->arena, int, model->inputs.count);
@@ -87,6 +126,7 @@ void td_store_caches(td_graph *graph, const td_description *model, const td_tens
       td_map_put(graph->arena, &joins, unconverted(present), &caches[i]);
   }
   graph->moved_axes = moved_axes;
+  explain_position_checks(graph, model);
   td_rewrite_graph_with(graph, append_in_place, &joins);
   for (size_t i = 0; i < model->inputs.count; i++) {
     if (!moved_axes[i]) continue;

@@ -95,11 +95,10 @@ td_status td_import_trace(td_import *import, const td_tensor *inputs, td_graph *
     return td_fail(TD_INVALID, "loading %s: it is a bundle, and so already compiled",
                    import->source.model);
   const td_ports *ports = &import->description.inputs;
-  graph->is_decoder = td_is_decoder(&import->description);
   td_value *values = TD_NEW_ARRAY(import->arena, td_value, ports->count);
   for (size_t i = 0; i < ports->count; i++)
-    values[i] = td_in_model_layout(graph, &ports->items[i],
-                                   td_import_input(graph, &ports->items[i], &inputs[i]));
+    values[i] = td_import_input(graph, &ports->items[i], &inputs[i]);
+  if (td_is_decoder(&import->description)) td_load_caches(graph, &import->description, values);
   td_status status = td_graph_take_error(graph);
   if (!status) status = import->frontend->trace(import, values, graph);
   if (!status && !import->problems.count && graph->is_decoder) {

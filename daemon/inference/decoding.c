@@ -62,8 +62,15 @@ static void fill_columns(const td_tensor *mask, int64_t first, int64_t count,
 static td_status complete_mask(const step *self, const td_port *port, const td_tensor *earlier,
                                td_tensor *mask) {
   td_tensor given = *mask;
-  if (given.name && !(self->past && earlier && is_matrix(&given, self->batch, self->tokens)))
-    return TD_OK;
+  if (given.name && !(self->past && earlier && is_matrix(&given, self->batch, self->tokens))) {
+    if (given.shape.dims[0] == self->batch && given.shape.dims[1] >= self->past + self->tokens)
+      return TD_OK;
+    return td_fail(TD_INVALID,
+                   "input \"%s\": its shape is %s, but there are %" PRId64 " past and %" PRId64
+                   " new tokens in a batch of %" PRId64,
+                   given.name, td_shape_format(&given.shape).text, self->past, self->tokens,
+                   self->batch);
+  }
   *mask = (td_tensor){port->tensor.name, port->tensor.type,
                       TD_SHAPE(self->batch, self->past + self->tokens)};
   TD_TRY(allocate(self->arena, mask));
@@ -115,6 +122,23 @@ static td_status make_positions(step self, const td_port *port, const td_tensor 
   return TD_OK;
 }
 
+// The longest of the growing caches, which must be for as many sequences as the tokens are.
+static td_status measure_past(const td_interface *model, const td_tensor *inputs, step *self) {
+  for (size_t i = 0; i < model->state.count; i++) {
+    const td_port *port = &model->inputs.items[model->state.items[i].input];
+    const td_tensor *cache = &inputs[model->state.items[i].input];
+    if (!port->moved_axis || !cache->name || cache->shape.dims[0] <= self->past) continue;
+    td_shape declared = td_stored_shape(port->tensor.shape, port->moved_axis);
+    for (int axis = 1; axis < declared.rank; axis++)
+      if (declared.dims[axis] == TD_FREE_DIM && cache->shape.dims[axis] != self->batch)
+        return td_fail(TD_INVALID,
+                       "the tokens have a batch of %" PRId64 ", but \"%s\" has %" PRId64,
+                       self->batch, cache->name, cache->shape.dims[axis]);
+    self->past = cache->shape.dims[0];
+  }
+  return TD_OK;
+}
+
 static void choose_branch(const td_port *port, td_binding *binding, td_tensor *branch) {
   if (branch->name) binding->has_past = *(const uint8_t *)branch->data;
   *branch = port->tensor;
@@ -126,15 +150,13 @@ td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
   const td_decoder *decoder = model->decoder;
   const td_port *ports = model->inputs.items;
   td_tensor *inputs = binding->inputs;
-  const td_tensor *tokens = &inputs[decoder->tokens], *cache = &inputs[decoder->cache];
+  const td_tensor *tokens = &inputs[decoder->tokens];
   if (!tokens->name)
     return td_fail(TD_INVALID, "input \"%s\" is missing", ports[decoder->tokens].tensor.name);
-  step self = {arena, tokens->shape.dims[0], tokens->shape.dims[1],
-               cache->name ? cache->shape.dims[0] : 0};
+  step self = {arena, tokens->shape.dims[0], tokens->shape.dims[1]};
   if (!self.batch || !self.tokens)
     return td_fail(TD_INVALID, "input \"%s\" has no tokens", tokens->name);
-  if (self.past && !td_tensor_bytes(cache))
-    return td_fail(TD_INVALID, "input \"%s\" has a length, but no elements", cache->name);
+  TD_TRY(measure_past(model, inputs, &self));
   binding->has_past = self.past;
   if (decoder->branch >= 0)
     choose_branch(&ports[decoder->branch], binding, &inputs[decoder->branch]);
@@ -162,20 +184,23 @@ td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
   return TD_OK;
 }
 
-// Whether the program takes one more token as the last of `positions`.
-static bool takes_step(const td_interface *model, const td_program *program, td_tensor *inputs,
-                       int64_t positions) {
-  inputs[model->decoder->tokens].shape.dims[1] = 1;
+// Whether the program takes inputs like these that come to `positions`: one more token after a
+// past, or else a prompt of that many.
+static bool takes_length(const td_interface *model, const td_program *program, td_tensor *inputs,
+                         bool has_past, int64_t positions) {
+  int64_t tokens = has_past ? 1 : positions;
+  inputs[model->decoder->tokens].shape.dims[1] = tokens;
   for (size_t i = 0; i < model->state.count; i++) {
     const td_state_link *link = &model->state.items[i];
     td_shape *shape = &inputs[link->input].shape;
-    if (link->role == TD_GROWING_CACHE) shape->dims[0] = positions - 1;
+    if (link->role == TD_GROWING_CACHE) shape->dims[0] = positions - tokens;
     if (link->role == TD_MASK) shape->dims[1] = positions;
-    if (link->role == TD_POSITIONS) shape->dims[shape->rank - 1] = 1;
+    if (link->role == TD_POSITIONS) shape->dims[shape->rank - 1] = tokens;
   }
   td_status refusal = td_program_check_shapes(program, inputs, NULL);
+  bool takes = !refusal;
   td_status_free(refusal);
-  return !refusal;
+  return takes;
 }
 
 td_status td_explain_length(const td_interface *model, const td_program *program,
@@ -183,11 +208,12 @@ td_status td_explain_length(const td_interface *model, const td_program *program
   td_arena arena = {0};
   td_tensor *inputs = td_arena_copy(&arena, binding->inputs, model->inputs.count * sizeof *inputs);
   int64_t taken = 2, refused = binding->positions;
-  bool is_too_long = taken < refused && takes_step(model, program, inputs, taken) &&
-                     !takes_step(model, program, inputs, refused);
+  bool is_too_long = taken < refused &&
+                     takes_length(model, program, inputs, binding->has_past, taken) &&
+                     !takes_length(model, program, inputs, binding->has_past, refused);
   while (is_too_long && taken + 1 < refused) {
     int64_t middle = taken + (refused - taken) / 2;
-    *(takes_step(model, program, inputs, middle) ? &taken : &refused) = middle;
+    *(takes_length(model, program, inputs, binding->has_past, middle) ? &taken : &refused) = middle;
   }
   td_arena_release(&arena);
   if (!is_too_long) return failure;

@@ -102,6 +102,12 @@ static td_status deliver(td_execution *self) {
   return TD_OK;
 }
 
+static td_status explain_shortage(const td_execution *self, td_status status) {
+  if (!status || !self->state.model->decoder || !td_status_memory_wanted(status)) return status;
+  return td_context(status, "there is no room for a sequence of %" PRId64 " positions",
+                    self->binding->positions);
+}
+
 td_status td_execute(td_execution *self) {
   static td_status (*const phases[TD_PHASES])(td_execution *) = {
       [TD_PHASE_INPUT] = prepare, [TD_PHASE_INFER] = infer, [TD_PHASE_OUTPUT] = deliver};
@@ -110,7 +116,7 @@ td_status td_execute(td_execution *self) {
   int64_t start = td_now_ns();
   self->phase_ns[TD_PHASE_QUEUE] = start - self->queued_ns;
   for (td_phase phase = TD_PHASE_INPUT; phase < TD_PHASES; phase++) {
-    TD_TRY(phases[phase](self));
+    TD_TRY(explain_shortage(self, phases[phase](self)));
     self->phase_ns[phase] = td_now_ns() - start;
     start += self->phase_ns[phase];
   }

@@ -3,6 +3,7 @@
 // waiting goes to a worker. A quick one does not: the two wake-ups would cost more.
 #include "daemon/inference/inference.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/checked.h"
@@ -118,10 +119,7 @@ static void after_running(void *context) {
   td_note_run(self->variant, self->binding.inputs,
               ns[TD_PHASE_INPUT] + ns[TD_PHASE_INFER] + ns[TD_PHASE_OUTPUT],
               self->call.model->config->specialises);
-  td_status refusal = make_room_for_reply(self, execution->run.outputs);
-  if (refusal) td_drop_state(&execution->state);
-  if (td_inference_fails(self, refusal)) return;
-  if (self->sequence) td_sequence_advance(self->sequence, self->version, execution->state.next);
+  if (td_inference_fails(self, make_room_for_reply(self, execution->run.outputs))) return;
   answer_with(self, execution->run.outputs);
 }
 
@@ -229,7 +227,13 @@ static void after_compiling(void *context) {
        is_changing = !is_replaced && td_model_is_changing(model);
   if (td_status_memory_wanted(failure) || !can_move ||
       !(is_replaced || is_changing || model->error)) {
-    td_inference_await_memory(self, td_status_copy(failure), try_again);
+    failure = td_status_copy(failure);
+    if (!can_move && is_replaced)
+      failure = td_context(
+          failure, "the sequence stays on version %" PRId64 ", which cannot take this new shape%s",
+          self->version->number,
+          self->engine->ledger.store.folder ? "" : " without a state folder to keep its files");
+    td_inference_await_memory(self, failure, try_again);
     return;
   }
   td_variant_unclaim(self->variant);

@@ -1,6 +1,5 @@
 #include "daemon/inference/next_state.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static bool is_kept_input(const td_next_state *self, size_t index) {
@@ -43,13 +42,8 @@ static td_status place_link(const td_next_state *self, td_run *run, size_t index
 td_status td_place_state(const td_next_state *self, td_run *run) {
   if (!self->next) return TD_OK;
   size_t whole_bytes = foreseen_bytes(self, run);
-  for (size_t i = 0; i < self->model->state.count; i++) {
-    td_status status = place_link(self, run, i, whole_bytes);
-    if (status && self->model->decoder)
-      return td_context(status, "there is no room for a cache of %" PRId64 " positions",
-                        self->binding->positions);
-    TD_TRY(status);
-  }
+  for (size_t i = 0; i < self->model->state.count; i++)
+    TD_TRY(place_link(self, run, i, whole_bytes));
   return TD_OK;
 }
 

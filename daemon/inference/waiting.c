@@ -16,6 +16,9 @@ static void count_run(const td_inference *self) {
 void td_inference_finish(void *context) {
   td_inference *self = context;
   if (!self->status && !self->call.is_profile && self->variant) count_run(self);
+  td_next_state *state = &self->execution.state;
+  if (self->status) td_drop_state(state);
+  else if (state->next) td_sequence_advance(self->sequence, self->version, state->next);
   if (self->deadline) event_free(self->deadline);
   td_status_free(self->shortage);
   td_release_regions(&self->decoded);

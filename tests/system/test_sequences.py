@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.daemon import Daemon, refusal
 from tests.support.models import onnxruntime_outputs, save_model
+from tests.support.service import ANY_RANK
 
 
 def save_counter(path, step=1):
@@ -90,6 +91,37 @@ def test_a_stream_stays_on_the_version_that_it_began_on(daemon, model):
     save_counter(model, step=100)
     daemon.reload()
     assert (add(daemon, 1), add(daemon, 2, start=True), add(daemon, 1, start=True)) == (2, 100, 100)
+
+
+@pytest.mark.parametrize("keeps_copies", [True, False])
+@pytest.mark.parametrize("length", ["N", ANY_RANK])
+def test_a_stream_takes_a_new_length_after_a_swap(tmp_path, cache, length, keeps_copies):
+    def save(step):
+        text = f"""adder (int64[{length}] x, int64[1] total) => (int64[1] y, int64[1] next) {{
+            sum = ReduceSum(x)
+            scaled = Mul(sum, step)
+            next = Add(total, scaled)
+            y = Identity(next)
+        }}"""
+        return save_model(tmp_path / "m.onnx", text, step=np.array([step]))
+
+    def feed(sequence, count, **flags):
+        chunk = {"x": np.ones(count, np.int64)}
+        return daemon.infer("m", chunk, sequence_id=sequence, **flags)["y"].item()
+
+    options = () if keeps_copies else ("--state-dir", "off")
+    with Daemon(*options, config=configure(save(1)), state=tmp_path / "state") as daemon:
+        assert feed(1, 8, sequence_start=True) == 8
+        for step in [100, 200]:  # a rollback then no longer holds the first
+            save(step)
+            daemon.reload()
+            assert feed(2, 8, sequence_start=True) == 8 * step
+        if keeps_copies or length != ANY_RANK:
+            assert feed(1, 3, sequence_end=True) == 11
+        else:
+            with refusal(503, "stays on version 1, .* without a state folder"):
+                feed(1, 3)
+            assert feed(1, 8) == 16
 
 
 def test_streams_are_bounded_and_expire(daemon, model):
