@@ -68,3 +68,6 @@ models:
   #voice:
     #path: silero_vad.onnx
     #state: {state: stateN}
+  #chat:
+    #path: smollm2/model.onnx
+    #state: auto

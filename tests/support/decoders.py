@@ -48,9 +48,10 @@ def save_decoder(
 ):
     """Two layers. With `window`, the cache keeps only its last four rows."""
     names = [f"{layer}.{part}" for layer in range(2) for part in ("key", "value")]
+    declared = declared_size or size
     text = f"""decoder (int64[B, N] input_ids, int64[B, T] attention_mask, int64[B, N] position_ids,
-                        {caches("past_key_values", names, declared_size or size, cache)})
-        => (float[B, N, {WORDS}] logits, {caches("present", names, declared_size or size, cache)}) {{
+                        {caches("past_key_values", names, declared, cache)})
+        => (float[B, N, {WORDS}] logits, {caches("present", names, declared, cache)}) {{
         word = Gather(words, input_ids)
         place = Gather(places, position_ids)
         x0 = Add(word, place)

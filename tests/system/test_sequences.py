@@ -119,7 +119,7 @@ def test_a_stream_takes_a_new_length_after_a_swap(tmp_path, cache, length, keeps
         if keeps_copies or length != ANY_RANK:
             assert feed(1, 3, sequence_end=True) == 11
         else:
-            with refusal(503, "stays on version 1, .* without a state folder"):
+            with refusal(503, "cannot take this new shape without a state folder"):
                 feed(1, 3)
             assert feed(1, 8) == 16
 
