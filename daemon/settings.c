@@ -6,7 +6,6 @@
 #include "base/encoding.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/shared_object.h"
 #include "base/text.h"
 #include "devices/vta/target.h"
 
@@ -60,21 +59,13 @@ static td_status read_config(td_settings *self, const char *path, const char *ke
       path);
 }
 
-static td_status digest_library(const char *path, td_digest *out) {
-  td_arena arena = {0};
-  td_bytes file;
-  td_status status = td_read_file(&arena, path, &file);
-  if (!status) status = td_context(td_check_elf(file), "%s", path);
-  if (!status) *out = td_digest_of(file.data, file.size);
-  td_arena_release(&arena);
-  return status;
-}
-
-static td_status digest_hardware(const td_vta_section *vta, td_digest *bitstream,
-                                 td_digest *library) {
+static td_status check_hardware(const td_vta_settings *vta, td_digest *bitstream,
+                                td_digest *library) {
   if (vta->bitstream)
     TD_TRY(td_context(td_digest_file(vta->bitstream, bitstream), "vta.bitstream"));
-  return vta->library ? td_context(digest_library(vta->library, library), "vta.library") : TD_OK;
+  if (!vta->library) return TD_OK;
+  td_status status = td_digest_file(vta->library, library);
+  return td_context(status ? status : td_vta_check_library(vta), "vta.library");
 }
 
 static td_status read_devices(td_settings *self, const td_settings_texts *kept) {
@@ -84,7 +75,7 @@ static td_status read_devices(td_settings *self, const td_settings_texts *kept) 
       vta->strict, .library = vta->library, vta->waveforms};
   td_digest files[3] = {0};
   if (vta->config) TD_TRY(td_context(read_vta_config(self, kept->vta, &files[0]), "vta.config"));
-  td_status unread = digest_hardware(vta, &files[1], &files[2]);
+  td_status unread = check_hardware(&self->devices.vta, &files[1], &files[2]);
   if (!kept->config) TD_TRY(unread);
   td_status_free(unread); // the models that need no VTA still serve
   const char *text = td_arena_printf(&self->arena, "%s %s %a %d %d %s", files[0].hex, files[1].hex,

@@ -18,7 +18,6 @@ static const td_vta_platform platforms[] = {
     {"zcu104", TD_VTA_HLS, 16, 333, "xlnx,zynqmp", 0xA0000000, 2 * GIB},
     {"de10nano", TD_VTA_CHISEL, 8, 100, "altr,socfpga-cyclone5", 0xFF220000, GIB, 2 * GIB},
 };
-const td_vta_platform *const td_vta_tsim = &platforms[1];
 
 // In the order of a config's name.
 static const struct parameter {

@@ -30,8 +30,6 @@ typedef struct {
   int log_uop_bytes, log_inp_bytes, log_wgt_bytes, log_acc_bytes;
 } td_vta_config;
 
-extern const td_vta_platform *const td_vta_tsim;
-
 // The simulator with the parameters of the published bitstreams.
 td_vta_config td_vta_default_config(void);
 td_status td_vta_config_from_json(const cJSON *json, td_vta_config *out);

@@ -38,6 +38,13 @@ module vta
   localparam int LOADS = 0, COMPUTES = 1, STORES = 2;  // the units
   localparam int FOR_FETCH = 0, FOR_COMPUTE = 1, FOR_LOAD = 2;  // the readers, by priority
 
+  if (UOP_BITS < 1 || INP_BITS < 1 || WGT_BITS < 1 || ACC_BITS < 1) begin : too_small
+    $error("each memory must hold at least two elements");
+  end
+  if (!FORMATS_FIT) begin : too_deep
+    $error("the buffers are too deep: an instruction has 128 bits, and a micro-op 32");
+  end
+
   burst_t bursts[3];
   logic accepted[3];
   beat_t beats[3];

@@ -61,6 +61,8 @@ package vta_isa;
   localparam int OPERATION_AT = place(SRC_IN_AT + ALU_SRC_BITS, CODE_BITS);
   localparam int USE_IMM_AT = OPERATION_AT + CODE_BITS;
   localparam int IMM_AT = place(USE_IMM_AT + 1, 16);
+  localparam bit FORMATS_FIT = WGT_IN_AT + WGT_BITS <= 128 && IMM_AT + 16 <= 128 &&
+                               ACC_BITS + UOP_SRC_BITS + WGT_BITS <= 32;
 
   function automatic logic [31:0] field(instruction_t instruction, int at, int width);
     return 32'(instruction >> at) & ~(32'hffffffff << width);

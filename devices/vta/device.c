@@ -40,8 +40,7 @@ static td_status choose_options(const td_target *target, const td_vta_settings *
       given->coherent, given->timeout_seconds, .library = given->library, given->waveforms};
   if (!out->timeout_seconds)
     out->timeout_seconds = given->library ? LIBRARY_TIMEOUT_SECONDS : BOARD_TIMEOUT_SECONDS;
-  if (given->config) TD_TRY(td_vta_read_settings(given, &out->config));
-  else if (given->library) out->config.platform = td_vta_tsim;
+  if (given->config || given->library) TD_TRY(td_vta_read_settings(given, &out->config));
   else if (td_vta_is_board(&wanted.config))
     return td_fail(TD_INVALID, "the code is for VTA on %s, and the config has no \"vta\" section",
                    wanted.config.platform->name);
@@ -206,9 +205,8 @@ static void describe(const td_device_settings *settings, cJSON *devices) {
   const td_vta_settings *given = &settings->vta;
   if (!given->config && !given->library) return;
   td_arena arena = {0};
-  td_vta_config config = td_vta_default_config();
-  config.platform = td_vta_tsim;
-  td_status status = given->config ? td_vta_read_settings(given, &config) : TD_OK;
+  td_vta_config config;
+  td_status status = td_vta_read_settings(given, &config);
   cJSON *device = td_json_append_object(devices);
   td_json_add_string(device, "kind", TD_VTA);
   if (status) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "vta-driver/driver.h"
 
 #define AUTOMATIC_KEY "auto"
 
@@ -12,6 +13,7 @@ static const char *model_of(const td_target *target) {
 }
 
 td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out) {
+  if (!settings->config) return td_vta_config_from_name("tsim", out);
   TD_TRY(settings->config_text
              ? td_context(td_vta_config_parse(td_bytes_of(settings->config_text), out), "%s",
                           settings->config)
@@ -19,6 +21,15 @@ td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *o
   if (!settings->library || !td_vta_is_board(out)) return TD_OK;
   return td_fail(TD_INVALID, "vta.library is for tsim, but the TARGET of %s is %s",
                  settings->config, out->platform->name);
+}
+
+td_status td_vta_check_library(const td_vta_settings *settings) {
+  td_vta_options options = {.library = settings->library};
+  td_vta *vta;
+  TD_TRY(td_vta_read_settings(settings, &options.config));
+  TD_TRY(td_vta_open(&options, &vta));
+  td_vta_close(vta);
+  return TD_OK;
 }
 
 static td_status read_config(const td_target *target, const td_vta_settings *usual,

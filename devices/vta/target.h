@@ -12,8 +12,11 @@ typedef struct {
   bool is_automatic; // "auto" chose it, so a model that VTA cannot help with is no mistake
 } td_vta_target;
 
-// The settings must name a config.
+// The settings must name a config or a library. A library alone is a tsim with default parameters.
 td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out);
+// Loads their library, to see that it is hardware with their parameters. A model might not tell:
+// one with free dimensions would go on running on the CPU.
+td_status td_vta_check_library(const td_vta_settings *settings);
 // The config is the file that -config names, or else -model, or else the default.
 td_status td_vta_read_target(const td_target *target, td_vta_target *out);
 // The simulator takes more configs than the compiler can make right streams for.

@@ -124,15 +124,10 @@ def test_two_models_share_it_and_follow_a_new_library(library, layer, tmp_path, 
         daemon.wait_for(lambda: copies_loaded(daemon) == before - 1)
 
 
-def test_a_wrong_library_fails_its_models(library, layer, tmp_path, cache):
-    section = vta.vta_section(tmp_path, "wide", TARGET="tsim") | {"library": library}
-    with serve(section, cache, tmp_path, net=layer) as daemon:
-        error = daemon.models["net"]["error"]
-        assert re.search(r"built for the VTA tsim_1x16_\S+, not for tsim_1x32_", error)
-        maps = Path(f"/proc/{daemon.process.pid}/maps").read_text()
-        other = re.search(r"/\S+/libyaml\S+", maps)[0]
-        status = daemon.reload({"vta": {"library": other}, "models": {"net": layer}})
-        assert "not built from this version's vta-hardware" in status["models"]["net"]["error"]
+def test_a_target_must_have_the_librarys_parameters(library, layer, tmp_path, cache):
+    wide = layer | {"target": "vta -model=tsim_1x32_i8w8a32_15_16_18_17"}
+    with serve({"library": library}, cache, tmp_path, net=wide) as daemon:
+        assert re.search(r"for the VTA tsim_1x32.* is tsim_1x16", daemon.models["net"]["error"])
 
 
 def test_only_the_config_can_name_a_library(library, layer):
@@ -142,9 +137,16 @@ def test_only_the_config_can_name_a_library(library, layer):
 
 def test_mistakes_in_the_config_are_explained(library, tmp_path):
     config = tmp_path / "tensord.yaml"
+    other = re.search(r"/\S+/libm\.so\S+", Path("/proc/self/maps").read_text())[0]
+    wide = vta.vta_section(tmp_path, "wide", TARGET="tsim")
     for section, error in [
         ({"library": "absent.so"}, r"vta\.library: .*absent\.so: No such file"),
         ({"library": config}, r"vta\.library: .*not an ELF library"),
+        ({"library": other}, "not built from this version's vta-hardware"),
+        (
+            wide | {"library": library},
+            r"built for the VTA tsim_1x16\S+ but the config is tsim_1x32",
+        ),
         ({"waveforms": "waves"}, r"vta\.waveforms needs vta\.library"),
         (vta.vta_section(tmp_path, TARGET="pynq") | {"library": library}, "for tsim, but .* pynq"),
     ]:

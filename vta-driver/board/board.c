@@ -80,7 +80,7 @@ static td_status set_up_rtl(td_vta_board *self) {
   TD_TRY(td_vta_rtl_open(options->library, &self->rtl));
   const td_vta_config *built = td_vta_rtl_config(self->rtl);
   if (td_vta_same_isa(built, &options->config)) return TD_OK;
-  return td_fail(TD_INVALID, "%s was built for the VTA %s, not for %s", options->library,
+  return td_fail(TD_INVALID, "%s was built for the VTA %s, but the config is %s", options->library,
                  td_vta_config_name(&self->arena, built),
                  td_vta_config_name(&self->arena, &options->config));
 }
