@@ -258,3 +258,5 @@ DETECTION = [
 ]
 
 ROWS = LAYERS + NORMALIZATION + MATH + REDUCTIONS + MOVEMENT + INDEXING + IMAGES + DETECTION
+# These have no general program.
+NEED_SIZES = ["squeeze(cube)", "contrib.BilinearResize2D(x, scale_height=1.5, scale_width=0.7)"]

@@ -1,6 +1,7 @@
 """Models that MXNet wrote give what MXNet computes. It has an environment of its own."""
 
 import fcntl
+import json
 import os
 import re
 import subprocess
@@ -8,7 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.mxnet.rows import ROWS
+from tests.mxnet.rows import INPUTS, NEED_SIZES, ROWS
 from tests.support.daemon import ROOT, Daemon, run
 
 PYTHON = ROOT / ".venv-mxnet" / "bin" / "python"
@@ -77,12 +78,12 @@ def bundle_for_sample(folder, name, destination):
     return bundle
 
 
+def row_of(name):
+    return ROWS[int(re.match(r"row(\d+)", name)[1])]
+
+
 def wrong_rows(errors):
-    return {
-        ROWS[int(re.match(r"row(\d+)", output)[1])]: error
-        for output, error in errors.items()
-        if not error <= TOLERANCE
-    }
+    return {row_of(output): error for output, error in errors.items() if not error <= TOLERANCE}
 
 
 def test_each_operator(exported, tmp_path):
@@ -108,8 +109,19 @@ def test_a_symbol_needs_no_shape(exported, name):
 def test_each_operator_with_free_dimensions(tmp_path):
     export(tmp_path, "rows")
     path = tmp_path / "rows-symbol.json"
+    symbol = json.loads(path.read_text())
+    nodes = symbol["nodes"]
+    for node in nodes:
+        if node["name"] in INPUTS:
+            node["attrs"] = {"__shape__": str([0] * len(INPUTS[node["name"]]))}
+    symbol["heads"] = [h for h in symbol["heads"] if row_of(nodes[h[0]]["name"]) not in NEED_SIZES]
+    path.write_text(json.dumps(symbol))
+    inputs, want = sample(tmp_path, "rows")
     with Daemon(config={"models": {"rows": {"path": path}}}) as daemon:
-        assert wrong_rows(errors_in(daemon, tmp_path, "rows")) == {}
+        got = daemon.infer("rows", inputs)
+        assert daemon.metric("tensord_compile_waits_total") == 0, daemon.models["rows"]["shapes"]
+    assert len(got) > len(ROWS) - len(NEED_SIZES)
+    assert wrong_rows({name: error_of(got[name], want[name]) for name in got}) == {}
 
 
 @pytest.mark.long

@@ -34,14 +34,13 @@ static td_value upsampling(const td_relay_call *call) {
   if (td_mxnet_is(call, "sample_type", "bilinear")) return upsample_by_weight(call, scale);
   const td_size *dims = call->x->shape.dims,
                 sizes[] = {td_size_mul(dims[2], scale), td_size_mul(dims[3], scale)};
-  td_values parts = {0};
-  for (size_t i = 0; i < call->operands.count; i++)
-    TD_PUSH(graph->arena, &parts,
-            resized(graph, call->operands.items[i], sizes, "nearest_neighbor", "asymmetric"));
-  if (parts.count > 1 && !td_mxnet_is(call, "multi_input_mode", "sum"))
-    return td_concatenate(graph, parts, 1);
-  td_value y = parts.items[0];
-  for (size_t i = 1; i < parts.count; i++) y = td_plus(graph, y, parts.items[i]);
+  td_value y = resized(graph, call->x, sizes, "nearest_neighbor", "asymmetric");
+  for (size_t i = 1; i < call->operands.count; i++) {
+    td_value next =
+        resized(graph, call->operands.items[i], sizes, "nearest_neighbor", "asymmetric");
+    y = td_mxnet_is(call, "multi_input_mode", "sum") ? td_plus(graph, y, next)
+                                                     : td_concatenate(graph, TD_VALUES(y, next), 1);
+  }
   return y;
 }
 

@@ -162,6 +162,6 @@ td_value td_mxnet_part(const td_relay_call *call, td_value x, int axis, td_size 
 }
 
 td_value td_mxnet_by_relay(td_graph *graph, const char *op, td_values operands, td_attrs attrs) {
-  if (graph->error) return td_graph_fail(graph, TD_INVALID, "an operand is missing");
+  if (graph->error) return operands.items[0];
   return td_relay_apply(graph, op, operands, TD_NO_ATTRS, attrs).items[0];
 }
