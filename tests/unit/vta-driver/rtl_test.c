@@ -144,6 +144,38 @@ START_TEST(keeps_tokens_between_runs) {
 }
 END_TEST
 
+// The driver leaves these registers alone. Each memory's one element lies where only its own base
+// leads.
+START_TEST(has_bases_and_counts_its_writes) {
+  static const td_vta_memory order[] = {TD_VTA_UOP, TD_VTA_INP, TD_VTA_WGT, TD_VTA_ACC, TD_VTA_OUT};
+  enum { CONTROL = 0, COUNT = 0x08, ADDRESS = 0x0C, FIRST_BASE = 0x10, ACC_WRITES = 0x24 };
+  td_vta_rtl *rtl;
+  ck_assert_ok(td_vta_rtl_open(library(), &rtl));
+  const td_vta_config *config = td_vta_rtl_config(rtl);
+  td_vta_instruction stream[TD_COUNT(order) + 2] = {[TD_COUNT(order)] = GEMM(.iter_in = 9),
+                                                    FINISH()};
+  td_vta_dram dram = {0};
+  for (size_t i = 0; i < TD_COUNT(order); i++) {
+    size_t bytes = (size_t)td_vta_element_bytes(config, order[i]), base = (i + 2) * STREAM_AT;
+    stream[i] = (td_vta_instruction){order[i] == TD_VTA_OUT ? TD_VTA_STORE : TD_VTA_LOAD,
+                                     .memory_type = order[i], .dram_base = (int64_t)i, .y_size = 1,
+                                     .x_size = 1};
+    TD_PUSH(td_test_arena(), &dram,
+            (td_vta_region){base + i * bytes, bytes, td_arena_alloc(td_test_arena(), bytes)});
+    td_vta_rtl_write(rtl, FIRST_BASE + 4 * (int)i, (uint32_t)base);
+  }
+  td_bytes code = td_test_encode_stream(config, stream);
+  TD_PUSH(td_test_arena(), &dram, (td_vta_region){STREAM_AT, code.size, (uint8_t *)code.data});
+  td_vta_rtl_connect(rtl, &dram);
+  td_vta_rtl_write(rtl, COUNT, TD_COUNT(stream));
+  td_vta_rtl_write(rtl, ADDRESS, STREAM_AT);
+  td_vta_rtl_write(rtl, CONTROL, 1);
+  while (td_vta_rtl_read(rtl, CONTROL) != 2) ck_assert_ok(td_vta_rtl_advance(rtl));
+  ck_assert_uint_eq(td_vta_rtl_read(rtl, ACC_WRITES), 9);
+  td_vta_rtl_close(rtl);
+}
+END_TEST
+
 // The loads wait for a token whose giver comes behind them all.
 START_TEST(holds_512_instructions_for_a_unit) {
   td_vta_board *board = open_board();
@@ -221,16 +253,14 @@ START_TEST(survives_a_full_disk) {
 END_TEST
 
 TD_SUITE("vta-rtl") {
-  if (!library() || !*library()) {
-    fputs("vta-rtl: skipped, as TENSORD_VTA_LIBRARY is not set\n", stderr);
-    return;
-  }
+  if (!td_test_is_given("vta-rtl", "TENSORD_VTA_LIBRARY")) return;
   TD_TEST(runs_random_streams_as_the_simulator_does);
-  if (td_test_has_traces("vta-rtl's traces")) TD_TEST(replays_the_traces_that_fit);
+  if (td_test_is_given("vta-rtl", "TENSORD_TEST_DATA")) TD_TEST(replays_the_traces_that_fit);
   TD_TEST_EACH(never_stalls_within_an_instruction, TD_COUNT(rates));
   TD_TEST_EACH(takes_as_long_for_an_instruction_as_the_cost_model_says, TD_COUNT(rates));
   TD_TEST(overlaps_the_units_unless_tokens_order_them);
   TD_TEST(keeps_tokens_between_runs);
+  TD_TEST(has_bases_and_counts_its_writes);
   TD_TEST_EACH(holds_512_instructions_for_a_unit, 2);
   TD_TEST_EACH(explains_a_failure_and_recovers, TD_COUNT(failures));
   TD_TEST(stops_a_run_that_is_late);

@@ -7,10 +7,11 @@
 #include "base/file.h"
 #include "tests/unit/support/suite.h"
 
-bool td_test_has_traces(const char *suite) {
-  const char *data = getenv("TENSORD_TEST_DATA");
-  if (data && *data) return true;
-  fprintf(stderr, "%s: skipped, as TENSORD_TEST_DATA is not set\n", suite);
+bool td_test_is_given(const char *suite, const char *variable) {
+  const char *value = getenv(variable), *chosen = getenv("CK_RUN_SUITE");
+  if (value && *value) return true;
+  if (!chosen || !strcmp(chosen, suite))
+    fprintf(stderr, "%s: tests are skipped, as %s is not set\n", suite, variable);
   return false;
 }
 

@@ -15,8 +15,8 @@ typedef struct {
   size_t count;
 } td_test_trace;
 
-// Says that the suite is skipped if there are none.
-bool td_test_has_traces(const char *suite);
+// Whether the environment has the variable. If not, and the suite is to run, it says so.
+bool td_test_is_given(const char *suite, const char *variable);
 const char *td_test_vta_data(const char *name);
 td_bytes td_test_read_in(const char *folder, const char *name);
 cJSON *td_test_read_json(const char *folder, const char *name);

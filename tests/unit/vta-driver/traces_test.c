@@ -145,7 +145,7 @@ START_TEST(reads_the_board_samples) {
 END_TEST
 
 TD_SUITE("vta-traces") {
-  if (!td_test_has_traces("vta-traces")) return;
+  if (!td_test_is_given("vta-traces", "TENSORD_TEST_DATA")) return;
   TD_TEST_EACH(replays, 2 * TD_TEST_TRACE_COUNT);
   TD_TEST(encodes_as_tvm_does);
   TD_TEST_EACH(reads_the_board_samples, TD_COUNT(boards));
