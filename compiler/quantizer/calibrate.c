@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/log.h"
 #include "compiler/quantizer/convert.h"
 #include "compiler/quantizer/progress.h"
 #include "compiler/quantizer/vta.h"
@@ -44,6 +45,10 @@ static td_status open_observer(observer *self, td_arena *arena, td_host *host) {
   return td_probe_open(host, &graph, &self->probe);
 }
 
+static const char *name_of(const td_site *site) {
+  return site->observed->name ? site->observed->name : site->observed->op->name;
+}
+
 static td_status find_extremes(void *context, td_arena *scratch, const td_tensor *inputs) {
   observer *self = context;
   td_tensor *results;
@@ -52,7 +57,7 @@ static td_status find_extremes(void *context, td_arena *scratch, const td_tensor
     td_site *site = self->plan->sites.items[i];
     if (!td_widen_histogram(&site->values, result_for(self, results, site->observed)))
       return td_fail(TD_INVALID, "the model makes values of it that are not finite, at \"%s\"",
-                     site->observed->name ? site->observed->name : site->observed->op->name);
+                     name_of(site));
   }
   return TD_OK;
 }
@@ -76,7 +81,21 @@ static td_status count_values(void *context, td_arena *scratch, const td_tensor 
   return TD_OK;
 }
 
+// The error on the samples cannot show this.
+static void warn_of_zeros(const td_int8_plan *plan) {
+  for (size_t i = plan->sites.count; i-- > 0;) {
+    const td_site *site = plan->sites.items[i];
+    if (site->values.low || site->values.high) continue;
+    td_hide_progress();
+    td_log(TD_LOG_WARNING,
+           "the samples give only zeros at \"%s\", so int8 will keep nothing else there",
+           name_of(site));
+    return;
+  }
+}
+
 static td_status choose_scales(td_int8_plan *plan) {
+  warn_of_zeros(plan);
   for (size_t i = 0; i < plan->sites.count; i++) {
     td_site *site = plan->sites.items[i];
     // Of results, the rare large ones are the answer.

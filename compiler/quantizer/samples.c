@@ -126,8 +126,12 @@ static td_status compile_for_pictures(td_samples *self, td_compilation *model,
                                       td_compilation *own) {
   const char *settings = model->settings.added_pictures;
   TD_TRY(td_compilation_branch(model, own));
-  for (size_t i = 0; i < self->ports->count; i++)
-    own->import.description.inputs.items[i].tensor.shape = self->signature[i].shape;
+  for (size_t i = 0; i < self->ports->count; i++) {
+    td_port *port = &own->import.description.inputs.items[i];
+    if (!td_shape_is_static(&self->signature[i].shape)) continue;
+    port->tensor.shape = self->signature[i].shape;
+    port->any_rank = false;
+  }
   td_status status = td_compilation_wrap(own, settings ? settings : "{\"task\": \"classify\"}");
   TD_TRY(settings ? status
                   : td_context(status, "without --config, pictures are prepared for a classifier"));

@@ -9,7 +9,7 @@ static const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 static void print_inputs(const td_samples *samples, td_text *out) {
   for (size_t i = 0; i < samples->ports->count; i++) {
     const td_port *port = &samples->ports->items[i];
-    if (port->any_rank || !td_shape_is_static(&port->tensor.shape))
+    if (port->any_rank || !td_shape_equal(&port->tensor.shape, &samples->signature[i].shape))
       td_text_printf(out, "Input \"%s\" is now fixed at %s\n", port->tensor.name,
                      td_shape_format(&samples->signature[i].shape).text);
   }
@@ -24,7 +24,7 @@ static void print_inputs(const td_samples *samples, td_text *out) {
 
 static void print_losses(const td_loss_list *losses, size_t most, td_text *out) {
   for (size_t i = 0; i < losses->count && i < most; i++)
-    td_text_printf(out, "  %6.2f%%  %s%s\n", 100 * losses->items[i].error, losses->items[i].name,
+    td_text_printf(out, "%8.3g%%  %s%s\n", 100 * losses->items[i].error, losses->items[i].name,
                    losses->items[i].is_share ? " (the share of its elements that differ)" : "");
 }
 

@@ -95,7 +95,7 @@ void td_cheapen_additions(td_int8_plan *plan) {
 
 // Each bit that is set in the factor costs the ALU an addition and a shift for every result, which
 // only the long sums of a deep layer make small in comparison.
-static int affordable_bits(int64_t depth) { return depth < 512 ? 1 : depth < 2048 ? 2 : 3; }
+static int affordable_bits(int64_t depth) { return depth < 128 ? 1 : depth < 2048 ? 2 : 3; }
 
 double td_cheap_weight_scale(const td_int8_layer *layer, int64_t depth, double scale) {
   double per_factor = layer->output->coding.scale / layer->input->coding.scale;

@@ -1,9 +1,10 @@
 """Judges `tensorc --quantize` on trained networks: its error and size beside ONNX Runtime's static
-quantiser, and what `--target vta` gives on the simulator. No figure depends on this machine."""
+quantiser, and what `--target vta` gives on the simulator. Then its peak memory."""
 
 import argparse
 import contextlib
 import io
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -20,7 +21,7 @@ from PIL import Image
 
 from tests.bench.vta import print_head, print_row
 from tests.support import vta
-from tests.support.daemon import ROOT, Daemon, run
+from tests.support.daemon import BIN, ROOT, Daemon, run
 from tests.support.quantize import quantize_model, unfused_session
 
 NETWORKS = {"resnet18": "resnet18.a1_in1k", "mobilenet_v2": "mobilenetv2_100.ra_in1k"}
@@ -41,6 +42,10 @@ METHODS = {
     "99.9%": (CalibrationMethod.Percentile, {"CalibPercentile": 99.9}),
 }
 MOST_ERROR_RATIO, MOST_SIZE, LEAST_UTILISATION = 1.1, 0.4, 0.55
+SAMPLE_COUNTS, MOST_MEMORY_GROWTH = (10, 200), 1.05
+PRINT_PEAK_KIB = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 Inputs = list[dict[str, np.ndarray]]
 
 
@@ -127,11 +132,27 @@ def measure(path: Path, half: str, scratch: Path) -> list[str]:
     print_row(path.stem, half, f"{size:.1%}", f"{errors[0]:.4f}", top_classes(ours, want),
               f"{errors[1]:.4f} ({best})", top_classes(theirs[best], want), f"{errors[2]:.4f}",
               top_classes(on_vta, want), cycles, f"{steps / cycles:.1%}")  # fmt: skip
+    leads = np.diff(np.sort(want)[::VIEWS, -2:])[:, 0]
+    swapped = (on_vta.argmax(1) != want.argmax(1))[::VIEWS]
     met = {"error": errors[0] <= MOST_ERROR_RATIO * errors[1], "size": size < MOST_SIZE}
     if path.stem.startswith("resnet18"):
         met["utilisation"] = steps / cycles >= LEAST_UTILISATION
-        met["top class on VTA"] = (on_vta.argmax(1) == want.argmax(1))[::VIEWS].all()
+        lost = ", ".join(f"{lead:.2f}" for lead in leads[swapped])
+        met[f"top class on VTA, where the float model's leads by {lost}"] = not swapped.any()
     return [f"{path.stem}, {half}: {target}" for target in met if not met[target]]
+
+
+def peak_mib(path: Path, count: int, scratch: Path) -> float:
+    folder = scratch / str(count)
+    folder.mkdir()
+    np.save(scratch / "sample.npy", views_of("coffee.png")[0]["x"])
+    for i in range(count):
+        (folder / f"{i}.npy").symlink_to(scratch / "sample.npy")
+    command = [BIN / "tensorc", path, "--quantize", folder, "-o", scratch / "net.json"]
+    # Through a small process, since a child's peak starts as its parent's size.
+    measured = subprocess.run([sys.executable, "-c", PRINT_PEAK_KIB, *command], check=True,
+                              capture_output=True, text=True)  # fmt: skip
+    return int(measured.stdout.split()[-1]) / 1024
 
 
 def main() -> None:
@@ -147,6 +168,15 @@ def main() -> None:
         for half in HALVES:
             with tempfile.TemporaryDirectory() as scratch:
                 missed += measure(export(args.folder, name), half, Path(scratch))
+    print_head("Model", *(f"MiB for {count} samples" for count in SAMPLE_COUNTS))
+    for name in args.models:
+        with tempfile.TemporaryDirectory() as scratch:
+            few, many = (
+                peak_mib(export(args.folder, name), n, Path(scratch)) for n in SAMPLE_COUNTS
+            )
+        print_row(name, round(few), round(many))
+        if many > MOST_MEMORY_GROWTH * few:
+            missed.append(f"{name}: memory")
     if missed:
         sys.exit("missed: " + "; ".join(missed))
 

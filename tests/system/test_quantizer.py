@@ -250,6 +250,8 @@ def test_other_mistakes_are_explained(network, quantize, tmp_path):
     text = "net (float[1, 16, 12, 12] x) => (float[1, 16, 12, 12] y) { y = Relu(x) }"
     relu = save_model(tmp_path / "relu.onnx", text)
     assert "nothing to quantise" in quantize(relu, samples, check=False).stderr
+    zeros = save_samples(tmp_path / "zeros", [np.zeros(SHAPE, np.float32)])
+    assert 'only zeros at "x"' in quantize(network, zeros).stderr
     run("tensorc", network, "--emit", "graph-json", "-o", own := tmp_path / "int8.json")
     assert "is a file of the float model" in quantize(own, samples, check=False).stderr
     own.unlink()
