@@ -19,6 +19,11 @@ foreach(key INP_WIDTH WGT_WIDTH ACC_WIDTH BATCH BLOCK UOP_BUFF_SIZE INP_BUFF_SIZ
   list(APPEND macros -DLOG_${key}=${value})
 endforeach()
 
+set(warnings -Wall)
+if(NOT TENSORD_WERROR) # another version of Verilator may have more of them
+  list(APPEND warnings -Wno-fatal -Werror-USERERROR)
+endif()
+
 # Some of C++'s own symbols would keep the library from ever being unloaded.
 file(WRITE ${PROJECT_BINARY_DIR}/exports.map "{ global: td_vta_verilated_*; local: *; };")
 set(library ${PROJECT_BINARY_DIR}/libtensord-vta.so)
@@ -27,9 +32,9 @@ add_custom_command(
   OUTPUT ${library}
   DEPENDS ${sources} ${TENSORD_VTA_CONFIG} ../vta-driver/rtl/pins.h
   COMMAND ${CMAKE_COMMAND} -E rm -rf verilated
-  COMMAND verilator -Wall ${macros} -y ${PROJECT_SOURCE_DIR} waveform.vlt vta_pkg.sv vta_isa.sv
-          vta.sv --top vta --cc --exe ${PROJECT_SOURCE_DIR}/library.cpp
-          --build --Mdir verilated -o library.so
+  COMMAND verilator ${warnings} ${macros} -y ${PROJECT_SOURCE_DIR}
+          waveform.vlt vta_pkg.sv vta_isa.sv vta.sv --top vta
+          --cc --exe ${PROJECT_SOURCE_DIR}/library.cpp --build --Mdir verilated -o library.so
           -O3 --unroll-count 256 --trace --trace-structs --trace-max-array 4 --timescale 1ns/1ns
           -CFLAGS "-fPIC -fvisibility=hidden -I${PROJECT_SOURCE_DIR}/.."
           -LDFLAGS "-shared -Wl,--version-script=../exports.map"

@@ -4,14 +4,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// clang-format off
 #define TD_VTA_INPUT_PINS(PIN)                                                                     \
-  PIN(reset)                                                                                       \
-  PIN(psel) PIN(penable) PIN(pwrite) PIN(paddr) PIN(pwdata) PIN(arready) PIN(rvalid) PIN(rid)      \
-      PIN(rdata) PIN(awready) PIN(wready) PIN(bvalid)
+  PIN(reset) PIN(psel) PIN(penable) PIN(pwrite) PIN(paddr) PIN(pwdata)                             \
+  PIN(arready) PIN(rvalid) PIN(rid) PIN(rdata) PIN(awready) PIN(wready) PIN(bvalid)
 #define TD_VTA_OUTPUT_PINS(PIN)                                                                    \
-  PIN(prdata)                                                                                      \
-  PIN(arvalid) PIN(araddr) PIN(arlen) PIN(arsize) PIN(arid) PIN(awvalid) PIN(awaddr) PIN(awlen)    \
-      PIN(awsize) PIN(wvalid) PIN(wlast) PIN(wdata) PIN(wstrb)
+  PIN(prdata) PIN(arvalid) PIN(araddr) PIN(arlen) PIN(arsize) PIN(arid)                            \
+  PIN(awvalid) PIN(awaddr) PIN(awlen) PIN(awsize) PIN(wvalid) PIN(wlast) PIN(wdata) PIN(wstrb)
+// clang-format on
 
 #define TD_VTA_DECLARE_PIN(name) uint64_t name;
 typedef struct {
