@@ -147,19 +147,26 @@ static void place_operands(planner *self, td_value node) {
   }
 }
 
+static void find_what_layers_need(planner *self) {
+  for (size_t i = 0; i < self->plan->layers.count; i++) {
+    td_value input = td_layer_input(self->plan->layers.items[i]);
+    td_map_put(self->arena, &self->before_layers, input, input);
+  }
+  for (size_t i = self->order.count; i-- > 0;) {
+    td_value node = self->order.items[i];
+    for (size_t j = 0; j < node->inputs.count && td_map_get(&self->before_layers, node); j++)
+      td_map_put(self->arena, &self->before_layers, node->inputs.items[j], node);
+  }
+}
+
 static void place_sites(planner *self) {
   td_int8_plan *plan = self->plan;
   for (size_t i = 0; i < self->order.count; i++) {
     td_value node = self->order.items[i];
     if (can_be_integer(self, node)) td_map_put(self->arena, &plan->integers, node, node);
   }
-  for (size_t i = self->order.count; i-- > 0;) {
-    td_value node = self->order.items[i];
-    if (td_map_get(&plan->layer_of, node) || td_map_get(&self->before_layers, node))
-      for (size_t j = 0; j < node->inputs.count; j++)
-        td_map_put(self->arena, &self->before_layers, node->inputs.items[j], node);
-    if (is_integer(self, node)) place_operands(self, node);
-  }
+  for (size_t i = self->order.count; i-- > 0;)
+    if (is_integer(self, self->order.items[i])) place_operands(self, self->order.items[i]);
 }
 
 static void list_additions(planner *self) {
@@ -189,6 +196,7 @@ td_status td_plan_quantization(td_graph *graph, bool is_for_vta, const td_words 
   for (size_t i = 0; i < kept->count; i++) TD_TRY(check_is_layer(&self.names, kept->items[i]));
   if (!out->layers.count)
     return td_fail(TD_INVALID, "there is nothing to quantise: every layer is kept in float");
+  find_what_layers_need(&self);
   place_sites(&self);
   list_additions(&self);
   return TD_OK;

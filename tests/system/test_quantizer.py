@@ -148,21 +148,16 @@ def test_the_worst_layer_is_named_and_can_stay_in_float(quantize, tmp_path):
         assert cause in quantize(model, samples, "--keep-float", name, check=False).stderr
 
 
-def save_dense(folder, weights, rows="1"):
-    depth, width = weights.shape
-    text = f"net (float[{rows}, {depth}] x) => (float[{rows}, {width}] y) {{ y = MatMul(x, w) }}"
-    return save_model(folder / "net.onnx", text, w=weights)
-
-
 def test_a_rare_outlier_is_clipped_and_biases_are_corrected(quantize, tmp_path, cache):
     weights = np.full((256, 4), 0.3 / 127, np.float32)  # these round to 0
     weights[0] = 1
-    model = save_dense(tmp_path, weights, 4096)
+    text = "net (float[4096, 256] x) => (float[4096, 4] y) { y = Gemm(x, w, b) }"
+    model = save_model(tmp_path / "net.onnx", text, w=weights, b=np.ones(4, np.float32))
     x = np.random.default_rng(0).random((4096, 256), np.float32)
     x[0, 1] = 8
     quantize(model, save_samples(tmp_path / "samples", [x]))
     with Daemon(tmp_path / "int8.json", cache=cache) as daemon:
-        errors = (daemon.infer("int8", {"x": x})["y"] - x @ weights)[1:]
+        errors = (daemon.infer("int8", {"x": x})["y"] - x @ weights - 1)[1:]
     # Uncorrected they would be 0.3 off, and the outlier would make their spread 0.014.
     assert abs(errors.mean()) < 0.003 and errors.std() < 0.0125
 
@@ -271,6 +266,12 @@ def test_a_terminal_gets_a_progress_bar_for_graph_json_too(tmp_path):
     os.close(theirs)
     assert re.search(r"Calibrating +\[#{15} {15}\] 1/2", shown)
     assert 0 < report["outputs"][0]["error"] < 0.03
+
+
+def save_dense(folder, weights):
+    depth, width = weights.shape
+    text = f"net (float[1, {depth}] x) => (float[1, {width}] y) {{ y = MatMul(x, w) }}"
+    return save_model(folder / "net.onnx", text, w=weights)
 
 
 def test_vta_runs_a_deep_dense_layer_or_says_why_not(tmp_path, cache):
