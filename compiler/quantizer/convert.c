@@ -22,11 +22,12 @@ static td_value vector_of(td_graph *graph, td_dtype type, int64_t count, const d
   return td_literal(graph, &(td_tensor){NULL, type, TD_SHAPE(count), data});
 }
 
+// Kernels merge only if the zero point has the type of its tensor.
 static td_value rounded(td_graph *graph, const td_int8_plan *plan, td_value x,
                         const td_site *site) {
   if (!site) return x;
   td_value scale = td_full(graph, scale_type(plan), (td_dims){0}, site->coding.scale),
-           zero_point = td_full(graph, TD_I32, (td_dims){0}, (double)site->coding.zero_point);
+           zero_point = td_full(graph, TD_I8, (td_dims){0}, (double)site->coding.zero_point);
   x = td_apply(graph, "qnn.quantize", TD_VALUES(x, scale, zero_point),
                TD_ATTRS(TD_TEXT("rounding", "TOEVEN")));
   return td_apply(graph, "qnn.dequantize", TD_VALUES(x, scale, zero_point), TD_NO_ATTRS);
@@ -36,7 +37,7 @@ static td_value rounded_weights(td_graph *graph, const td_int8_plan *plan,
                                 const td_int8_layer *layer) {
   td_value scales = vector_of(graph, scale_type(plan), td_layer_channels(layer), layer->scales);
   return td_apply(graph, "qnn.dequantize",
-                  TD_VALUES(layer->weights, scales, td_full(graph, TD_I32, (td_dims){0}, 0)),
+                  TD_VALUES(layer->weights, scales, td_full(graph, TD_I8, (td_dims){0}, 0)),
                   TD_ATTRS(TD_INT("axis", layer->channels.weight_outputs)));
 }
 

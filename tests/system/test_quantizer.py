@@ -199,7 +199,7 @@ def test_pictures_are_prepared_as_the_config_says(quantize, tmp_path, cache):
         a = Conv(x, w)
         y = ReduceMean<axes = [2, 3], keepdims = 0>(a)
     }"""
-    model = save_model(tmp_path / "net.onnx", text, w=random_tensor(8, 3, 1, 1) / 200)
+    model = save_model(tmp_path / "net.onnx", text, w=random_tensor(8, 3, 3, 3) / 200)
     (pictures := tmp_path / "pictures").mkdir()
     (pictures / "a.JPG").write_bytes(saved(scene(64, 48)))
     (pictures / "b.png").write_bytes(saved(scene(20, 30), "PNG"))
@@ -211,6 +211,8 @@ def test_pictures_are_prepared_as_the_config_says(quantize, tmp_path, cache):
     x = np.float32(scene(16, 16)).transpose(2, 0, 1)[None, ::-1]  # up to 255, as calibrated
     with Daemon(tmp_path / "int8.json", cache=cache) as daemon:
         assert error_on([x], lambda inputs: daemon.infer("int8", inputs)["y"], model) < 0.02
+    kernels = run("tensorc", tmp_path / "int8.json", "--emit", "schedule").stdout
+    assert "quantize + transpose + qnn.conv2d" in kernels
     (pictures / "c.png").write_bytes(b"not a picture")
     assert "c.png: " in quantize(model, pictures, check=False).stderr
 
