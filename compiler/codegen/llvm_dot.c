@@ -231,7 +231,36 @@ static LLVMValueRef emit_pieces(td_emitter *self, const instruction *op, LLVMVal
   return all;
 }
 
+// NVIDIA's dp4a takes one group of four bytes from each operand. LLVM 19 has no intrinsic for it.
+static LLVMValueRef emit_dp4a(td_emitter *self, td_expr dot, td_expr addend) {
+  static const char code[] = "dp4a.s32.s32 $0, $1, $2, $3;", constraints[] = "=r,r,r,r";
+  LLVMTypeRef word = td_llvm_type(self, TD_I32),
+              signature = LLVMFunctionType(word, (LLVMTypeRef[]){word, word, word}, 3, false);
+  LLVMValueRef dp4a =
+                   LLVMGetInlineAsm(signature, code, strlen(code), constraints, strlen(constraints),
+                                    false, false, LLVMInlineAsmDialectATT, false),
+               sums = td_emit_expr(self, addend),
+               inputs = LLVMBuildBitCast(self->builder, td_emit_expr(self, dot->args[0]), word, ""),
+               weights = LLVMBuildBitCast(self->builder, td_emit_expr(self, dot->args[1]),
+                                          LLVMTypeOf(sums), "");
+  for (int i = 0; i < dot->type.lanes; i++) {
+    LLVMValueRef lane = td_llvm_int(self, TD_I32, i),
+                 args[] = {inputs, LLVMBuildExtractElement(self->builder, weights, lane, ""),
+                           LLVMBuildExtractElement(self->builder, sums, lane, "")};
+    sums = LLVMBuildInsertElement(
+        self->builder, sums, LLVMBuildCall2(self->builder, signature, dp4a, args, 3, ""), lane, "");
+  }
+  return sums;
+}
+
+static bool suits_dp4a(const td_emitter *self, td_expr dot) {
+  return td_streq(self->target->architecture, "nvptx") && dot->type.lanes > 1 &&
+         td_dtype_equal(dot->args[0]->type, td_with_lanes(TD_I8, 4)) &&
+         td_dtype_equal(dot->args[1]->type, td_with_lanes(TD_I8, 4 * dot->type.lanes));
+}
+
 LLVMValueRef td_emit_dot(td_emitter *self, td_expr dot, td_expr addend) {
+  if (addend && suits_dp4a(self, dot)) return emit_dp4a(self, dot, addend);
   const instruction *op = choose(self, dot);
   unsigned lanes = dot->type.lanes, products = dot->args[1]->type.lanes;
   unsigned per_lane = op ? products_per_lane(op) : 1, parts = products / per_lane / lanes;

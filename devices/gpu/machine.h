@@ -7,27 +7,34 @@ enum { TD_GPU_GRID_SIDE = 65535 }; // the blocks along y and along z that every 
 
 // A way to program one.
 typedef struct {
-  const char *name; // a target's key, and the name of its code generator and of its driver
-  bool has_room_for_large_tiles; // in registers and shared memory, which mobile GPUs are short of
-  bool driver_unrolls;           // with an optimiser that knows how many registers there are
-  bool (*has_tensor_cores)(const td_target *); // optional
-  int64_t least_shared_bytes; // optional: what a target that does not say may count on
+  const char *name;    // a target's key, and the name of its code generator and of its driver
+  bool driver_unrolls; // with an optimiser that knows how many registers there are
+  int64_t least_shared_bytes; // what a target that does not say may count on
 } td_gpu_dialect;
 
-// Rough figures for one compute unit, in cycles. The tuner corrects what they get wrong.
+// What the GPUs of one design have in common, in any dialect.
 typedef struct {
-  double products_per_cycle, tensor_products_per_cycle, bytes_per_cycle;
+  const char *name, *model;                // the target's -device, or else a word in its -model
+  bool has_local_memory;                   // as opposed to ordinary memory that stands in for it
+  bool has_room_for_large_tiles;           // in local memory
+  int64_t registers;                       // of 32 bits, that a thread can use without slowing down
+  int64_t subgroup_threads, compute_units; // unless the target says
+  int64_t block_threads, busy_threads;     // a good block, and what keeps a compute unit busy
+
+  // Rough figures for one compute unit, in cycles. The tuner corrects what they get wrong.
+  double products_per_cycle, tensor_products_per_cycle;
+  double bytes_per_cycle;        // that a block fetches
+  double cached_bytes_per_cycle; // that its threads then read, if there is no local memory
   double latency_of_step, latency_of_launch;
-  int64_t busy_threads; // that keep it busy
-} td_compute_unit;
+} td_gpu_family;
 
 typedef struct {
   const td_gpu_dialect *dialect;
-  const td_compute_unit *unit;
-  int64_t compute_units;
+  const td_gpu_family *family;
+  int64_t compute_units, subgroup_threads;
   int64_t threads, shared_bytes; // of a block
   int64_t grid_side;             // blocks along y and along z
-  bool has_tensor_cores, allows_float16;
+  bool has_tensor_cores, has_float16, has_int8_dots;
 } td_gpu_limits;
 
 const td_gpu_dialect *td_gpu_dialect_of(const td_target *target);

@@ -7,10 +7,8 @@
 #include "compiler/schedules/gpu/gpu.h"
 
 enum {
-  USUAL_THREADS = 128,
   MAX_THREADS = 256,
   NEIGHBOURS = 16, // threads whose reads should lie side by side
-  MAX_LANES = 4,
   MIN_SHARED_TERMS = 32,
   MAX_UNROLLED_TERMS = 32,
   MAX_ELEMENT_BYTES = 8,
@@ -176,27 +174,22 @@ static void schedule_long_reduction(planner *self, td_stage *reduction, td_stage
   td_compute_at(reduction, output, columns.inner);
 }
 
-static int64_t choose_threads(const planner *self) {
-  int64_t most = td_min64(self->limits.threads, MAX_THREADS);
-  return td_power_knob(self->site, "log_threads", USUAL_THREADS, td_min64(most, NEIGHBOURS), most);
-}
-
 // A thread with several channels of a window works out its indices and bounds only once for them.
 static int64_t choose_lanes(planner *self, const td_stage *reduction, const td_stage *output) {
   if (!likely_terms(reduction) ||
-      td_dividing_power(parallel_columns(self, reduction, output), MAX_LANES) < MAX_LANES ||
+      td_dividing_power(parallel_columns(self, reduction, output), TD_GPU_LANES) < TD_GPU_LANES ||
       !td_dtype_equal(td_type(reduction->te), TD_F32) ||
       !td_dtype_equal(td_type(output->te), TD_F32))
     return 1;
-  int64_t threads = likely_elements(output->te) / MAX_LANES;
-  bool are_enough = threads >= self->limits.compute_units * USUAL_THREADS;
-  return td_power_knob(self->site, "log_lanes", are_enough ? MAX_LANES : 1, 1, MAX_LANES);
+  int64_t threads = likely_elements(output->te) / TD_GPU_LANES;
+  bool are_enough = threads >= self->limits.compute_units * self->limits.family->block_threads;
+  return td_power_knob(self->site, "log_lanes", are_enough ? TD_GPU_LANES : 1, 1, TD_GPU_LANES);
 }
 
 static void bind_vectors(planner *self, td_stage *reduction, td_stage *output, int64_t lanes) {
   td_ir *ir = self->schedule->ir;
   td_split_axes vectors = group_columns(output, lanes),
-                threads = td_split(output, vectors.outer, choose_threads(self));
+                threads = td_split(output, vectors.outer, td_choose_gpu_threads(self->site));
   td_bind(output, threads.outer, TD_BLOCK_X);
   td_bind(output, threads.inner, TD_THREAD_X);
   td_vectorize(output, vectors.inner);
@@ -212,14 +205,15 @@ static void bind_vectors(planner *self, td_stage *reduction, td_stage *output, i
 
 static void schedule_reduction(planner *self, td_stage *reduction, td_stage *output) {
   int64_t elements = likely_elements(output->te), terms = likely_terms(reduction);
-  bool fills_gpu = elements >= self->limits.compute_units * self->limits.unit->busy_threads;
+  bool fills_gpu = elements >= self->limits.compute_units * self->limits.family->busy_threads;
   if (can_share(self, reduction) && !fills_gpu) {
     schedule_long_reduction(self, reduction, output);
     return;
   }
   int64_t lanes = choose_lanes(self, reduction, output);
   if (lanes > 1) bind_vectors(self, reduction, output, lanes);
-  else td_compute_at(reduction, output, td_bind_elements(output, choose_threads(self)));
+  else
+    td_compute_at(reduction, output, td_bind_elements(output, td_choose_gpu_threads(self->site)));
   bool unrolls = td_size_is_fixed(terms_of(reduction)) && terms && terms <= MAX_UNROLLED_TERMS;
   for (size_t i = 0; unrolls && i < reduction->reduce_axes.count; i++)
     td_unroll(reduction, reduction->reduce_axes.items[i]);
@@ -269,6 +263,6 @@ void td_schedule_plain_on_gpu(const td_kernel_site *site, td_schedule *schedule,
   for (size_t i = 0; i < schedule->stages.count; i++) {
     td_stage *stage = schedule->stages.items[i];
     if (stage->location == TD_AT_ROOT && !stage->te->procedure)
-      td_bind_elements(stage, choose_threads(&self));
+      td_bind_elements(stage, td_choose_gpu_threads(site));
   }
 }

@@ -3,69 +3,118 @@
 #include "compiler/schedules/gpu/product.h"
 
 #include "base/checked.h"
+#include "base/memory.h"
 #include "compiler/loops/gpu/launches.h"
 #include "compiler/schedules/gpu/tensor_cores.h"
+#include "devices/targets/precision.h"
 
-enum { MIN_ROWS = 4, MIN_COLUMNS = 4, WIDEST_COPY_BYTES = 16, DEPTH_PER_READ = 4, THREADS = 128 };
+enum { MIN_ROWS = 4, MIN_COLUMNS = 4, WIDEST_COPY_BYTES = 16 };
+// With fewer products in a sum, a layer waits for its stores, and would lose accuracy for nothing.
+enum { MIN_HALF_DEPTH = 16 };
 
-static td_te *padded_operand(const td_tiled_product *self, td_ir *ir, int which, bool is_shared) {
-  const td_gpu_product *shape = &self->shape;
-  const td_gpu_tile *tile = &self->tile;
-  td_size depth = td_size_mul(tile->steps, tile->splits * tile->depth);
-  int64_t step = which ? tile->columns : tile->rows;
-  if (is_shared) step = td_max64(step, TD_MAX_USUAL_SIDE);
-  td_size side = td_size_round_up(which ? shape->columns : shape->rows, step);
-  td_te *te = which ? td_compute_over(ir, "right", TD_DIMS(shape->batches, depth, side))
-                    : td_compute_over(ir, "left", TD_DIMS(shape->batches, side, depth));
-  td_expr inside = td_lt_size(ir, te->axes[1], which ? shape->depth : shape->rows);
-  inside = td_and(ir, inside, td_lt_size(ir, te->axes[2], which ? shape->columns : shape->depth));
-  td_expr value = self->read[which](self->context, te->axes);
-  return td_define(
-      te, td_cast(ir, shape->type, td_guard(ir, inside, value, td_number(ir, value->type, 0))));
+// How many of a column's neighbours in depth lie side by side in the right operand.
+static int64_t group_of(const td_tiled_product *self) {
+  return self->shape.arithmetic == TD_BYTE_DOTS ? TD_GPU_LANES : 1;
 }
 
-static td_te *sum_products(const td_tiled_product *self, td_ir *ir) {
+// [batch, row, depth], or [batch, depth / group, column * group + depth % group].
+static td_te *padded_operand(const td_tiled_product *self, td_ir *ir, int which) {
+  const td_gpu_product *shape = &self->shape;
   const td_gpu_tile *tile = &self->tile;
-  td_te *const *operands = self->operands;
-  td_te *sums = td_compute_over(ir, "sums",
-                                TD_DIMS(td_size_mul(self->shape.batches, tile->splits),
-                                        td_size_round_up(self->shape.rows, tile->rows),
-                                        td_size_round_up(self->shape.columns, tile->columns)));
-  td_size share = td_size_mul(tile->steps, tile->depth);
-  td_expr batch = td_divi(ir, sums->axes[0], tile->splits),
-          depth = td_mul_size(ir, td_modi(ir, sums->axes[0], tile->splits), share);
-  depth = td_add(ir, depth, td_reduce_along(sums, "k", share));
-  td_expr left = td_cast(ir, self->sum_type, TD_AT(operands[0], batch, sums->axes[1], depth)),
-          right = td_cast(ir, self->sum_type, TD_AT(operands[1], batch, depth, sums->axes[2]));
-  return td_define_reduction(sums, TD_ADD, td_mul(ir, left, right));
+  int64_t group = which ? group_of(self) : 1;
+  td_size depth = td_size_mul(tile->steps, tile->splits * tile->depth / group),
+          side = td_size_mul(td_padded_side(shape, tile, which), group);
+  td_te *te = which ? td_compute_over(ir, "right", TD_DIMS(shape->batches, depth, side))
+                    : td_compute_over(ir, "left", TD_DIMS(shape->batches, side, depth));
+  td_expr at[] = {te->axes[0], te->axes[1], te->axes[2]};
+  if (group > 1) {
+    at[1] = td_add(ir, td_muli(ir, at[1], group), td_modi(ir, at[2], group));
+    at[2] = td_divi(ir, at[2], group);
+  }
+  td_expr inside = td_lt_size(ir, at[1], which ? shape->depth : shape->rows);
+  inside = td_and(ir, inside, td_lt_size(ir, at[2], which ? shape->columns : shape->depth));
+  td_expr value = self->read[which](self->context, at);
+  return td_define(te, td_cast(ir, shape->types[which],
+                               td_guard(ir, inside, value, td_number(ir, value->type, 0))));
+}
+
+// Defines `te`, whose axes start with the batch and end with the row and the column, as the sum of
+// `count` products from `first` on. Both count groups.
+static td_te *define_products(const td_tiled_product *self, td_te *te, td_dtype type, td_expr first,
+                              td_size count) {
+  td_ir *ir = te->ir;
+  int64_t splits = self->tile.splits, group = group_of(self);
+  td_size share = td_size_mul(self->tile.steps, self->tile.depth / group);
+  td_expr batch = td_divi(ir, te->axes[0], splits), row = te->axes[td_rank(te) - 2],
+          column = te->axes[td_rank(te) - 1],
+          start = td_add(ir, td_mul_size(ir, td_modi(ir, te->axes[0], splits), share), first),
+          depth = td_add(ir, start, td_reduce_along(te, "k", count)), along = depth;
+  if (group > 1) {
+    td_expr member = td_reduce_along(te, "g", group);
+    along = td_add(ir, td_muli(ir, depth, group), member);
+    column = td_add(ir, td_muli(ir, column, group), member);
+  }
+  td_expr left = td_cast(ir, type, TD_AT(self->operands[0], batch, row, along)),
+          right = td_cast(ir, type, TD_AT(self->operands[1], batch, depth, column));
+  return td_define_reduction(te, TD_ADD, td_mul(ir, left, right));
+}
+
+static void define_sums(td_tiled_product *self, td_ir *ir) {
+  const td_gpu_tile *tile = &self->tile;
+  td_size batches = td_size_mul(self->shape.batches, tile->splits),
+          rows = td_size_round_up(self->shape.rows, tile->rows),
+          columns = td_size_round_up(self->shape.columns, tile->columns);
+  if (self->shape.arithmetic != TD_HALF_SUMS) {
+    self->sums = self->products = td_compute_over(ir, "sums", TD_DIMS(batches, rows, columns));
+    define_products(self, self->sums, self->sum_type, td_index(ir, 0),
+                    td_size_mul(tile->steps, tile->depth / group_of(self)));
+    return;
+  }
+  td_te *steps = td_compute_over(ir, "steps", TD_DIMS(batches, tile->steps, rows, columns));
+  self->products = define_products(self, steps, TD_F16, td_muli(ir, steps->axes[1], tile->depth),
+                                   TD_SIZE(tile->depth));
+  td_te *sums = self->sums = td_compute_over(ir, "sums", TD_DIMS(batches, rows, columns));
+  td_expr step = td_reduce_along(sums, "step", tile->steps);
+  td_define_reduction(
+      sums, TD_ADD,
+      td_cast(ir, TD_F32, TD_AT(steps, sums->axes[0], step, sums->axes[1], sums->axes[2])));
 }
 
 // Where programs share weights, only those decide whether they are laid out for tiles.
-static bool is_thin(const td_gpu_product *shape, td_size side, int64_t least,
-                    const td_te *operand) {
-  return td_size_below(side, least) && (!shape->shares_weights || operand->is_constant);
+static bool is_thin(const td_gpu_product *shape, int operand) {
+  return td_size_below(operand ? shape->columns : shape->rows, operand ? MIN_COLUMNS : MIN_ROWS) &&
+         (shape->is_shared[operand] || !shape->is_shared[!operand]);
+}
+
+static td_gpu_arithmetic choose_arithmetic(const td_kernel_site *site,
+                                           const td_tiled_product *product) {
+  td_gpu_limits limits = td_gpu_limits_of(site->target);
+  const char *precision = td_precision_in_effect(site->target);
+  if (!td_dtype_equal(product->sum_type, TD_F32)) return TD_PLAIN_SUMS;
+  if (limits.has_tensor_cores &&
+      (!td_streq(precision, "fp32") || td_dtype_equal(product->operand_type, TD_F16)))
+    return TD_TENSOR_CORES;
+  return limits.has_float16 && td_streq(precision, "half") && site->call->inputs[1]->is_constant &&
+                 !td_size_below(product->shape.depth, MIN_HALF_DEPTH)
+             ? TD_HALF_SUMS
+             : TD_PLAIN_SUMS;
 }
 
 bool td_define_gpu_product(td_kernel_site *site, td_tiled_product *product) {
   td_ir *ir = site->call->ir;
-  td_gpu_limits limits = td_gpu_limits_of(site->target);
   td_gpu_product *shape = &product->shape;
-  td_te *const *inputs = site->call->inputs;
-  shape->shares_weights =
-      site->shares_weights && (inputs[0]->is_constant || inputs[1]->is_constant);
-  if (is_thin(shape, shape->rows, MIN_ROWS, inputs[0]) ||
-      is_thin(shape, shape->columns, MIN_COLUMNS, inputs[1]) || td_size_is(shape->depth, 0))
-    return false;
-  shape->uses_tensor_cores =
-      limits.has_tensor_cores && td_dtype_equal(product->sum_type, TD_F32) &&
-      (limits.allows_float16 || td_dtype_equal(product->operand_type, TD_F16));
-  shape->type = shape->uses_tensor_cores ? TD_F16 : product->sum_type;
+  for (int i = 0; i < 2; i++)
+    shape->is_shared[i] = site->shares_weights && site->call->inputs[i]->is_constant;
+  if (is_thin(shape, 0) || is_thin(shape, 1) || td_size_is(shape->depth, 0)) return false;
+  if (!shape->types[0].bits) {
+    shape->arithmetic = choose_arithmetic(site, product);
+    shape->types[0] = shape->types[1] =
+        shape->arithmetic == TD_PLAIN_SUMS ? product->sum_type : TD_F16;
+  }
   if (!td_choose_gpu_tile(site, shape, &product->tile)) return false;
 
-  for (int i = 0; i < 2; i++)
-    product->operands[i] =
-        padded_operand(product, ir, i, shape->shares_weights && inputs[i]->is_constant);
-  product->sums = sum_products(product, ir);
+  for (int i = 0; i < 2; i++) product->operands[i] = padded_operand(product, ir, i);
+  define_sums(product, ir);
   if (product->tile.splits > 1 || product->has_odd_order) {
     td_te *partials = product->partials =
         td_compute_over(ir, "partials", td_extents(product->sums));
@@ -87,28 +136,23 @@ td_expr td_gpu_product_at(const td_tiled_product *product, td_expr batch, td_exp
   return total;
 }
 
-static void make_vector(td_stage *stage, td_expr axis, bool is_regular) {
-  (is_regular && td_is_float(td_type(stage->te)) ? td_vectorize : td_unroll)(stage, axis);
+// Splits off vectors of `lanes`, which stay scalars if that is 1, and returns the loop over them.
+static td_expr make_vectors(td_stage *stage, td_expr axis, int64_t lanes) {
+  td_split_axes parts = td_split(stage, axis, lanes);
+  (lanes > 1 ? td_vectorize : td_unroll)(stage, parts.inner);
+  return parts.outer;
 }
 
 // All threads of the block take turns along the rows, `width` elements at a time.
 static void spread_over_block(td_stage *stage, td_expr rows, td_expr columns, int64_t width,
                               const td_gpu_tile *tile) {
-  td_split_axes parts = td_split(stage, columns, width);
-  make_vector(stage, parts.inner, width > 1);
-  td_expr rest = td_fuse(stage, rows, parts.outer);
+  td_expr rest = td_fuse(stage, rows, make_vectors(stage, columns, width));
   for (int i = 0; i < 3; i++) {
-    parts = td_split(stage, rest, tile->threads[i]);
+    td_split_axes parts = td_split(stage, rest, tile->threads[i]);
     td_bind(stage, parts.inner, TD_THREAD_X - i);
     rest = parts.outer;
   }
   td_unroll(stage, rest);
-}
-
-// Ranges alone cannot show that a tile lies within a free extent that was padded for it.
-static void compute_tile_at(td_stage *stage, const td_stage *parent, td_expr axis) {
-  td_compute_at(stage, parent, axis);
-  stage->has_whole_tiles = true;
 }
 
 static void align_rows(const td_tiled_product *self, td_stage *stage, int64_t length) {
@@ -116,26 +160,101 @@ static void align_rows(const td_tiled_product *self, td_stage *stage, int64_t le
   if (gap) td_storage_align(stage, stage->te->axes[1], length + gap, 0);
 }
 
-static void copy_operands(const td_tiled_product *self, td_schedule *schedule, td_stage *sums,
-                          td_expr steps) {
+static int64_t copy_width(const td_tiled_product *self, int which) {
+  const td_te *operand = self->operands[which];
+  bool is_wide = self->shape.arithmetic == TD_TENSOR_CORES && operand->is_constant;
+  td_dtype source = operand->is_constant ? td_type(operand) : self->sum_type;
+  int64_t widest = WIDEST_COPY_BYTES / (int64_t)td_dtype_bytes(source);
+  if (!is_wide) widest = td_min64(widest, TD_GPU_LANES);
+  return operand->is_constant ? widest : td_dividing_power(self->runs[which], widest);
+}
+
+static td_stage *copy_operand(const td_tiled_product *self, td_schedule *schedule, int which,
+                              const td_stage *parent, td_expr axis) {
+  td_stage *reader = td_stage_of(schedule, self->products),
+           *copy = td_cache_read(schedule, self->operands[which],
+                                 self->tile.is_staged ? "shared" : "local", 1, &reader);
+  td_compute_tile_at(copy, parent, axis);
+  return copy;
+}
+
+static void stage_operands(const td_tiled_product *self, td_schedule *schedule, td_stage *sums,
+                           td_expr steps) {
   const td_gpu_tile *tile = &self->tile;
   for (int i = 0; i < 2; i++) {
-    const td_te *operand = self->operands[i];
-    td_stage *copy = td_cache_read(schedule, operand, "shared", 1, &sums);
-    compute_tile_at(copy, sums, steps);
-    td_dtype source = operand->is_constant ? td_type(operand) : self->sum_type;
-    int64_t widest = WIDEST_COPY_BYTES / (int64_t)td_dtype_bytes(source);
-    spread_over_block(copy, copy->te->axes[1], copy->te->axes[2],
-                      operand->is_constant ? widest : td_dividing_power(self->runs[i], widest),
-                      tile);
+    td_stage *copy = copy_operand(self, schedule, i, sums, steps);
+    spread_over_block(copy, copy->te->axes[1], copy->te->axes[2], copy_width(self, i), tile);
     align_rows(self, copy, i ? tile->columns : tile->depth);
   }
   td_pragma(sums, steps, TD_FETCH_AHEAD, 1);
 }
 
-// How many neighbouring columns of the result, up to a thread's, no edge ever separates.
+static void read_into_registers(const td_tiled_product *self, td_schedule *schedule, int which,
+                                td_expr axis) {
+  td_stage *copy = copy_operand(self, schedule, which, td_stage_of(schedule, self->products), axis);
+  td_unroll(copy, copy->te->axes[1]);
+  td_unroll(copy, make_vectors(copy, copy->te->axes[2], copy_width(self, which)));
+}
+
+// How many neighbouring columns of the result, up to a vector, no edge ever separates.
 static int64_t whole_columns(const td_stage *result) {
-  return td_dividing_power(td_extent(result->te, td_rank(result->te) - 1), TD_THREAD_COLUMNS);
+  return td_dividing_power(td_extent(result->te, td_rank(result->te) - 1), TD_GPU_LANES);
+}
+
+// Writes a thread's tile out, inside all other loops. Returns the loop over the lanes.
+static td_expr unroll_tile(td_stage *stage) {
+  const td_expr *axes = stage->te->axes + td_rank(stage->te) - 2;
+  td_split_axes columns = td_split(stage, axes[1], TD_GPU_LANES);
+  td_exprs order = {0};
+  td_arena *arena = &stage->te->ir->arena;
+  td_expr member = stage->reduce_axes.count > 1 ? stage->reduce_axes.items[1] : NULL;
+  for (size_t i = 0; i < stage->leaves.count; i++)
+    if (stage->leaves.items[i].reduces && stage->leaves.items[i].axis != member)
+      TD_PUSH(arena, &order, stage->leaves.items[i].axis);
+  td_expr tile[] = {axes[0], columns.outer, columns.inner};
+  for (size_t i = 0; i < TD_COUNT(tile); i++) TD_PUSH(arena, &order, tile[i]);
+  td_reorder(stage, order.count, order.items);
+  td_unroll(stage, axes[0]);
+  td_unroll(stage, columns.outer);
+  return columns.inner;
+}
+
+// With a loop of its own for each of a convolution's taps, their padding is tested outside that.
+static td_expr split_off_runs(const td_tiled_product *self, td_stage *sums, td_expr steps) {
+  if (self->tile.is_staged || !td_size_is_fixed(self->runs[0]) ||
+      !td_size_is_fixed(self->tile.steps))
+    return steps;
+  int64_t run = td_size_value(self->runs[0]), depth = self->tile.depth;
+  bool has_runs = run % depth == 0 && td_size_value(self->tile.steps) % (run / depth) == 0;
+  return has_runs ? td_split(sums, steps, run / depth).inner : steps;
+}
+
+// Returns the loop over the steps, which is one of the sums'.
+static td_expr multiply_in_registers(const td_kernel_site *site, td_schedule *schedule) {
+  const td_tiled_product *self = site->choices;
+  td_stage *sums = td_stage_of(schedule, self->sums),
+           *products = td_stage_of(schedule, self->products);
+  int64_t group = group_of(self);
+  td_split_axes steps = {sums->reduce_axes.items[0], products->reduce_axes.items[0]};
+  if (products == sums) steps = td_split(sums, steps.outer, self->tile.depth / group);
+  steps.outer = split_off_runs(self, sums, steps.outer);
+  if (products != sums) {
+    td_vectorize(sums, unroll_tile(sums));
+    td_compute_tile_at(products, sums, steps.outer);
+  }
+  td_split_axes reads = td_split(products, steps.inner, TD_GPU_LANES / group);
+  td_expr lanes = unroll_tile(products);
+  if (self->tile.is_staged && !td_gpu_dialect_of(site->target)->driver_unrolls)
+    td_unroll(products, reads.outer);
+  td_unroll(products, reads.inner);
+  td_dot_shape dot = {TD_GPU_LANES, TD_GPU_LANES, TD_I8, TD_I8};
+  if (group > 1) td_tensorize(products, lanes, td_dot_intrinsic(schedule->ir, dot));
+  else td_vectorize(products, lanes);
+  if (!self->tile.is_staged) {
+    read_into_registers(self, schedule, 0, reads.outer);
+    read_into_registers(self, schedule, 1, reads.inner);
+  }
+  return steps.outer;
 }
 
 static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_stage *result,
@@ -144,22 +263,18 @@ static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_
   const td_gpu_tile *tile = &self->tile;
   td_tile_axes threads =
       td_tile_loops(result, rows, columns, tile->inner_rows, tile->inner_columns);
-  td_bind(result, threads.rows.outer, TD_THREAD_Y);
-  td_bind(result, threads.columns.outer, TD_THREAD_X);
+  td_expr thread = threads.columns.outer;
+  if (tile->is_staged) td_bind(result, threads.rows.outer, TD_THREAD_Y);
+  else thread = td_fuse(result, threads.rows.outer, thread);
+  td_bind(result, thread, TD_THREAD_X);
   td_unroll(result, threads.rows.inner);
-  make_vector(result, threads.columns.inner, whole_columns(result) == tile->inner_columns);
+  int64_t lanes = whole_columns(result) == TD_GPU_LANES ? TD_GPU_LANES : 1;
+  td_unroll(result, make_vectors(result, threads.columns.inner, lanes));
 
   td_stage *sums = td_stage_of(schedule, self->sums);
-  const td_expr *axes = sums->te->axes;
-  compute_tile_at(sums, result, threads.columns.outer);
-  td_split_axes steps = td_split(sums, sums->reduce_axes.items[0], tile->depth),
-                reads = td_split(sums, steps.inner, DEPTH_PER_READ);
-  TD_REORDER(sums, steps.outer, reads.outer, reads.inner, axes[1], axes[2]);
-  if (!td_gpu_dialect_of(site->target)->driver_unrolls) td_unroll(sums, reads.outer);
-  td_unroll(sums, reads.inner);
-  td_unroll(sums, axes[1]);
-  make_vector(sums, axes[2], true);
-  copy_operands(self, schedule, sums, steps.outer);
+  td_compute_tile_at(sums, result, thread);
+  td_expr steps = multiply_in_registers(site, schedule);
+  if (tile->is_staged) stage_operands(self, schedule, sums, steps);
 }
 
 static td_tile_axes unroll_warp_tiles(td_stage *stage, td_expr rows, td_expr columns) {
@@ -175,7 +290,7 @@ static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule
   const td_gpu_tile *tile = &self->tile;
   spread_over_block(result, blocks.rows.inner, blocks.columns.inner, whole_columns(result), tile);
   td_stage *staged = td_cache_read(schedule, self->sums, "shared", 0, NULL);
-  compute_tile_at(staged, result, blocks.columns.outer);
+  td_compute_tile_at(staged, result, blocks.columns.outer);
   align_rows(self, staged, tile->columns);
   td_tile_axes warps = td_tile_loops(staged, staged->te->axes[1], staged->te->axes[2],
                                      tile->inner_rows, tile->inner_columns);
@@ -185,7 +300,7 @@ static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule
                td_warp_store(schedule->ir));
 
   td_stage *sums = td_stage_of(schedule, self->sums);
-  compute_tile_at(sums, staged, warps.columns.outer);
+  td_compute_tile_at(sums, staged, warps.columns.outer);
   td_tile_axes tiles = unroll_warp_tiles(sums, sums->te->axes[1], sums->te->axes[2]);
   td_split_axes steps = td_split(sums, sums->reduce_axes.items[0], tile->depth),
                 depth = td_split(sums, steps.inner, TD_WARP_TILE);
@@ -193,7 +308,7 @@ static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule
              tiles.rows.inner, tiles.columns.inner, depth.inner);
   td_unroll(sums, depth.outer);
   td_tensorize(sums, tiles.rows.inner, td_warp_multiply(schedule->ir));
-  copy_operands(self, schedule, sums, steps.outer);
+  stage_operands(self, schedule, sums, steps.outer);
 }
 
 void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
@@ -201,7 +316,7 @@ void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, 
   td_stage *result = self->partials ? td_stage_of(schedule, self->partials) : output;
   if (self->partials) {
     td_compute_root(result);
-    td_bind_elements(output, td_min64(THREADS, td_gpu_limits_of(site->target).threads));
+    td_bind_elements(output, td_choose_gpu_threads(site));
   }
   const td_expr *axes = result->te->axes;
   int first = self->partials ? 1 : self->row_axis, last = td_rank(result->te) - 1;
@@ -211,6 +326,6 @@ void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, 
   if (first) td_bind(result, axes[0], TD_BLOCK_Z);
   td_bind(result, blocks.rows.outer, TD_BLOCK_X);
   td_bind(result, blocks.columns.outer, TD_BLOCK_Y);
-  if (self->shape.uses_tensor_cores) use_tensor_cores(self, schedule, result, blocks);
+  if (self->shape.arithmetic == TD_TENSOR_CORES) use_tensor_cores(self, schedule, result, blocks);
   else use_registers(site, schedule, result, blocks.rows.inner, blocks.columns.inner);
 }

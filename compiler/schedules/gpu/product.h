@@ -1,14 +1,14 @@
-// A matrix product in tiles. The threads of a block copy a step's operands into shared memory
-// together, and each keeps a small tile of sums in registers, or each warp one in a tensor core.
+// A matrix product in tiles. Each thread keeps a small tile of sums in registers, or each warp one
+// in a tensor core. Where shared memory pays, the threads of a block copy a step's operands there.
 #pragma once
 
 #include "compiler/schedules/gpu/tile.h"
 
-// An operand's element at [batch, row, depth] or [batch, depth, column], in the type of the sums.
+// An operand's element at [batch, row, depth] or [batch, depth, column].
 typedef td_expr (*td_operand_reader)(const void *context, const td_expr *at);
 
 typedef struct {
-  td_gpu_product shape;
+  td_gpu_product shape; // with its sides, and for quantised layers also its arithmetic and types
   td_dtype operand_type, sum_type;
   td_operand_reader read[2];
   const void *context;
@@ -20,6 +20,7 @@ typedef struct {
   // td_define_gpu_product sets these.
   td_gpu_tile tile;
   td_te *operands[2], *sums;
+  td_te *products; // the reduction that reads the operands: the sums, or their float16 steps
   td_te *partials; // if set, the sums go through global memory to a second launch
 } td_tiled_product;
 

@@ -3,14 +3,21 @@
 
 #include "compiler/schedules/gpu/gpu.h"
 
-enum { TD_THREAD_COLUMNS = 4, TD_MAX_USUAL_SIDE = 64 };
+enum { TD_MAX_USUAL_SIDE = 64 };
+
+typedef enum {
+  TD_PLAIN_SUMS,
+  TD_HALF_SUMS, // each step's are taken in float16, and added to totals in float32
+  TD_BYTE_DOTS, // an instruction adds TD_GPU_LANES products of int8
+  TD_TENSOR_CORES,
+} td_gpu_arithmetic;
 
 typedef struct {
   td_size batches, rows, columns, depth;
-  td_dtype type; // of the operands in shared memory
-  bool uses_tensor_cores;
-  bool shares_weights; // an operand is a constant, whose padding must not follow from the other's
-                       // shape
+  td_gpu_arithmetic arithmetic;
+  td_dtype types[2]; // of the operands, once they are copied
+  // The operand is a constant, whose padding must not follow from the other's shape.
+  bool is_shared[2];
 } td_gpu_product;
 
 typedef struct {
@@ -21,10 +28,13 @@ typedef struct {
   int64_t splits;
   td_size steps;
   int64_t threads[3]; // along x, y and z
+  bool is_staged;     // operands pass through shared memory, and not straight into registers
 } td_gpu_tile;
 
 // False if the target's limits allow none.
 bool td_choose_gpu_tile(const td_kernel_site *site, const td_gpu_product *product,
                         td_gpu_tile *out);
+// The rows of the left operand or the columns of the right one, with their padding.
+td_size td_padded_side(const td_gpu_product *product, const td_gpu_tile *tile, int operand);
 // Elements added to each row in shared memory.
 int64_t td_row_gap(const td_gpu_product *product, td_dtype type);

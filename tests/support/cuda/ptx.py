@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TYPE = re.compile(r"[bsuf](8|16|32|64)|pred")
+TYPE = re.compile(r"[bsuf](8|16|32|64)|f16x2|pred")
 COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 OPPOSITES = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt"}
 UNSIGNED = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
@@ -146,6 +146,16 @@ class Kernel:
         return f"if ({negated}{self.read(guard, 'pred')}) {{ {code} }}" if guard else code
 
     def arithmetic(self, operation, modifiers, kind, target, *sources):
+        if kind == "f16x2":
+            assert modifiers in ([], ["rn"]), modifiers
+            return " ".join(
+                f"{self.register(target)}.pair[{i}] = "
+                + FOR_REALS[operation].format(
+                    *(f"{self.register(source)}.pair[{i}]" for source in sources), f=""
+                )
+                + ";"
+                for i in range(2)
+            )
         values = [self.read(source, kind) for source in sources]
         if kind[0] == "f":
             assert modifiers in ([], ["rn"]), modifiers
@@ -217,6 +227,12 @@ class Kernel:
             return self.write(target, "pred", f"{'!' if test == 'nan' else ''}{ordered}")
         holds = f"{ordered} && {a} {COMPARISONS[OPPOSITES.get(test, test)]} {b}"
         return self.write(target, "pred", f"!({holds})" if test in OPPOSITES else holds)
+
+    def do_dp4a(self, _, kinds, target, a, b, total):
+        assert kinds == ["s32", "s32"]
+        a, b, total = (self.read(value, "u32") for value in (a, b, total))
+        products = (f"(s8)({a} >> {shift}) * (s8)({b} >> {shift})" for shift in range(0, 32, 8))
+        return self.write(target, "s32", " + ".join([total, *products]))
 
     def do_bra(self, _, __, label):
         return f"goto {label};"

@@ -8,6 +8,8 @@
 #include "compiler/driver/trial.h"
 #include "compiler/te/evaluate.h"
 #include "compiler/te/lower.h"
+#include "devices/gpu/machine.h"
+#include "devices/targets/precision.h"
 #include "tests/unit/support/algorithms.h"
 #include "tests/unit/support/bundles.h"
 #include "tests/unit/support/general.h"
@@ -108,6 +110,8 @@ START_TEST(random_schedules_match_the_evaluator) {
 }
 END_TEST
 
+#define SYMMETRIC "cast(0, dtype=int8), 1, 1" // the weights' zero point, and both scales
+
 // No extent is a whole number of tiles.
 static const struct {
   const char *graph;
@@ -128,7 +132,23 @@ static const struct {
     {"nn.dense(input(1,150), weights(7,150))", "log_parts"},
     {"nn.batch_matmul(input(2,1,70), input(2,70,21), transpose_b=0)", "log_parts"},
     {"nn.conv2d(input(1,40,1,1), weights(20,40,1,1))", "log_parts"},
-    {"nn.conv2d(input(1,8,5,6), weights(8,1,3,3), groups=8, padding=[1,1])", "log_lanes"},
+    {"nn.conv2d(input(1,8,5,6), weights(8,1,3,3), groups=8, padding=[1,1])", "pixels"},
+    {"nn.conv2d(input(2,4,6,9), weights(4,1,2,5), groups=4, strides=[1,2], dilation=[2,1])",
+     "pixels"},
+    {"nn.conv2d(input(1,8,5,6), weights(8,1,2,2), groups=8, dilation=[1,2])", "log_lanes"},
+    {"qnn.requantize(qnn.conv2d(input(1,8,5,5, dtype=uint8), weights(12,8,3,3, dtype=int8),"
+     " cast(131, dtype=uint8), " SYMMETRIC ", padding=[1,1]), 1, cast(0, dtype=int32), 997,"
+     " cast(3, dtype=int32))",
+     "log_rows"},
+    {"qnn.conv2d(input(1,6,4,5, dtype=int8), weights(10,3,1,2, dtype=int8), cast(-7, "
+     "dtype=int8), " SYMMETRIC ", groups=2, padding=[0,1])",
+     "log_rows"},
+    {"qnn.dense(input(2,3,22, dtype=uint8), weights(9,22, dtype=uint8), cast(9, dtype=uint8),"
+     " weights(9, dtype=uint8), 1, 1)",
+     "log_rows"},
+    {"qnn.conv1d(input(1,8,11, dtype=uint8), weights(8,1,3, dtype=int8), cast(200, "
+     "dtype=uint8), " SYMMETRIC ", groups=8, padding=[1])",
+     "pixels"},
     {"nn.avg_pool2d(input(2,12,4,5), pool_size=[2,3], padding=[1,1])", "log_lanes"},
     {"nn.conv2d(input(1,6,7,7), weights(6,1,3,3), groups=6, padding=[1,1], strides=[2,2])"},
     {"nn.max_pool2d(input(1,5,7,7), pool_size=[3,3], padding=[1,1])"},
@@ -158,15 +178,22 @@ static size_t count_with_knob(const td_tunables *tunables, const char *name) {
   return count;
 }
 
-static void assert_schedules_were_chosen(const td_tunables *tunables) {
-  static const char *const knobs[] = {"log_rows", "log_parts", "log_lanes"};
+static void assert_schedules_were_chosen(const td_target *target, const td_tunables *tunables) {
+  static const char *const knobs[] = {"log_rows", "log_parts", "log_lanes", "pixels"};
   for (size_t k = 0; k < TD_COUNT(knobs); k++) {
     size_t wanted = 0;
     for (size_t i = 0; i < TD_COUNT(layers); i++)
       wanted += layers[i].knob && td_streq(layers[i].knob, knobs[k]);
-    ck_assert_msg(count_with_knob(tunables, knobs[k]) == wanted, "%zu have %s, not %zu",
-                  count_with_knob(tunables, knobs[k]), knobs[k], wanted);
+    bool is_unstaged = !k && !td_gpu_limits_of(target).family->has_local_memory;
+    const char *knob = is_unstaged ? "thread_rows" : knobs[k];
+    ck_assert_msg(count_with_knob(tunables, knob) == wanted, "%zu have %s, not %zu",
+                  count_with_knob(tunables, knob), knob, wanted);
   }
+}
+
+// Test tensors fit float16, but their sums do not.
+static double tolerance_for(const td_target *target, td_dtype type) {
+  return td_is_float(type) && td_streq(td_precision_in_effect(target), "half") ? 1e-2 : 1e-5;
 }
 
 // All layers are in one graph, which makes one module. Later rounds turn the knobs at random.
@@ -192,13 +219,13 @@ START_TEST(layers_match_the_evaluator) {
   td_trial trial;
   ck_assert_ok(td_thread_pool_create(1, &bench.pool));
   ck_assert_ok(td_trial_open(&bench, graph, records, &trial));
-  if (variant < 2) assert_schedules_were_chosen(&trial.tunables);
+  if (variant < 2) assert_schedules_were_chosen(&target, &trial.tunables);
   for (size_t i = 0; i < trial.program->steps.count; i++)
     ck_assert_pstr_eq(trial.program->steps.items[i].node->reason, NULL);
   trial.run.inputs = inputs;
   ck_assert_ok(td_run_whole(&trial.run));
   for (size_t i = 0; i < TD_COUNT(layers); i++)
-    td_assert_close(&trial.run.outputs[i], &want[i], 1e-5);
+    td_assert_close(&trial.run.outputs[i], &want[i], tolerance_for(&target, want[i].type));
   td_thread_pool_destroy(bench.pool);
   td_trial_release(&trial);
   td_kernel_cache_release(&kernels);
@@ -234,8 +261,8 @@ START_TEST(general_layers_match_the_evaluator) {
   td_trial trial;
   ck_assert_ok(td_trial_open(&(td_bench){&kernels, &passes}, graph, NULL, &trial));
   for (size_t i = 0; i < TD_COUNT(bindings); i++)
-    ck_assert(td_check_binding(trial.program, td_bind_test_graph(general_layers, bindings[i]), 1e-5,
-                               "layers") == TD_SERVED);
+    ck_assert(td_check_binding(trial.program, td_bind_test_graph(general_layers, bindings[i]),
+                               tolerance_for(&target, TD_F32), "layers") == TD_SERVED);
   td_trial_release(&trial);
   td_kernel_cache_release(&kernels);
 }
