@@ -77,14 +77,16 @@ def ncnn_files(path: Path, inputs: Inputs) -> tuple[Path, Path]:
     return graph, weights
 
 
-def ncnn_call(path: Path, inputs: Inputs, threads: int) -> Call:
+def ncnn_call(path: Path, inputs: Inputs, threads: int, **options: bool) -> Call:
+    """Each option is one of ncnn's, without its `use_`."""
     import ncnn
 
     graph, weights = ncnn_files(path, inputs)
     net = ncnn.Net()
     net.opt.num_threads = threads
-    for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage"):
-        setattr(net.opt, f"use_{option}", False)
+    narrow = ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_packed", "bf16_storage")
+    for option, value in (dict.fromkeys(narrow, False) | options).items():
+        setattr(net.opt, f"use_{option}", value)
     if net.load_param(str(graph)) or net.load_model(str(weights)):
         raise CannotRunError("it lacks a layer of the converted model")
     # It has no batch axis, and its integers have 32 bits.

@@ -230,7 +230,7 @@ static td_status assign_bindings(td_arena *arena, const td_gpu_kernel *kernel, i
 
 static td_spv_features features_of(const td_target_spec *spec) {
   return (td_spv_features){.computes_half = td_spec_number(spec, "supports_float16", 0) &&
-                                            td_streq(td_spec_text(spec, "precision", ""), "fp16"),
+                                            td_streq(td_spec_text(spec, "precision", ""), "half"),
                            .has_dot_products =
                                td_spec_number(spec, "supports_integer_dot_product", 0),
                            .preserves_nan = td_spec_number(spec, "supports_float_controls", 0),

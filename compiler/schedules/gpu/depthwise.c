@@ -72,9 +72,9 @@ static td_te *pad_inputs(const td_layer *layer, td_dims shape) {
 static bool suits(const td_layer *layer) {
   const td_conv *conv = &layer->conv;
   return td_is_depthwise(layer) && conv->weights->is_constant && conv->group_outputs == 1 &&
-         conv->groups % TD_GPU_LANES == 0 && conv->sum_type.bits == 32 &&
-         last_axis(conv)->size <= MAX_WIDTH && last_axis(conv)->dilation == 1 &&
-         last_axis(conv)->stride <= last_axis(conv)->size;
+         conv->groups % TD_GPU_LANES == 0 && conv->groups <= TD_GPU_GRID_SIDE &&
+         conv->sum_type.bits == 32 && last_axis(conv)->size <= MAX_WIDTH &&
+         last_axis(conv)->dilation == 1 && last_axis(conv)->stride <= last_axis(conv)->size;
 }
 
 static td_te *define(td_kernel_site *site) {
@@ -120,16 +120,19 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
   td_tile_axes tiles = td_tile_loops(output, output->te->axes[rank], output->te->axes[rank + 1],
                                      self->pixels, TD_GPU_LANES);
   outer[rank] = tiles.rows.outer;
-  outer[rank + 1] = tiles.columns.outer;
-  td_split_axes threads =
-      td_split(output, td_fuse_all(output, (size_t)rank + 2, outer), self->threads);
-  td_bind(output, threads.outer, TD_BLOCK_X);
-  td_bind(output, threads.inner, TD_THREAD_X);
+  // Spare threads get pixels that do not exist, and never channels.
+  int64_t across = td_dividing_power(TD_SIZE(self->layer.outputs / TD_GPU_LANES), self->threads);
+  td_tile_axes blocks = td_tile_loops(output, td_fuse_all(output, (size_t)rank + 1, outer),
+                                      tiles.columns.outer, self->threads / across, across);
+  td_expr thread = td_fuse(output, blocks.rows.inner, blocks.columns.inner);
+  td_bind(output, blocks.rows.outer, TD_BLOCK_X);
+  td_bind(output, blocks.columns.outer, TD_BLOCK_Y);
+  td_bind(output, thread, TD_THREAD_X);
   td_unroll(output, tiles.rows.inner);
   td_vectorize(output, tiles.columns.inner);
 
   td_stage *sums = td_stage_of(schedule, self->sums);
-  td_compute_tile_at(sums, output, threads.inner);
+  td_compute_tile_at(sums, output, thread);
   td_expr order[TD_MAX_RANK];
   for (int i = 0; i < rank; i++) order[i] = sums->reduce_axes.items[i];
   for (int i = rank; i < rank + 2; i++) order[i] = self->sums->axes[i];
@@ -138,7 +141,7 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
   td_unroll(sums, order[rank]);
   td_vectorize(sums, order[rank + 1]);
   const td_stage *parent = rank > 1 ? sums : output;
-  td_expr row = rank > 1 ? order[rank - 2] : threads.inner;
+  td_expr row = rank > 1 ? order[rank - 2] : thread;
   keep_in_registers(schedule, self->inputs, sums, parent, row);
   keep_in_registers(schedule, self->weights, sums, parent, row);
 }
