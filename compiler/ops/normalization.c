@@ -71,6 +71,29 @@ static td_te *layer_norm(const td_op_call *call) {
   return td_define(out, td_cast(ir, td_type(call->inputs[0]), y));
 }
 
+// The inputs are x and gamma.
+static td_te *rms_norm(const td_op_call *call) {
+  td_ir *ir = call->ir;
+  int axis;
+  if (!per_channel_axis(call, -1, &axis)) return NULL;
+  td_dtype type = td_accumulator_type(td_type(call->inputs[0]));
+  td_te *x = td_converted(call->inputs[0], type);
+  td_dims shape = td_extents(x);
+  bool chosen[TD_MAX_RANK] = {0};
+  chosen[axis] = true;
+  td_te *squared = td_compute_over(ir, "squared", shape),
+        *out = td_compute_over(ir, "normalized", shape);
+  td_define(squared, td_mul(ir, td_at(x, squared->axes), td_at(x, squared->axes)));
+  td_te *squares = td_reduce(squared, "squares", TD_ADD, chosen, true);
+  td_expr power = td_div(ir, td_at_broadcast(squares, shape.rank, out->axes),
+                         td_size_as(ir, type, shape.dims[axis]));
+  power = td_add(ir, power, td_number(ir, type, td_attr_real(call, "epsilon", 1e-5)));
+  td_expr y = td_mul(ir, td_at(x, out->axes),
+                     td_div(ir, td_number(ir, type, 1), td_math(ir, "sqrt", power)));
+  y = td_mul(ir, y, td_cast(ir, type, TD_AT(call->inputs[1], out->axes[axis])));
+  return td_define(out, td_cast(ir, td_type(call->inputs[0]), y));
+}
+
 // The inputs are x, gamma, beta, the mean and the variance.
 static td_te *batch_norm(const td_op_call *call) {
   td_ir *ir = call->ir;
@@ -190,6 +213,7 @@ const td_op td_normalization_ops[] = {
     {"nn.batch_norm", TD_INJECTIVE, 5, 5, batch_norm},
     {"nn.prelu", TD_INJECTIVE, 2, 2, prelu},
     {"nn.layer_norm", TD_OPAQUE, 3, 3, layer_norm},
+    {"nn.rms_norm", TD_OPAQUE, 2, 2, rms_norm},
     {"nn.lrn", TD_OPAQUE, 1, 1, lrn},
     {"nn.softmax", TD_OPAQUE, 1, 1, softmax, .variant = PROBABILITIES},
     {"nn.log_softmax", TD_OPAQUE, 1, 1, softmax, .variant = LOGARITHMS},

@@ -78,6 +78,10 @@ td_dot_instruction td_dot_for_codes(const td_target *target, int bits) {
   return alike ? *alike : td_dot_for(target, TD_I16, TD_I32, false);
 }
 
+bool td_widens_float16(const td_target *target) {
+  return td_streq(target->architecture, "aarch64") || td_target_has_feature(target, "f16c");
+}
+
 td_dtype td_fastest_half(const td_target *target) {
   const double *speeds = td_core_of(target)->speeds;
   const td_dot_instruction *best = dots;

@@ -28,6 +28,8 @@ td_dot_instruction td_dot_for(const td_target *target, td_dtype input, td_dtype 
 // The fastest for signed 8-bit inputs and weights that are unsigned codes of `bits` bits.
 td_dot_instruction td_dot_for_codes(const td_target *target, int bits);
 
+// Whether it has an instruction for that.
+bool td_widens_float16(const td_target *target);
 // The 16-bit type in which the CPU multiplies fastest, or float32 if none pays.
 td_dtype td_fastest_half(const td_target *target);
 // That, if the target has -precision=half, and otherwise float32.

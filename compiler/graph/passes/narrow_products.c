@@ -2,6 +2,7 @@
 // results stay float32, and are rounded where they are stored for the next layer.
 //   before: nn.dense(nn.relu(nn.dense(x, v)), w)
 //   after:  nn.dense(narrow(nn.relu(nn.dense(narrow(x), narrow(v)))), narrow(w))
+#include "compiler/graph/passes/narrow.h"
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/rewrite.h"
 #include "compiler/ops/product.h"
@@ -10,18 +11,8 @@
 // With fewer products in a sum, a layer waits for its stores, and would lose accuracy for nothing.
 enum { LEAST_DEPTH = 16 };
 
-static td_te *define_narrow(const td_op_call *call) {
-  td_te *x = call->inputs[0], *out = td_compute_over(call->ir, "narrow", td_extents(x));
-  return td_define(out,
-                   td_cast(call->ir, call->op->variant ? TD_BF16 : TD_F16, td_at(x, out->axes)));
-}
-
-// They are in no table, since a model must not make bfloat16, which few kernels could compute with.
-static const td_op narrow_ops[] = {{"narrow", TD_ELEMENTWISE, 1, 1, define_narrow},
-                                   {"narrow", TD_ELEMENTWISE, 1, 1, define_narrow, .variant = 1}};
-
 typedef struct {
-  const td_op *op;
+  td_dtype type;
   td_map users;
   td_map is_stored_narrow; // by value before the pass
   td_map narrowed;         // by value after it
@@ -72,7 +63,7 @@ static bool may_store_narrow(const narrower *self, td_value value) {
 static td_value narrow(td_rewriter *rewriter, td_value x) {
   narrower *self = rewriter->context;
   td_value result = td_map_get(&self->narrowed, x);
-  if (!result) result = td_apply_op(rewriter->graph, self->op, TD_VALUES(x), TD_NO_ATTRS);
+  if (!result) result = td_narrow(rewriter->graph, x, self->type);
   td_map_put(rewriter->graph->arena, &self->narrowed, x, result);
   return result;
 }
@@ -102,7 +93,7 @@ void td_narrow_products(td_graph *graph, td_pass_context *context) {
   td_dtype type = target ? td_operand_type(target) : TD_F32;
   if (type.bits != 16) return;
   td_values order = td_graph_order(graph);
-  narrower self = {&narrow_ops[td_dtype_equal(type, TD_BF16)], td_graph_users(graph, &order)};
+  narrower self = {type, td_graph_users(graph, &order)};
   for (size_t i = order.count; i-- > 0;)
     if (may_store_narrow(&self, order.items[i]))
       td_map_put(graph->arena, &self.is_stored_narrow, order.items[i], order.items[i]);

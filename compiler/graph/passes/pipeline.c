@@ -44,6 +44,7 @@ static const pass pipeline[] = {
     {{"combine-parallel-conv", 3}, .run_for_target = td_combine_parallel_convolutions},
     {{"combine-parallel-dense", 3}, .run_for_target = td_combine_parallel_dense},
     {{"split-long-sums", 0}, .run_for_target = td_split_long_sums},
+    {{"recognize-rms-norm", 2}, td_recognize_rms_norm}, // of the rows that are left whole
     {{"fast-math", 3}, td_mark_fast_math},
     {{"split-batch", 3}, .run_for_target = td_split_batch},
     {{"legalize-for-device", 0}, .run_for_target = legalize_for_device, .is_movable = true},
@@ -53,6 +54,7 @@ static const pass pipeline[] = {
     {{"recognize-attention", 2}, td_recognize_attention},
     {{"simplify-attention", 2}, td_simplify_attention},
     {{"narrow-products", 0}, .run_for_target = td_narrow_products},
+    {{"compact-weights", 2}, .run_for_target = td_compact_weights},
     {{"insert-copies", 0}, .run_for_target = td_insert_copies},
     {{"infer-types", 0}, td_infer_types},
     {{"fuse", 1}},

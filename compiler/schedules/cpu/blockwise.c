@@ -178,12 +178,24 @@ static void schedule_quantizing(const td_kernel_site *site, td_schedule *schedul
   td_vectorize(stage, td_split(stage, integers->axes[2], 2 * self->product.tile.lanes).inner);
 }
 
+// As many blocks ahead as the codes are.
+static void prefetch_scales(const td_kernel_site *site, td_schedule *schedule) {
+  const choices *self = site->choices;
+  td_stage *sums = td_stage_of(schedule, self->product.sums);
+  int64_t distance =
+      td_core_of(site->target)->prefetch_bytes * 8 / (self->layer.block_size * self->layer.bits);
+  const td_te *tensors[] = {self->scales, self->zero_points};
+  for (size_t i = 0; i < TD_COUNT(tensors) && tensors[i]; i++)
+    td_prefetch_ahead(sums, tensors[i], sums->reduce_axes.items[0], distance);
+}
+
 static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
   const choices *self = site->choices;
   td_schedule_product(site, &self->product, schedule, output, 0, self->product.tile.lanes);
   const td_te *weights[] = {self->product.codes, self->scales, self->zero_points};
   for (size_t i = 0; i < TD_COUNT(weights) && weights[i]; i++)
     td_schedule_whole(site->target, schedule, weights[i]);
+  prefetch_scales(site, schedule);
   if (self->layer.quantizes_input) schedule_quantizing(site, schedule);
 }
 

@@ -18,7 +18,7 @@ static bool is_along_rows(const td_op_call *call) {
   if (td_rank(x) + 1 + !td_size_is_fixed(td_extent(x, last)) > TD_MAX_RANK) return false;
   const char *name = call->op->name;
   if (td_streq(name, "nn.softmax") || td_streq(name, "nn.log_softmax") ||
-      td_streq(name, "nn.layer_norm")) {
+      td_streq(name, "nn.layer_norm") || td_streq(name, "nn.rms_norm")) {
     int64_t axis = td_attr_int(call, "axis", -1);
     return axis == -1 || axis == last;
   }

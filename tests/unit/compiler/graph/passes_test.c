@@ -127,6 +127,14 @@ static const struct {
      "x = input(2,5); concatenate(abs(nn.dense(x, weights(3,5))), nn.dense(x, weights(7,5)), "
      "axis=1)",
      "concatenate(abs(strided_slice($y=nn.dense(...))), strided_slice($y))"},
+    {"recognize-rms-norm",
+     "x = input(2,3,9); power = add(mean(multiply(x, x), axis=-1, keepdims=1), 0.25);"
+     "multiply(multiply(x, divide(1, sqrt(power))), weights(9))",
+     "nn.rms_norm($x, #gamma)"},
+    {"recognize-rms-norm",
+     "x = input(9,9); power = add(mean(multiply(x, x), axis=0, keepdims=1), 0.25);"
+     "multiply(multiply(x, rsqrt(power)), weights(9))",
+     UNCHANGED},
     {"recognize-attention", ATTEND("add(input(5), divide(" SCORES ", 8))"),
      "nn.attention($q, $k, $v, $mask)"},
     {"recognize-attention", ATTEND("multiply(tanh(divide(" SCORES ", 7)), 3)"),

@@ -6,7 +6,7 @@
 
 #include "compiler/graph/build.h"
 #include "compiler/graph/passes/passes.h"
-#include "devices/target.h"
+#include "devices/targets/dots.h"
 #include "tests/unit/support/algorithms.h"
 #include "tests/unit/support/graph_text.h"
 #include "tests/unit/support/kernels.h"
@@ -224,6 +224,7 @@ static const struct {
                            "transpose_keys=1)"},
     {"add + nn.layer_norm (rowwise)",
      "nn.layer_norm(add(input(N,H,L), input(L)), weights(L), weights(L), axis=-1)"},
+    {"nn.rms_norm (rowwise)", "nn.rms_norm(input(N,H,L), weights(L), epsilon=0.5)"},
     {"nn.layer_norm + tanh (rowwise)",
      "tanh(nn.layer_norm(input(N,H,L), weights(L), weights(L), axis=-1))"},
     {"abs + transpose + nn.conv2d (direct)",
@@ -256,6 +257,36 @@ START_TEST(merged_groups) {
   sample self = {(uint64_t)_i + 5000, .tolerance = 1e-4, .algorithm = merges[row].listed};
   self.graph = *td_test_graph(with_random_extents(&self, merges[row].graph));
   check_outputs(&self, td_test_graph_inputs(&self.graph), _i / (int)TD_COUNT(merges));
+}
+END_TEST
+
+// The others are small integers, which fit either type.
+static const struct {
+  float weight;
+  const char *type;
+} compactions[] = {
+    {0x1.02p100f, "bfloat16"}, {0x1.004p15f, "float16"}, {-0x1.01p-16f, "float16"},
+    {0x1.002p0f, "float32"},   {0x1.004p16f, "float32"}, {0x1.008p-16f, "float32"},
+};
+
+START_TEST(a_decoders_weights_are_stored_without_loss) {
+  sample self = {(uint64_t)_i, {td_test_arena()}};
+  td_value weights = weight(&self, TD_SHAPE(40, 1));
+  ((float *)weights->data)[37] = compactions[_i].weight;
+  td_add_output(&self.graph, "out",
+                td_apply(&self.graph, "nn.dense", TD_VALUES(input(&self, TD_SHAPE(9, 1)), weights),
+                         TD_NO_ATTRS));
+  td_tensor want = td_evaluate_graph(&self.graph, self.inputs);
+  td_target target;
+  ck_assert_ok(td_target_parse(td_test_arena(), "cpu", &target));
+  td_pass_options options = {TD_MAX_OPT_LEVEL, &target, .is_decoder = true};
+  ck_assert_ok(td_run_passes(&self.graph, &options));
+  td_dtype stored = self.graph.outputs.items[0].value->inputs.items[1]->type;
+  if (td_widens_float16(&target))
+    ck_assert_str_eq(td_is_bfloat(stored) ? "bfloat16" : td_dtype_name(stored),
+                     compactions[_i].type);
+  td_bundle bundle = td_test_bundle(&self.graph, &options, NULL);
+  td_assert_close(td_run_assembled(&bundle, NULL, self.inputs), &want, 0);
 }
 END_TEST
 
@@ -294,6 +325,7 @@ END_TEST
 
 TD_SUITE("cpu schedules") {
   TD_TEST_EACH(large_batches_are_split, TD_COUNT(batches));
+  TD_TEST_EACH(a_decoders_weights_are_stored_without_loss, TD_COUNT(compactions));
   int repeats = td_test_repeats(18, 600);
   TD_TEST_EACH(convolution, 2 * repeats);
   TD_TEST_EACH(depthwise, repeats);

@@ -1,6 +1,8 @@
-// Puts back together the layer norm that older exporters spell out, so that it is one kernel.
+// Puts back together the norms that exporters spell out, so that each is one kernel.
 //   before: d / sqrt(mean(d * d) + epsilon) * gamma + beta, where d = x - mean(x)
 //   after:  nn.layer_norm(x, gamma, beta)
+//   before: x / sqrt(mean(x * x) + epsilon) * gamma
+//   after:  nn.rms_norm(x, gamma)
 #include "compiler/graph/passes/passes.h"
 #include "compiler/graph/pattern.h"
 #include "compiler/graph/rewrite.h"
@@ -68,3 +70,30 @@ static td_value recognize(td_rewriter *rewriter, td_value node) {
 }
 
 void td_recognize_layer_norm(td_graph *graph) { td_rewrite_graph(graph, recognize); }
+
+#define POWER "add($mean=mean(multiply($x, $x)), #epsilon)"
+
+static bool matches_rms_norm(td_value node, td_match *match) {
+  return td_matches(node, "multiply(multiply($x, rsqrt(" POWER ")), #gamma)", match) ||
+         td_matches(node, "multiply(multiply($x, divide(#one, sqrt(" POWER "))), #gamma)", match) ||
+         td_matches(node, "multiply(divide($x, sqrt(" POWER ")), #gamma)", match);
+}
+
+static td_value recognize_rms(td_rewriter *rewriter, td_value node) {
+  td_graph *graph = rewriter->graph;
+  td_match match;
+  if (!matches_rms_norm(node, &match)) return node;
+  td_value x = td_matched(&match, "x"), gamma = td_matched(&match, "gamma"),
+           epsilon = td_matched(&match, "epsilon"), one = td_matched(&match, "one");
+  int last = x->shape.rank - 1;
+  if (last < 0 || !td_is_float(x->type) ||
+      averaged_axis(rewriter, td_matched(&match, "mean")) != last ||
+      (one && !td_is_number(graph, one, 1)) || !td_dims_are_single(&epsilon->shape) ||
+      !td_dims_equal(&x->shape, &node->shape) || !td_varies_only_along(gamma, last, last + 1) ||
+      !td_size_is(td_dims_elements(&gamma->shape), x->shape.dims[last]))
+    return node;
+  return td_apply(graph, "nn.rms_norm", TD_VALUES(x, td_flatten(graph, gamma)),
+                  TD_ATTRS(TD_REAL("epsilon", td_constant_real(graph, epsilon))));
+}
+
+void td_recognize_rms_norm(td_graph *graph) { td_rewrite_graph(graph, recognize_rms); }
