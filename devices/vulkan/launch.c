@@ -23,9 +23,12 @@ static td_vulkan_range range_of(const binder *self, size_t argument) {
   if (argument < call->count)
     return td_vulkan_range_in(call->args[argument], call->offsets[argument],
                               td_tensor_bytes(&call->tensors[argument]));
-  return td_vulkan_range_in(call->scratch, call->scratch_offset,
-                            self->kernel->scratch_bytes ? (size_t)self->kernel->scratch_bytes
-                                                        : call->scratch_bytes);
+  const td_vulkan_memory *memory = call->scratch;
+  int64_t bytes = self->kernel->scratch_bytes;
+  // A kernel whose sizes leave it none is told the program's, wherever its own empty part lies.
+  if (!bytes && memory)
+    bytes = td_min64((int64_t)call->scratch_bytes, (int64_t)(memory->bytes - call->scratch_offset));
+  return td_vulkan_range_in(memory, call->scratch_offset, (size_t)bytes);
 }
 
 static uint64_t padded(uint64_t bytes) {
@@ -107,7 +110,7 @@ static void dispatch(const binder *self, const td_gpu_launch *launch) {
   choose_piece(self->queue->device, blocks, block_steps, piece);
   for (int carry = 0; carry < TD_GPU_AXES;) {
     td_vulkan_command command = {(uintptr_t)launch->function, (uint64_t)block_steps,
-                                 .waits = !(first[0] | first[1] | first[2]),
+
                                  .range_count = self->range_count,
                                  .parameter_count = self->parameter_count};
     for (int axis = 0; axis < TD_GPU_AXES; axis++) {

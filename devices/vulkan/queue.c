@@ -20,6 +20,7 @@ void td_vulkan_queue_close(td_vulkan_queue *self) {
 }
 
 td_vulkan_range td_vulkan_range_in(const td_vulkan_memory *memory, size_t offset, size_t bytes) {
+  if (!bytes) return (td_vulkan_range){0};
   return (td_vulkan_range){memory->block->buffer, memory->block->serial, memory->offset + offset,
                            bytes};
 }

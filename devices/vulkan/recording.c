@@ -137,7 +137,7 @@ static td_status add_command(recorder *self, const td_vulkan_command *command) {
     TD_TRY(begin_submission(self));
   }
   self->steps += command->steps;
-  if (command->waits) add_barrier(self, work_stages, reads | writes);
+  if (command->pipeline || command->waits) add_barrier(self, work_stages, reads | writes);
   if (command->pipeline) return add_dispatch(self, command);
   const td_vulkan_range *from = ranges_of(command), *to = from + 1;
   td_vk.CmdCopyBuffer(self->open, from->buffer, to->buffer, 1,

@@ -15,7 +15,7 @@ typedef struct {
   uint64_t pipeline;    // the address of a td_vulkan_pipeline, or 0 for a copy
   uint64_t steps;       // about how many instructions all threads make
   uint32_t blocks[3];   // of a dispatch
-  uint32_t waits;       // for all commands before it
+  uint32_t waits;       // of a copy: for all commands before it, as a dispatch does
   uint32_t range_count; // what follows it: the storage buffers, or a copy's source and destination
   uint32_t parameter_count; // and then these, padded to an even number
 } td_vulkan_command;

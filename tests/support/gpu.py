@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from tests.support.daemon import BIN, ROOT
+from tests.support.daemon import BIN, ROOT, Daemon, relative_error
 
 
 def with_opencl_driver(library, folder, **variables):
@@ -33,7 +33,7 @@ def oclgrind(folder):
 
 
 def run_kernel_tests(target, environment, wrapper=(), **rounds):
-    """Runs tests/unit/compiler/schedules/gpu_test.c, with a range of rounds for each test."""
+    """Runs the unit tests of the suite "gpu", with a range of rounds for each test."""
     program = BIN / "unit-tests"
     if not program.exists():
         program = ROOT / "build-sanitized" / "bin" / "unit-tests"
@@ -50,3 +50,15 @@ def run_kernel_tests(target, environment, wrapper=(), **rounds):
     passed = f"100%: Checks: {sum(map(len, rounds.values()))},"
     assert result.returncode == 0 and passed in result.stdout, result.stdout + result.stderr[:4000]
     return result
+
+
+def error_beside_cpu(network, environment, **settings):
+    path, inputs = network
+    models = {"gpu": {"path": path, "fallback": False, **settings}}
+    models["cpu"] = {"path": path, "target": "cpu"}
+    with Daemon(config={"models": models}, env=environment) as daemon:
+        status = daemon.models["gpu"]
+        assert list(status["kernels"]) == [settings["target"]], status
+        error = relative_error(daemon.infer("gpu", inputs)["y"], daemon.infer("cpu", inputs)["y"])
+    print(f"{path.stem}, {settings}: relative error {error:.1e}")
+    return error

@@ -1,7 +1,8 @@
 // A Vulkan driver that hands everything to the one in MOCK_VULKAN_DRIVER. It lies below the
 // validation layers, so they hold a program to what it claims.
 //   MOCK_VULKAN_DEVICE   "name=number ...": limits and features to claim; see `claimed`
-//   MOCK_VULKAN_TRIGGER  a file with "program function result". That call fails while it says so.
+//   MOCK_VULKAN_TRIGGER  a file with "program function result". That call fails while it says so,
+//                        or only once if "once" follows.
 //   MOCK_VULKAN_LOG      a file that gets a line "program event" for the calls that tests count
 #include <dlfcn.h>
 #include <errno.h>
@@ -21,7 +22,7 @@ PFN_vkVoidFunction vk_icdGetInstanceProcAddr(VkInstance instance, const char *na
   X(GetDeviceProcAddr) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) \
   X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties) X(CreateDevice) \
   X(AllocateMemory) X(CreateComputePipelines) X(CreatePipelineCache) X(CreateCommandPool) \
-  X(DestroyCommandPool) X(CmdDispatch) X(QueueSubmit) X(WaitForFences)
+  X(DestroyCommandPool) X(CmdDispatch) X(CmdCopyBuffer) X(QueueSubmit) X(WaitForFences)
 // clang-format on
 #define MEMBER(name) PFN_vk##name name;
 static struct { HOOKS(MEMBER) } real;
@@ -46,6 +47,7 @@ static VkResult note(const char *event) {
   if (!trigger || !(file = fopen(trigger, "re"))) return VK_SUCCESS;
   bool fails = fgets(line, sizeof line, file) && strncmp(line, wanted, (size_t)length) == 0;
   fclose(file);
+  if (fails && strstr(line, "once")) remove(trigger);
   return fails ? (VkResult)strtol(line + length, NULL, 10) : VK_SUCCESS;
 }
 
@@ -145,6 +147,12 @@ static void DestroyCommandPool(VkDevice device, VkCommandPool pool,
 // A failure here is a kernel that computes nothing, and says nothing.
 static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   if (!note("CmdDispatch")) real.CmdDispatch(commands, x, y, z);
+}
+
+static void CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,
+                          const VkBufferCopy *regions) {
+  note("CmdCopyBuffer");
+  real.CmdCopyBuffer(commands, from, to, count, regions);
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *infos,

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support import cuda
 from tests.support.architectures import ARCHITECTURES, SHORTENED
-from tests.support.daemon import ROOT, Daemon, relative_error, run
-from tests.support.gpu import oclgrind, pocl, run_kernel_tests
+from tests.support.daemon import ROOT, run
+from tests.support.gpu import error_beside_cpu, oclgrind, pocl, run_kernel_tests
 
 needs_toolkit = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 # For each target that runs whole networks on this machine, what makes its environment in a folder.
@@ -59,18 +59,6 @@ def test_oclgrind_finds_no_race_or_bad_access(tmp_path, schedules, layers):
 def test_schedules_as_ptx(mock_cuda, target, schedules, layers):
     run_kernel_tests(target, mock_cuda.environment(), schedules=schedules, layers=layers)
     assert not mock_cuda.events("unit-tests")["leak"]
-
-
-def error_beside_cpu(network, environment, **settings):
-    path, inputs = network
-    models = {"gpu": {"path": path, "fallback": False, **settings}}
-    models["cpu"] = {"path": path, "target": "cpu"}
-    with Daemon(config={"models": models}, env=environment) as daemon:
-        status = daemon.models["gpu"]
-        assert list(status["kernels"]) == [settings["target"]], status
-        error = relative_error(daemon.infer("gpu", inputs)["y"], daemon.infer("cpu", inputs)["y"])
-    print(f"{path.stem}, {settings}: relative error {error:.1e}")
-    return error
 
 
 @pytest.mark.parametrize(

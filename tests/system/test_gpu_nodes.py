@@ -3,6 +3,8 @@
 PoCL takes seconds to start compiling, so tests of one opset stand side by side in one model.
 """
 
+from functools import partial
+
 import onnx
 import pytest
 
@@ -17,11 +19,14 @@ from tests.support.node_spread import (
     spread,
 )
 from tests.support.node_tests import difference
+from tests.support.vulkan import lavapipe
 
 SHARDS = 24
-# For each target, what makes its environment in a folder.
+VULKAN_DEVICES = ["adreno", "lavapipe", "raspberry-pi-5"]
+# A target, and what makes its environment in a folder.
 BACK_ENDS = {
-    "opencl": lambda folder: pocl(folder) | {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"},
+    "opencl": ("opencl", lambda path: pocl(path) | {"POCL_EXTRA_BUILD_FLAGS": "-cl-opt-disable"}),
+    **{name: ("vulkan", partial(lavapipe, device=name)) for name in VULKAN_DEVICES},
 }
 
 
@@ -39,12 +44,14 @@ def check_together(daemon, path, target, tests):
         want = test.tensors("output")
         got = {name: outputs[f"{test.name}/{name}"] for name in want}
         assert not difference(got, want), test.name
+    print(*{fallback["reason"] for fallback in status["fallbacks"]}, sep="\n")
     return {fallback["node"].split("/")[0] for fallback in status["fallbacks"]}
 
 
-def share_helped_by_the_cpu(groups, target, folder):
+def share_helped_by_the_cpu(groups, back_end, folder):
+    target, environment_in = BACK_ENDS[back_end]
     count, helped = sum(map(len, groups.values())), set()
-    with Daemon(config={"models": {}}, env=BACK_ENDS[target](folder)) as daemon:
+    with Daemon(config={"models": {}}, env=environment_in(folder)) as daemon:
         for opset, tests in groups.items():
             onnx.save(side_by_side(tests, opset), path := folder / f"opset{opset}.onnx")
             helped |= check_together(daemon, path, target, tests)
@@ -52,18 +59,18 @@ def share_helped_by_the_cpu(groups, target, folder):
     return len(helped) / count
 
 
-@pytest.mark.parametrize("target", BACK_ENDS)
-def test_a_spread(tmp_path, target):
-    groups = by_opset(spread(served_tests()), newest_opset_of)
-    assert share_helped_by_the_cpu(groups, target, tmp_path) < 0.15
+@pytest.mark.parametrize(("back_end", "step", "limit"), [("opencl", 1, 0.15), ("adreno", 5, 0.25)])
+def test_a_spread(tmp_path, back_end, step, limit):
+    groups = by_opset(spread(served_tests())[::step], newest_opset_of)
+    assert share_helped_by_the_cpu(groups, back_end, tmp_path) < limit
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("shard", range(SHARDS))
-@pytest.mark.parametrize("target", BACK_ENDS)
-def test_all(tmp_path, target, shard):
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_all(tmp_path, back_end, shard):
     tests = sorted(served_tests(), key=opset_of)
     own = tests[len(tests) * shard // SHARDS : len(tests) * (shard + 1) // SHARDS]
     # Half of the last shard is of scatters and running totals, which are left to the CPU.
     limit = 0.4 if shard < SHARDS - 1 else 0.6
-    assert share_helped_by_the_cpu(by_opset(own), target, tmp_path) < limit
+    assert share_helped_by_the_cpu(by_opset(own), back_end, tmp_path) < limit

@@ -58,6 +58,7 @@ static td_expr integer_operation(td_spv_emitter *self, td_expr e) {
   bool divides = e->kind == TD_DIV || e->kind == TD_MOD,
        is_extremum = e->kind >= TD_MIN && e->kind <= TD_TAIL;
   if (!divides && !is_extremum && !td_is_comparison(e->kind) && !td_is_bool(a->type)) return NULL;
+  if (td_is_bool(a->type) && (e->kind == TD_SHL || e->kind == TD_SHR)) return a;
   bool needs_number = td_is_bool(a->type) && !(e->kind >= TD_AND && e->kind <= TD_XOR) &&
                       e->kind != TD_EQ && e->kind != TD_NE;
   if (needs_number ||

@@ -19,6 +19,13 @@ const char *td_test_folder(void) {
   return folder;
 }
 
+void td_add_gpu_rounds(TCase *tests, const TTest *test, const char *variable) {
+  char *rest = getenv(variable);
+  if (!rest || !getenv("TENSORD_TEST_GPU")) return;
+  long first = strtol(rest, &rest, 10), end = strtol(rest + 1, NULL, 10);
+  tcase_add_loop_test(tests, test, (int)first, (int)end);
+}
+
 int td_test_repeats(int short_count, int long_count) {
   const char *is_long = getenv("TENSORD_LONG");
   return is_long && *is_long ? long_count : short_count;

@@ -34,6 +34,8 @@
   } while (0)
 
 void td_register_suite(const char *name, void (*add_tests)(TCase *));
+// For a test that needs the device in TENSORD_TEST_GPU. "3-7" in the variable is rounds 3 to 6.
+void td_add_gpu_rounds(TCase *tests, const TTest *test, const char *variable);
 
 // Released after each test, as is the folder, which starts empty.
 td_arena *td_test_arena(void);

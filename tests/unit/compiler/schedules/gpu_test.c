@@ -268,16 +268,8 @@ START_TEST(general_layers_match_the_evaluator) {
 }
 END_TEST
 
-// "3-7" in the variable stands for rounds 3 to 6.
-static void add_rounds(TCase *tests, const TTest *test, const char *variable) {
-  char *rest = getenv(variable);
-  if (!rest || !getenv("TENSORD_TEST_GPU")) return;
-  long first = strtol(rest, &rest, 10), end = strtol(rest + 1, NULL, 10);
-  tcase_add_loop_test(tests, test, (int)first, (int)end);
-}
-
 TD_SUITE("gpu") {
-  add_rounds(tests, random_schedules_match_the_evaluator, "TENSORD_TEST_GPU_SCHEDULES");
-  add_rounds(tests, layers_match_the_evaluator, "TENSORD_TEST_GPU_LAYERS");
-  add_rounds(tests, general_layers_match_the_evaluator, "TENSORD_TEST_GPU_GENERAL");
+  td_add_gpu_rounds(tests, random_schedules_match_the_evaluator, "TENSORD_TEST_GPU_SCHEDULES");
+  td_add_gpu_rounds(tests, layers_match_the_evaluator, "TENSORD_TEST_GPU_LAYERS");
+  td_add_gpu_rounds(tests, general_layers_match_the_evaluator, "TENSORD_TEST_GPU_GENERAL");
 }
