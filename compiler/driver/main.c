@@ -29,7 +29,7 @@ static const char usage[] =
     "which takes every shape, and one for each --shape: the n-th of each input go together.\n"
     "\n"
     "The stages, in order, are graph-json, imported, graph, groups, schedule, loops, the code\n"
-    "(llvm, asm, c, opencl, ptx or vta), plan and bundle.\n";
+    "(llvm, asm, c, opencl, ptx, spirv or vta), plan and bundle.\n";
 
 static td_status choose_target(td_compilation *self, const td_stage_writer *stage) {
   const char *text = self->settings.target;

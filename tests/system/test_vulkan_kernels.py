@@ -12,7 +12,7 @@ from tests.support.vulkan import DEVICES, assemble_and_validate, calls, lavapipe
 
 PRESETS = ["vulkan", "vulkan/raspberry-pi-5", "vulkan/mali", "vulkan/adreno"]
 EVERY_FEATURE = (
-    "vulkan -precision=fp16 -supports_float16=1 -supports_float64=1 -supports_8bit_buffer=1 "
+    "vulkan -precision=half -supports_float16=1 -supports_float64=1 -supports_8bit_buffer=1 "
     "-supports_16bit_buffer=1 -supports_integer_dot_product=1 -supports_float_controls=1"
 )
 
@@ -26,7 +26,7 @@ def long(*values):
     ("device", "target", "rounds"),
     [
         ("lavapipe", "vulkan", {"operations": range(12), "dots": range(8)}),
-        ("lavapipe", "vulkan -precision=fp16", {"operations": range(21, 22)}),
+        ("lavapipe", "vulkan -precision=half", {"operations": range(21, 22)}),
         ("least", "vulkan", {"operations": range(5), "dots": range(4, 6), "schedules": range(1)}),
         ("raspberry-pi-5", "vulkan", {"layers": range(1)}),
         *(
@@ -38,7 +38,7 @@ def long(*values):
                 {"layers": range(6), "general": range(4)},
             )
         ),
-        long("lavapipe", "vulkan -precision=fp16", {"operations": range(48), "layers": range(6)}),
+        long("lavapipe", "vulkan -precision=half", {"operations": range(48), "layers": range(6)}),
     ],
 )
 def test_kernels_match_the_evaluator(tmp_path, device, target, rounds):
