@@ -117,6 +117,17 @@ def group_query_attention(dice, phase=None):
     return Node("com.microsoft.GroupQueryAttention", inputs, attributes, constants, 3)
 
 
+def causal_conv(dice):
+    batch, channels, taps, dilation = dice.number(1, 2), 6, dice.number(2, 4), dice.number(1, 2)
+    inputs = [dice.reals(batch, channels, dice.number(1, 5)), dice.reals(channels, 1, taps)]
+    inputs += [
+        dice.pick(None, dice.reals(channels)),
+        dice.reals(batch, channels, (taps - 1) * dilation),
+    ]
+    attributes = {"ndim": 1, "dilation": dilation, "activation": dice.pick("none", "silu")}
+    return Node("com.microsoft.CausalConvWithState", inputs, attributes, (1, 2), 2)
+
+
 def save_decoder(path, layers=2, positions=24):
     """Laid out as ONNX Runtime's model builder does it, with 4-bit weights that are tied."""
     dice = Dice(0)

@@ -13,7 +13,7 @@ from tests.support import decoder_nodes
 from tests.support.daemon import Daemon, refusal, relative_error, run
 from tests.support.decoder_nodes import codes, save_decoder
 from tests.support.free_shapes import compile_waits
-from tests.support.models import onnxruntime_session, save_model
+from tests.support.models import onnxruntime_session, save_model, set_free
 from tests.support.node_tests import difference, serve_each
 from tests.support.quantize import unfused_outputs
 from tests.support.random_nodes import Dice, Node
@@ -42,6 +42,7 @@ def assert_all_right(cases, answer=unfused_outputs):
         ("gather_block_quantized", 12),
         ("rotary_embedding", 6),
         ("group_query_attention", 12),
+        ("causal_conv", 2),
     ],
 )
 def test_random_nodes(tmp_path, kind, count):
@@ -111,6 +112,31 @@ def test_padded_chunks_agree_where_they_are_specified(tmp_path):
             ("y2", np.s_[i, :, :end]),
         ):
             np.testing.assert_allclose(got[name][part], want[name][part], atol=1e-5)
+
+
+@pytest.mark.parametrize("is_free", [False, True])
+def test_a_sliding_cache_keeps_what_onnx_runtime_keeps(tmp_path, is_free):
+    """Rows past those that the buffer holds are not specified, so each side feeds on its own."""
+    capacity, window = 6, 4
+    node = attention_node(past=capacity, local_window_size=window, sliding_window_cache=1)
+    node.constants = (7, 8)
+    path, inputs = saved(tmp_path, "net", node)
+    set_free(path, **{f"x{i}": [1] if i < 3 else [2] for i in range(5 if is_free else 3)})
+    oracle, dice, length = onnxruntime_session(path), Dice(1), 0
+    ours = theirs = {"x3": inputs["x3"], "x4": inputs["x4"]}
+    with Daemon(path) as daemon:
+        for steps in (3, 1, 1, 1, 1, 1, 1, 1, 9, 3, 1):
+            length += steps
+            new = {f"x{i}": dice.reals(1, steps, 16 if i else 32) for i in range(3)}
+            new |= {"x5": np.int32([length - 1]), "x6": np.array(length, np.int32)}
+            got, want = daemon.infer("net", new | ours), oracle(new | theirs)
+            np.testing.assert_allclose(got["y0"], want["y0"], atol=1e-5)
+            ours, theirs = ({"x3": y["y1"], "x4": y["y2"]} for y in (got, want))
+            held = length if length <= capacity else window + (length - window) % 3
+            if not is_free:
+                np.testing.assert_allclose(
+                    got["y1"][:, :, :held], want["y1"][:, :, :held], atol=1e-5
+                )
 
 
 def test_heads_are_normalised_before_they_are_rotated(tmp_path):

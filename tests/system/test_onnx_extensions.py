@@ -31,6 +31,7 @@ NOT_GENERATED = {
 }
 ATTENTION = ["Attention", "MultiHeadAttention", "QAttention"]
 DECODERS = ["MatMulNBits", "GatherBlockQuantized", "GroupQueryAttention", "RotaryEmbedding"]
+DECODERS += ["CausalConvWithState"]
 TESTED_ELSEWHERE = {f"com.microsoft.{op}" for op in ATTENTION + DECODERS}
 
 

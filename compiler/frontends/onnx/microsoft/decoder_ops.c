@@ -32,8 +32,8 @@ enum {
 typedef struct {
   td_value heads[VALUES + 1]; // [batch, heads, steps, size]
   td_size steps, past_length, total_length;
-  td_value starts,
-      lasts;          // [batch, 1]: where each sequence's new steps begin, and its last real one
+  // [batch, 1]: where each sequence's new steps begin, how many are real, and the last of those.
+  td_value starts, real_steps, lasts;
   td_value positions; // [batch, steps]
 } layer;
 
@@ -79,20 +79,25 @@ static bool read_lengths(const td_onnx_call *call, layer *self) {
   self->lasts = for_each_sequence(call, LAST_POSITIONS, batch);
   td_value ends = td_number_op(graph, "add", self->lasts, 1);
   // A prompt that is shorter than the steps is padded at its end.
-  td_value real_steps = td_onnx_input(call, REAL_STEPS)
-                            ? for_each_sequence(call, REAL_STEPS, batch)
-                            : td_size_op(graph, "minimum", ends, self->steps);
-  self->starts = td_minus(graph, ends, real_steps);
+  self->real_steps = td_onnx_input(call, REAL_STEPS)
+                         ? for_each_sequence(call, REAL_STEPS, batch)
+                         : td_size_op(graph, "minimum", ends, self->steps);
+  self->starts = td_minus(graph, ends, self->real_steps);
   self->positions = td_plus(graph, self->starts, td_iota(graph, self->steps));
+  return !graph->error;
+}
+
+static void check_lengths(const td_onnx_call *call, const layer *self) {
+  td_graph *graph = call->graph;
   td_value fit =
-      td_binary_op(graph, "logical_and", td_between(graph, ends, TD_SIZE(1), self->total_length),
+      td_binary_op(graph, "logical_and",
+                   td_between(graph, self->lasts, TD_SIZE(0), td_size_sub(self->total_length, 1)),
                    td_between(graph, self->starts, TD_SIZE(0), self->past_length));
   fit = td_binary_op(graph, "logical_and", fit,
-                     td_between(graph, real_steps, TD_SIZE(0), self->steps));
+                     td_between(graph, self->real_steps, TD_SIZE(0), self->steps));
   td_onnx_require(call, fit,
                   "a sequence's length, as seqlens_k or the attention mask gives it, is 0, or more "
                   "than the total length, or more than the past and the new steps together");
-  return !graph->error;
 }
 
 static void normalize_heads(const td_onnx_call *call, layer *self) {
@@ -187,6 +192,52 @@ static td_value present(const td_onnx_call *call, const layer *self, int operand
   return appends(graph, self) ? x : placed(graph, self, x);
 }
 
+// With sliding_window_cache the past is a buffer that holds the newest positions. One that has the
+// whole past and no room is left to grow instead, since attention reads only the window anyway.
+static bool slides(const td_onnx_call *call, const layer *self) {
+  int64_t window = td_onnx_int(call, "local_window_size", -1);
+  if (td_onnx_int(call, "sliding_window_cache", 0) != 1) return false;
+  if (window < 1 || td_onnx_input(call, SCORE_BIAS) ||
+      td_size_is(self->heads[KEYS]->shape.dims[2], 0))
+    td_graph_fail(call->graph, TD_UNSUPPORTED,
+                  "sliding_window_cache is not supported with attention_bias, or without a window "
+                  "or new keys");
+  return !call->graph->error && td_size_is_fixed(self->past_length) &&
+         td_size_at_most(window, self->past_length) &&
+         !td_size_is(self->total_length, td_size_add(self->past_length, self->steps));
+}
+
+// How many positions have left such a buffer. When it is full, all go that no window will need.
+static td_value evicted(const td_onnx_call *call, const layer *self, td_value length) {
+  td_graph *graph = call->graph;
+  td_size at_once = td_size_sub(self->past_length, td_onnx_int(call, "local_window_size", 1) - 1);
+  td_value spare = td_number_op(
+      graph, "minimum", td_minus(graph, td_size_scalar(graph, self->past_length), length), 0);
+  return td_size_op(graph, "multiply", td_size_op(graph, "floor_divide", spare, at_once),
+                    td_size_sub(0, at_once));
+}
+
+// Counts positions from the start of the buffer, and makes room after it for the new steps. Returns
+// how many rows must then leave each sequence's buffer.
+static td_value enter_buffer(const td_onnx_call *call, layer *self) {
+  td_graph *graph = call->graph;
+  td_value before = evicted(call, self, self->starts),
+           after = evicted(call, self, td_number_op(graph, "add", self->lasts, 1));
+  self->starts = td_minus(graph, self->starts, before);
+  self->lasts = td_minus(graph, self->lasts, before);
+  self->positions = td_minus(graph, self->positions, before);
+  self->total_length = td_size_add(self->past_length, self->steps);
+  return td_minus(graph, after, before);
+}
+
+static td_value without_oldest(td_graph *graph, const layer *self, td_value x, td_value counts) {
+  td_dims shape = x->shape;
+  shape.dims[2] = self->past_length;
+  td_value sources = td_plus(graph, td_along_axis(graph, td_iota(graph, shape.dims[2]), 2, 4),
+                             td_along_axis(graph, td_flatten(graph, counts), 0, 4));
+  return td_gather_along(graph, x, td_broadcast_to(graph, sources, shape), 2);
+}
+
 // A sink is one more score in each row, whose weight is dropped.
 static td_value attend_with_sinks(td_graph *graph, td_values inputs, td_attrs attrs,
                                   td_value sinks) {
@@ -249,7 +300,6 @@ static td_value attend(const td_onnx_call *call, const layer *self, td_value key
 }
 
 static td_value group_query_attention(const td_onnx_call *call) {
-  td_onnx_refuse_if_set(call, "sliding_window_cache");
   td_onnx_refuse_if_set(call, "qk_output");
   TD_ONNX_CHOICE(call, "k_quant_type", "NONE");
   TD_ONNX_CHOICE(call, "v_quant_type", "NONE");
@@ -258,8 +308,12 @@ static td_value group_query_attention(const td_onnx_call *call) {
   if (!read_heads(call, &self) || !read_lengths(call, &self)) return call->inputs.items[QUERIES];
   normalize_heads(call, &self);
   rotate_heads(call, &self);
+  td_value leaving = slides(call, &self) ? enter_buffer(call, &self) : NULL;
+  check_lengths(call, &self);
   td_value keys = call->outputs[KEYS] = present(call, &self, KEYS),
            values = call->outputs[VALUES] = present(call, &self, VALUES);
+  for (int i = KEYS; i <= VALUES && leaving; i++)
+    call->outputs[i] = without_oldest(call->graph, &self, call->outputs[i], leaving);
   return td_join_heads(call->graph, attend(call, &self, keys, values));
 }
 

@@ -12,7 +12,16 @@ static td_value range(const td_onnx_call *call) {
                            TD_VALUES(start, call->inputs.items[1], step));
 }
 
+// It needs one spatial dimension, which the ranks of its inputs show.
+static td_value causal_conv(const td_onnx_call *call) {
+  TD_ONNX_IGNORE(call, "ndim");
+  td_onnx_refuse_if_set(call, "channels_last");
+  td_onnx_refuse_if_set(call, "state_window");
+  return as_standard(call);
+}
+
 const td_onnx_op td_onnx_early_ops[] = {
+    {"com.microsoft.CausalConvWithState", 1, 2, causal_conv, "CausalConvWithState"},
     {"com.microsoft.ExpandDims", 1, 2, as_standard, "Unsqueeze", .deciding = 1 << 1},
     {"com.microsoft.GridSample", 1, 2, as_standard, "GridSample"},
     {"com.microsoft.Range", 1, 2, range, .sizing = 7},
