@@ -12,6 +12,7 @@ import select
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from socket import MSG_WAITALL
 from typing import NoReturn, TypeVar
 
 from ._endpoint import VISIBLE_ASCII, Endpoint, describe
@@ -132,7 +133,7 @@ class Connection:
         target[: len(early)] = early
         done = len(early)
         while done < len(target):
-            done += self._socket.recv_into(target[done:]) or _fail_as_closed()
+            done += self._socket.recv_into(target[done:], 0, MSG_WAITALL) or _fail_as_closed()
 
     def _send(self, request: Message) -> None:
         sent = self._socket.sendmsg(request.parts[:_MAX_PARTS])
