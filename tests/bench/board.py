@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,14 +53,14 @@ def throughput(load: subprocess.Popen[str]) -> float:
     return float(report["requests_per_second"])
 
 
-def listen(daemon: Daemon, load: subprocess.Popen[str]) -> list[float]:
-    """Calls the wake word every 30 ms until the load ends, and returns the milliseconds."""
+def listen(daemon: Daemon, is_busy: Callable[[], bool]) -> list[float]:
+    """Calls the wake word every 30 ms while the load lasts, and returns the milliseconds."""
     (port,) = daemon.get("/v2/models/wake")["inputs"]
     frame = {port["name"]: np.zeros(np.abs(port["shape"]), DATATYPES[port["datatype"]])}
     times, due = [], time.perf_counter()
     with tensord.Client(socket=daemon.socket) as client:
         client.infer("wake", frame, sequence_id=1, sequence_start=True)
-        while load.poll() is None:
+        while is_busy():
             due += 0.03
             time.sleep(max(due - time.perf_counter(), 0))
             start = time.perf_counter()
@@ -75,7 +75,7 @@ def wake_word(setting: Setting) -> Iterator[Row]:
         for _ in range(max(int(5 * setting.scale), 1)):
             alone = throughput(start_load(d, ENCODER, 2))
             load = start_load(d, ENCODER, 3)
-            times += listen(d, load)
+            times += listen(d, lambda load=load: load.poll() is None)
             speeds.append(throughput(load) / alone)
     median, tail, speed = *np.percentile(times, [50, 95]), statistics.median(speeds)
     what = "`okay_nabu` every 30 ms, beside whisper-tiny's encoder in a loop"
