@@ -1,5 +1,6 @@
 // Gives attention its operands as they are stored. Exporters repeat the heads that are shared, turn
-// the keys round, and write out a causal mask, which is as large as the square of the length.
+// the keys round, widen float16, and write out a causal mask, which is as large as the square of
+// the length.
 //   before: nn.attention(q, transpose(repeated k), repeated v,
 //                        where(logical_and(less_equal(iota, positions), is_real), 0, -inf),
 //                        transpose_keys=1)
@@ -14,6 +15,10 @@
 enum { KEYS = 1, VALUES, MAX_DEPTH = 8 };
 // No score changes such a float32 by being added to it.
 static const double absorbing = -1e37;
+
+static td_value reshaped(td_graph *graph, td_value x, td_dims shape) {
+  return td_reshape(graph, td_is_op(x, "reshape") ? x->inputs.items[0] : x, shape);
+}
 
 // `x` with its last two axes swapped, if that undoes a transpose. Otherwise NULL.
 static td_value turned_back(td_graph *graph, td_value x) {
@@ -38,25 +43,34 @@ static td_value turned_back(td_graph *graph, td_value x) {
   td_dims shape = x->shape;
   shape.dims[last - 1] = x->shape.dims[last];
   shape.dims[last] = x->shape.dims[last - 1];
-  return td_reshape(graph, source, shape);
+  return reshaped(graph, source, shape);
+}
+
+// Attention converts its keys and values as it reads them.
+static td_value without_widening(td_graph *graph, td_value x) {
+  td_match match;
+  if (!td_matches(x, "reshape?(cast($narrow))", &match)) return x;
+  td_value narrow = td_matched(&match, "narrow");
+  bool is_widened = td_is_float(narrow->type) && narrow->type.bits < x->type.bits;
+  return is_widened ? reshaped(graph, narrow, x->shape) : x;
 }
 
 // Of [batch..., heads, keys, size], where each head is the same as some of its neighbours.
 static td_value without_repeats(td_graph *graph, td_value x) {
   td_match match;
-  int rank = x->shape.rank, copies = rank - 2;
-  if (rank < 3 || !td_matches(x, "reshape($repeated=broadcast_to($once))", &match)) return x;
+  if (x->shape.rank < 3 || !td_matches(x, "reshape($repeated=broadcast_to($once))", &match))
+    return x;
   td_value once = td_matched(&match, "once");
   td_dims all = td_matched(&match, "repeated")->shape, shape = x->shape;
-  if (all.rank != rank + 1 || once->shape.rank != all.rank ||
-      !td_size_is(once->shape.dims[copies], 1))
+  if (all.rank < 3) return x;
+  td_size *own = shape.dims + shape.rank - 3, *given = all.dims + all.rank - 3, copies = given[0];
+  given[0] = TD_SIZE(1);
+  if (!td_dims_equal(&all, &once->shape) || !td_size_at_most(1, copies) ||
+      !td_size_is(td_size_mod(own[0], copies), 0) || !td_size_is(own[1], given[1]) ||
+      !td_size_is(own[2], given[2]))
     return x;
-  shape.dims[copies - 1] = all.dims[copies - 1];
-  for (int i = 0; i <= rank; i++)
-    if (i != copies && (!td_size_is(all.dims[i], once->shape.dims[i]) ||
-                        !td_size_is(all.dims[i], shape.dims[i - (i > copies)])))
-      return x;
-  return td_reshape(graph, td_is_op(once, "reshape") ? once->inputs.items[0] : once, shape);
+  own[0] = td_size_div(own[0], copies);
+  return reshaped(graph, once, shape);
 }
 
 static bool counts_keys(td_value x, td_size key_count) {
@@ -123,12 +137,15 @@ static td_value simplify(td_rewriter *rewriter, td_value node) {
   for (size_t i = 0; i < node->inputs.count; i++)
     TD_PUSH(graph->arena, &inputs, node->inputs.items[i]);
   td_attrs changes = {0};
-  td_value keys = attention.keys_transposed ? turned_back(graph, inputs.items[KEYS]) : NULL;
+  td_value keys = attention.keys_transposed
+                      ? turned_back(graph, without_widening(graph, inputs.items[KEYS]))
+                      : NULL;
   if (keys) {
     inputs.items[KEYS] = keys;
     changes = td_attrs_with(graph->arena, &changes, TD_ATTRS(TD_INT("transpose_keys", 0)));
   }
-  for (size_t i = KEYS; i <= VALUES; i++) inputs.items[i] = without_repeats(graph, inputs.items[i]);
+  for (size_t i = KEYS; i <= VALUES; i++)
+    inputs.items[i] = without_repeats(graph, without_widening(graph, inputs.items[i]));
   simplify_mask(graph, &attention, &inputs, &changes);
   return td_reapply(graph, node, inputs, changes);
 }

@@ -160,6 +160,15 @@ static const struct {
      "nn.attention(input(1,6,3,4), transpose(k, axes=[0,1,3,2]), k, transpose_keys=1)",
      "nn.attention($q, $k, $k)"},
     {"simplify-attention",
+     "k = broadcast_to(input(2,2,1,5,4,dtype=float16), shape=[2,2,3,5,4]);"
+     "k = reshape(cast(reshape(k, newshape=[2,6,5,4]), dtype=float32), newshape=[12,5,4]);"
+     "nn.attention(input(12,3,4), k, k)",
+     "nn.attention($q, reshape($k), reshape($k))"},
+    {"simplify-attention",
+     "k = reshape(broadcast_to(input(2,1,5,4), shape=[2,3,5,4]), newshape=[3,2,5,4]);"
+     "nn.attention(input(3,2,3,4), k, k)",
+     UNCHANGED},
+    {"simplify-attention",
      "seen = less_equal(iota(count=300), reshape(cast(abs(input(3)), dtype=int64), "
      "newshape=[3,1]));"
      "mask = where(logical_and(seen, less(input(300), 3)), 0, -3e38);"
