@@ -3,6 +3,7 @@ llama.cpp."""
 
 import argparse
 import json
+import operator
 import os
 import shutil
 import statistics
@@ -88,11 +89,18 @@ def lead_row(what: str, ours: float, theirs: dict[str, float], target: float) ->
     return what, figure, f"{target} times", lead >= target
 
 
+def seconds_of_a_step(start: Start, prompt: list[int]) -> float:
+    """The mean over a conversation."""
+    step = start()
+    logits, began = step(prompt), time.perf_counter()
+    for _ in range(STEPS):
+        logits = step([int(logits.argmax())])
+    return (time.perf_counter() - began) / STEPS
+
+
 def step_ms(setting: Setting, starts: list[Start], prompt: list[int]) -> list[float]:
-    """The mean step of the median conversation, less the time of its prompt."""
-    calls = [partial(generate, start, prompt, steps) for start in starts for steps in (STEPS, 0)]
-    times = median_ms_in_turns(calls, setting.rounds)
-    return [(whole - first) / STEPS for whole, first in zip(times[::2], times[1::2], strict=True)]
+    calls = [partial(seconds_of_a_step, start, prompt) for start in starts]
+    return median_ms_in_turns(calls, setting.rounds, timer=operator.call)
 
 
 def difference_row(title: str, ours: Start, theirs: Start, prompt: list[int], most: float) -> Row:

@@ -11,6 +11,8 @@ ROUND_SECONDS = 0.4
 PAUSE_SECONDS = 0.3
 MOST_TRIES = 8
 
+Timer = Callable[[Callable[[], object]], float]  # makes a call, and gives the seconds that count
+
 
 def seconds_of(call: Callable[[], object]) -> float:
     start = time.perf_counter()
@@ -23,16 +25,18 @@ def stolen_ticks() -> int:
     return int(Path("/proc/stat").read_text().split()[8])
 
 
-def times_of_turn(call: Callable[[], object], seconds: float) -> list[float]:
+def times_of_turn(
+    call: Callable[[], object], seconds: float, timer: Timer = seconds_of
+) -> list[float]:
     """A turn that lost time to the host is taken again."""
     tries = []
     for _ in range(MOST_TRIES):
         time.sleep(PAUSE_SECONDS)
         call()
         before, end = stolen_ticks(), time.perf_counter() + seconds
-        times = [seconds_of(call)]
+        times = [timer(call)]
         while time.perf_counter() < end:
-            times.append(seconds_of(call))
+            times.append(timer(call))
         if not (lost := stolen_ticks() - before):
             return times
         tries.append((lost, times))
@@ -42,10 +46,13 @@ def times_of_turn(call: Callable[[], object], seconds: float) -> list[float]:
 
 
 def median_ms_in_turns(
-    calls: list[Callable[[], object]], rounds: int, seconds: float = ROUND_SECONDS
+    calls: list[Callable[[], object]],
+    rounds: int,
+    seconds: float = ROUND_SECONDS,
+    timer: Timer = seconds_of,
 ) -> list[float]:
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, own in zip(calls, times, strict=True):
-            own += times_of_turn(call, seconds)
+            own += times_of_turn(call, seconds, timer)
     return [statistics.median(own) * 1e3 for own in times]
