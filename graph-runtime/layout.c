@@ -6,12 +6,8 @@
 #include "base/checked.h"
 #include "base/memory.h"
 
-static size_t memory_of(const td_run *run, size_t entry) {
-  return run->program->storages.of_entry[entry]->memory;
-}
-
 static td_heap *heap_of(const td_run *run, size_t entry) {
-  return &run->layout->heaps[memory_of(run, entry)];
+  return &run->layout->heaps[td_slot_of(run, entry)->memory];
 }
 
 static td_place place_in(const td_heap *heap, uint64_t address) {
@@ -20,13 +16,13 @@ static td_place place_in(const td_heap *heap, uint64_t address) {
 }
 
 td_place td_layout_place(const td_run *run, size_t entry) {
-  const td_slot *slot = &run->layout->slots[entry];
+  const td_slot *slot = td_slot_of(run, entry);
   return slot->outside ? (td_place){slot->outside} : place_in(heap_of(run, entry), slot->address);
 }
 
 // The slot keeps its place, for the steps of this stretch that have yet to run.
 static void release(const td_run *run, size_t entry) {
-  td_slot *slot = &run->layout->slots[entry];
+  td_slot *slot = td_slot_of(run, entry);
   if (slot->is_held) td_heap_drop(heap_of(run, entry), slot->address);
   slot->is_held = slot->is_alive = false;
 }
@@ -36,7 +32,7 @@ static void release_dying(const td_run *run, const td_step *step) {
 }
 
 static td_slot shared(const td_run *run, size_t entry) {
-  td_slot slot = run->layout->slots[entry];
+  td_slot slot = *td_slot_of(run, entry);
   if (slot.is_held) td_heap_hold(heap_of(run, entry), slot.address);
   return slot;
 }
@@ -59,7 +55,8 @@ static td_status measure(const td_run *run, size_t id, td_slot *out) {
     is_foreseen &= !run->program->epochs.of_formula[entry->extents[i]];
   }
   TD_TRY(td_check_size(tensor.type, &tensor.shape));
-  *out = (td_slot){tensor.shape, td_tensor_bytes(&tensor), true};
+  *out = (td_slot){td_tensor_bytes(&tensor), .is_alive = true, .memory = out->memory,
+                   .shape = tensor.shape};
   return entry->extents ? check_limit(run, "its result", (int64_t)out->bytes, is_foreseen) : TD_OK;
 }
 
@@ -83,8 +80,8 @@ static td_status check_bytes(size_t given, size_t result) {
 // A list that must move gets twice the room, so that it grows in linear time.
 static td_status place_longer_list(td_run *run, const td_step *step, td_slot *slot) {
   const size_t *entries = step->entries.items;
-  const td_slot *list = &run->layout->slots[entries[0]];
-  TD_TRY(check_bytes(list->bytes + run->layout->slots[entries[1]].bytes, slot->bytes));
+  const td_slot *list = td_slot_of(run, entries[0]);
+  TD_TRY(check_bytes(list->bytes + td_slot_of(run, entries[1])->bytes, slot->bytes));
   if (!list->is_held || run->program->storages.of_entry[entries[2]]->role == TD_IN_OUTPUT ||
       !td_heap_extend(heap_of(run, entries[0]), list->address, list->bytes, slot->bytes))
     return find_room(run, entries[2], 2 * slot->bytes, slot);
@@ -94,12 +91,13 @@ static td_status place_longer_list(td_run *run, const td_step *step, td_slot *sl
 }
 
 static td_status place_result(td_run *run, const td_step *step, size_t entry) {
-  td_slot *slot = &run->layout->slots[entry];
+  td_slot *slot = td_slot_of(run, entry);
+  if (slot->is_settled) return TD_OK;
   release(run, entry);
   TD_TRY(measure(run, entry, slot));
   if (step->kind == TD_STEP_APPEND) return place_longer_list(run, step, slot);
   if (step->kind == TD_STEP_VIEW || step->kind == TD_STEP_COPY)
-    TD_TRY(check_bytes(run->layout->slots[step->entries.items[0]].bytes, slot->bytes));
+    TD_TRY(check_bytes(td_slot_of(run, step->entries.items[0])->bytes, slot->bytes));
   if (step->kind != TD_STEP_VIEW) return find_room(run, entry, slot->bytes, slot);
   td_shape shape = slot->shape;
   *slot = shared(run, step->entries.items[0]);
@@ -115,7 +113,8 @@ static td_status measure_scratch(const td_run *run, size_t formula, size_t *out)
 }
 
 bool td_layout_skips(const td_run *run, const td_step *step) {
-  return step->node->output_count == 1 && !run->layout->slots[step->node->first_output].bytes;
+  return !step->settled && step->node->output_count == 1 &&
+         !td_slot_of(run, step->node->first_output)->bytes;
 }
 
 // Scratch of a fixed size is at the start of the heap.
@@ -133,7 +132,7 @@ static td_status place_scratch(const td_run *run, const td_step *step) {
 
 static td_status check_alive(const td_run *run, const size_t *entries, size_t count) {
   for (size_t i = 0; i < count; i++)
-    if (!run->layout->slots[entries[i]].is_alive)
+    if (!td_slot_of(run, entries[i])->is_alive)
       return td_fail(TD_MALFORMED, "it reads a tensor that has no value");
   return TD_OK;
 }
@@ -161,6 +160,7 @@ static td_status lay_out_stretch(td_run *run) {
   const td_program *program = run->program;
   size_t at = run->position;
   for (; at < program->steps.count && !td_ends_stretch(&program->steps.items[at]); at++) {
+    if (program->steps.items[at].settled) continue;
     td_status status = lay_out_step(run, &program->steps.items[at]);
     if (status) return td_context(status, "node \"%s\"", program->steps.items[at].node->name);
   }
@@ -186,7 +186,7 @@ static td_status bind(td_run *run, const td_step *step) {
   const td_plan_node *node = step->node;
   int64_t symbol = 0;
   if (node->inputs.count)
-    symbol = node->binds_extent ? run->layout->slots[node->inputs.items[0]].shape.dims[node->axis]
+    symbol = node->binds_extent ? td_slot_of(run, node->inputs.items[0])->shape.dims[node->axis]
                                 : read_scalar(run, node->inputs.items[0]);
   release_dying(run, step);
   return note_if_uncovered(run, td_begin_epoch(&run->program->epochs, step->epoch, run->inputs,
@@ -204,7 +204,7 @@ static td_status assign(td_run *run, const td_step *step) {
       return td_fail(TD_MALFORMED, "node \"%s\": a value does not fit its variable",
                      step->node->name);
     release(run, target);
-    self->slots[target] = self->in_transit[i];
+    *td_slot_of(run, target) = self->in_transit[i];
   }
   release_dying(run, step);
   return TD_OK;
@@ -236,7 +236,8 @@ static td_layout *create(const td_program *program) {
   td_arena *arena = &self->arena;
   size_t most = program->most_arguments;
   self->values = TD_NEW_ARRAY(arena, int64_t, program->plan.formulas.count);
-  self->slots = TD_NEW_ARRAY(arena, td_slot, program->plan.entries.count);
+  const td_settlement *settled = &program->settlement;
+  self->slots = td_arena_copy(arena, settled->slots.items, settled->slots.count * sizeof(td_slot));
   self->in_transit = TD_NEW_ARRAY(arena, td_slot, most);
   self->scratch = TD_NEW_ARRAY(arena, uint64_t, program->steps.count);
   self->launch =
@@ -246,23 +247,20 @@ static td_layout *create(const td_program *program) {
   for (size_t i = 0; i < program->part_count; i++) {
     self->heaps[i] = (td_heap){arena, &program->parts[i].device->workspaces};
     // Empty tensors are here too, and a kernel may read one at a clamped index.
-    td_heap_take(&self->heaps[i], program->parts[i].scratch_bytes + TD_ALIGNMENT, 0);
+    td_heap_take(&self->heaps[i],
+                 i == TD_HOST ? settled->bytes : program->parts[i].scratch_bytes + TD_ALIGNMENT, 0);
   }
   return self;
 }
 
-static void place_arguments(const td_run *run) {
-  const td_program *program = run->program;
-  for (size_t i = 0; i < program->plan.entries.count; i++) {
-    const td_storage *storage = program->storages.of_entry[i];
-    if (!storage || (storage->role != TD_IN_INPUT && storage->role != TD_IN_WEIGHT)) continue;
-    td_tensor tensor = td_entry_tensor(&program->plan, i, NULL);
-    tensor.data = storage->role == TD_IN_WEIGHT ? program->weights.items[storage->port]
-                                                : run->inputs[storage->port].data;
-    if (!td_shape_is_static(&tensor.shape)) tensor.shape = run->inputs[storage->port].shape;
-    size_t bytes = td_tensor_bytes(&tensor);
-    run->layout->slots[i] =
-        (td_slot){tensor.shape, bytes, true, .outside = bytes ? tensor.data : NULL};
+static void place_inputs(const td_run *run) {
+  for (size_t i = 0; i < run->program->inputs.count; i++) {
+    td_slot *slot = &run->layout->slots[run->program->settlement.slot_of_input[i]];
+    if (!td_shape_is_static(&slot->shape)) slot->shape = run->inputs[i].shape;
+    slot->bytes =
+        td_tensor_bytes(&(td_tensor){NULL, run->program->inputs.items[i].type, slot->shape});
+    slot->outside = slot->bytes ? run->inputs[i].data : NULL;
+    slot->is_alive = true;
   }
 }
 
@@ -272,7 +270,7 @@ td_status td_layout_begin(td_run *run) {
   if (td_program_is_general(program))
     TD_TRY(note_if_uncovered(run, td_program_check_extents(program, run->inputs)));
   TD_TRY(note_if_uncovered(run, td_begin_epoch(&program->epochs, 0, run->inputs, 0, self->values)));
-  place_arguments(run);
+  place_inputs(run);
   TD_TRY(lay_out_stretch(run));
   for (size_t i = 0; i < program->part_count; i++)
     run->workspaces[i] = self->heaps[i].blocks.items[0].workspace;
@@ -293,7 +291,7 @@ td_status td_layout_describe(const td_run *run, const td_step *step, td_launch *
   int64_t *sizes = (int64_t *)self->launch.sizes;
   for (size_t i = 0; i < step->entries.count; i++)
     tensors[i] =
-        (td_tensor){NULL, step->tensors[i].type, self->slots[step->entries.items[i]].shape};
+        (td_tensor){NULL, step->tensors[i].type, td_slot_of(run, step->entries.items[i])->shape};
   for (size_t i = 0; i < step->node->sizes.count; i++)
     TD_TRY(td_value_of_formula(self->values, step->node->sizes.items[i], &sizes[i]));
   size_t memory = td_memory_of_part(run->program, step->part);

@@ -13,25 +13,21 @@ typedef struct {
   size_t offset;
 } td_place;
 
-typedef struct {
-  td_shape shape;
-  size_t bytes;
-  bool is_alive;
-  bool is_held;     // it has a span in the heap of its memory
-  void *outside;    // an input's, a weight's or an output's data; NULL for the heap
-  uint64_t address; // in the heap
-} td_slot;
-
 typedef struct td_layout {
   td_arena arena;
   int64_t *values;     // of the formulas
-  td_slot *slots;      // for each entry
+  td_slot *slots;      // see td_slot_of
   td_slot *in_transit; // an assignment's sources
   uint64_t *scratch;   // for each step: an address in the heap
   td_heap heaps[TD_MAX_PARTS];
   int64_t iterations;
   td_launch launch; // has room for any step's
 } td_layout;
+
+// Of an entry that an unsettled step or a head has.
+static inline td_slot *td_slot_of(const td_run *run, size_t entry) {
+  return &run->layout->slots[run->program->settlement.slot_of_entry[entry]];
+}
 
 // Checks the inputs, lays out the first stretch and borrows the run's workspaces.
 td_status td_layout_begin(td_run *run);

@@ -196,6 +196,7 @@ static td_status set_up(td_program *self, const td_target *target,
   TD_TRY(td_sort_into_epochs(&self->arena, &self->plan, &self->inputs, &self->epochs));
   if (td_plan_has_formulas(&self->plan)) td_connect_steps(&self->arena, &self->plan, &self->steps);
   for (size_t i = 0; i < self->part_count; i++) TD_TRY(link_part(self, &self->parts[i]));
+  if (td_plan_has_formulas(&self->plan)) td_settle(self);
   for (size_t i = 0; i < self->part_count; i++) TD_TRY(reserve_workspace(self, i));
   return TD_OK;
 }

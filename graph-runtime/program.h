@@ -4,8 +4,7 @@
 
 #include "graph-runtime/device_set.h"
 #include "graph-runtime/epochs.h"
-#include "graph-runtime/steps.h"
-#include "graph-runtime/storage.h"
+#include "graph-runtime/settling.h"
 
 // Where a program gets its weights and code.
 typedef struct {
@@ -35,7 +34,7 @@ typedef struct {
 
 enum { TD_MAX_PARTS = 4 };
 
-typedef struct {
+typedef struct td_program {
   td_arena arena;
   td_plan plan;
   // In the order that a run takes them. They have TD_FREE_DIM for what a run decides, except
@@ -46,6 +45,7 @@ typedef struct {
   size_t *appended_inputs;
   td_steps steps;
   td_epochs epochs;
+  td_settlement settlement; // only of a plan with formulas
 
   // The CPU's part comes first. A storage's memory has the number of its part.
   td_program_part parts[TD_MAX_PARTS];

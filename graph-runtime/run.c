@@ -90,7 +90,7 @@ static char *host_address_of(const td_run *self, size_t entry) {
 }
 
 static size_t bytes_of(const td_run *self, size_t entry) {
-  return self->layout ? self->layout->slots[entry].bytes
+  return self->layout ? td_slot_of(self, entry)->bytes
                       : td_entry_bytes(&self->program->plan, entry);
 }
 
@@ -164,6 +164,31 @@ static td_status launch_on_cpu(td_run *self, const td_step *step) {
   return step->kernel.launch(&step->kernel, &launch);
 }
 
+static td_status launch_settled(td_run *self, const td_step *step) {
+  const td_program *program = self->program;
+  char *heap = self->workspaces[TD_HOST]->memory;
+  td_launch launch = self->layout->launch;
+  launch.tensors = step->tensors;
+  launch.count = step->entries.count;
+  launch.pool = self->pool;
+  launch.turn = self->turn;
+  launch.scratch = heap;
+  launch.scratch_bytes = program->parts[TD_HOST].scratch_bytes;
+  for (size_t i = 0; i < launch.count; i++)
+    launch.args[i] =
+        step->settled[i].weight ? step->settled[i].weight : heap + step->settled[i].address;
+  TD_TRY(td_thread_pool_reserve(self->pool, program->thread_scratch_bytes));
+  return step->kernel.launch(&step->kernel, &launch);
+}
+
+// While a kernel runs, what the next step reads is on its way from memory.
+static void prefetch_next(const td_run *self) {
+  if (!td_run_has_steps(self)) return;
+  const td_step *next = &self->program->steps.items[self->position];
+  __builtin_prefetch(next->settled ? (const void *)next->settled : next->node);
+  __builtin_prefetch(next->settled ? next->kernel.code : (const void *)next->entries.items);
+}
+
 static td_status launch_on_device(td_run *self, const td_step *step) {
   size_t memory = td_memory_of_part(self->program, step->part);
   td_launch launch;
@@ -189,7 +214,9 @@ td_status td_run_step(td_run *self) {
     return *host_address_of(self, step->entries.items[0])
                ? TD_OK
                : td_fail(TD_INVALID, "%s", step->node->name);
-  return td_context(actions[step->kind](self, step), "node \"%s\"", step->node->name);
+  prefetch_next(self);
+  td_status status = (step->settled ? launch_settled : actions[step->kind])(self, step);
+  return status ? td_context(status, "node \"%s\"", step->node->name) : TD_OK;
 }
 
 td_status td_run_wait(td_run *self) {
@@ -202,7 +229,7 @@ td_status td_run_deliver(td_run *self) {
     size_t entry = plan->outputs.items[i].entry;
     td_tensor head = td_entry_tensor(plan, entry, NULL);
     head.data = host_address_of(self, entry);
-    if (self->layout) head.shape = self->layout->slots[entry].shape;
+    if (self->layout) head.shape = td_slot_of(self, entry)->shape;
     if (i < self->program->outputs.count)
       TD_TRY(td_run_provide_output(self, i, td_tensor_bytes(&head)));
     TD_TRY(td_deliver_head(plan, i, &head, &self->program->outputs, self->outputs));

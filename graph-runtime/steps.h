@@ -18,8 +18,15 @@ typedef enum {
   TD_STEP_JUMP,
 } td_step_kind;
 
+// See settling.h.
+typedef struct {
+  void *weight;
+  size_t address; // in the host's heap, unless it is a weight
+} td_settled_argument;
+
 typedef struct {
   td_step_kind kind;
+  const td_settled_argument *settled; // NULL, or one for each entry
   const td_plan_node *node;
   size_t part;          // whose device does it
   td_kernel kernel;     // on a device it is only the code
