@@ -4,6 +4,8 @@
 // Any other is only transposed on its way out.
 #include "compiler/frontends/caches.h"
 
+#include <string.h>
+
 #include "compiler/graph/rewrite.h"
 #include "compiler/graph/steps.h"
 #include "jit/decoder.h"
@@ -77,33 +79,29 @@ static td_graph_output *present_of(td_graph *graph, const td_description *model,
   return find_result(graph, &model->outputs.items[td_present_of(model, input)]);
 }
 
-static bool reads_one_of(const td_map *values, td_value x, int depth) {
-  for (size_t i = 0; depth && i < x->inputs.count; i++)
-    if (reads_one_of(values, x->inputs.items[i], depth - 1)) return true;
-  return td_map_get(values, x);
-}
-
-// Those of takes from a constant that no token decides.
-static td_map find_position_indices(const td_graph *graph, const td_description *model) {
-  td_map from_tokens = {0}, indices = {0};
+// The names of the model's nodes that take from a constant where no token decides.
+static td_map find_position_tables(const td_graph *graph, const td_description *model) {
+  td_map from_tokens = {0}, names = {0};
   td_value tokens = graph->inputs.items[td_find_role(model, TD_TOKENS)];
-  td_map_put(graph->arena, &from_tokens, tokens, tokens);
   td_values order = td_graph_order(graph);
   for (size_t i = 0; i < order.count; i++) {
     td_value node = order.items[i];
-    if (reads_one_of(&from_tokens, node, 1)) td_map_put(graph->arena, &from_tokens, node, node);
-    else if (td_is_op(node, "take") && node->inputs.items[0]->is_constant && !node->is_constant)
-      td_map_put(graph->arena, &indices, node->inputs.items[1], node);
+    bool reads_tokens = node == tokens;
+    for (size_t j = 0; j < node->inputs.count; j++)
+      reads_tokens |= td_map_get(&from_tokens, node->inputs.items[j]) != NULL;
+    if (reads_tokens) td_map_put(graph->arena, &from_tokens, node, node);
+    else if (td_is_op(node, "take") && node->inputs.items[0]->is_constant && node->name)
+      td_map_put_name(graph->arena, &names, node->name, node);
   }
-  return indices;
+  return names;
 }
 
 static void explain_position_checks(td_graph *graph, const td_description *model) {
-  enum { OPERATORS_IN_A_CHECK = 4 }; // all, logical_and, a comparison and a cast
-  td_map indices = find_position_indices(graph, model);
+  td_map tables = find_position_tables(graph, model);
   for (size_t i = 0; i < graph->outputs.count; i++) {
     td_graph_output *check = &graph->outputs.items[i];
-    if (check->role == TD_REQUIREMENT && reads_one_of(&indices, check->value, OPERATORS_IN_A_CHECK))
+    if (check->role == TD_REQUIREMENT && strstr(check->name, " is outside ") &&
+        check->value->name && td_map_get_name(&tables, check->value->name))
       check->name = td_arena_printf(graph->arena, TD_OUT_OF_POSITIONS ": %s", check->name);
   }
 }

@@ -30,7 +30,7 @@ def caches(prefix, names, size, dtype="float"):
     return ", ".join(f'{dtype}[B, {HEADS}, {prefix}, {size}] "{prefix}.{name}"' for name in names)
 
 
-def save(path, text, size, positions, seed):
+def save(path, text, size, positions, seed, **more):
     width = HEADS * size
     tables = {"words": WORDS, "places": positions}
     weights = {
@@ -40,7 +40,7 @@ def save(path, text, size, positions, seed):
     numbers = {"split": [0, 0, HEADS, size], "joined": [0, 0, width], "zero": 0, "one": 1}
     numbers |= {"second": [1], "middle": [1, 2], "third": [2], "window": [-4], "end": [2**62]}
     numbers |= {"open": np.float32(0), "shut": np.float32(-1e9)}
-    return save_model(path, text, out=weights["words"].T, **weights, **numbers)
+    return save_model(path, text, out=weights["words"].T, **weights, **numbers, **more)
 
 
 def save_decoder(
@@ -85,6 +85,35 @@ def save_decoder(
         text += attention(f"a{i}", f"q{i}", f"wide_key{i}", f"wide_value{i}", "mask")
         text += f"x{i + 1} = Add(x{i}, a{i})\n"
     return save(path, text + "logits = MatMul(x2, out) }", size, positions, seed)
+
+
+def save_grouped(path, size=16, positions=16):
+    """As onnxruntime-genai builds it: the mask only gives lengths, and a head has a free size."""
+    names = [f"{layer}.{part}" for layer in range(2) for part in ("key", "value")]
+    text = f"""grouped (int64[B, N] input_ids, int64[B, T] attention_mask, int64[B, N] position_ids,
+                        {caches("past_key_values", names, "size")})
+        => (float[B, N, {WORDS}] logits, {caches("present", names, "size")}) {{
+        x0 = Gather(words, input_ids)
+        lengths = ReduceSum(attention_mask, second)
+        ends = Sub(lengths, one)
+        lasts = Cast<to = 6>(ends)
+        mask_shape = Shape(attention_mask)
+        columns = Gather(mask_shape, one)
+        total = Cast<to = 6>(columns)
+    """
+    for i in range(2):
+        text += f"""q{i} = MatMul(x{i}, wq)
+            k{i} = MatMul(x{i}, wk)
+            v{i} = MatMul(x{i}, wv)
+            a{i}, "present.{i}.key", "present.{i}.value" = com.microsoft.GroupQueryAttention<
+                num_heads = {HEADS}, kv_num_heads = {HEADS}, do_rotary = 1
+            >(q{i}, k{i}, v{i}, "past_key_values.{i}.key", "past_key_values.{i}.value",
+              lasts, total, cosines, sines)
+            x{i + 1} = Add(x{i}, a{i})
+        """
+    angles = random_tensor(positions, size // 2)
+    text += "logits = MatMul(x2, out) }"
+    return save(path, text, size, positions, 0, cosines=np.cos(angles), sines=np.sin(angles))
 
 
 def branch(has_past, size):

@@ -6,9 +6,11 @@ import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support.daemon import ROOT, Daemon, relative_error, run
+from tests.support.decoders import Loop, save_decoder
 from tests.support.models import onnxruntime_outputs, random_tensor, save_small_network
 
 INPUTS = {"x": random_tensor(1, 8, 12, 12)}
@@ -65,7 +67,13 @@ def test_a_daemon_without_llvm_serves_bundles(tmp_path):
     source = (tmp_path / "net.onnx").rename(tmp_path / "source.onnx")
     free, general = save_small_network(tmp_path / "free.onnx", batch="N"), tmp_path / "free.bundle"
     run("tensorc", free, "--shape", "x=2x8x12x12", "-o", general)
-    with Daemon(bundle, unlinked, source, general, programs=build / "bin") as daemon:
+    decoder, chat = save_decoder(tmp_path / "chat.onnx"), tmp_path / "chat.bundle"
+    run("tensorc", decoder, "--state", "auto", "-o", chat)
+    with Daemon(bundle, unlinked, source, general, chat, programs=build / "bin") as daemon:
+        loop = Loop(decoder)
+        for step, ids in enumerate(map(np.array, [[[3, 1, 4]], [[1]], [[5]]])):
+            got = daemon.infer("chat", {"input_ids": ids}, sequence_id=1, sequence_start=not step)
+            assert relative_error(got["logits"], loop(ids)["logits"]) < 1e-4
         for inputs in ({"x": random_tensor(batch, 8, 12, 12)} for batch in [1, 2, 5]):
             want = onnxruntime_outputs(free, inputs)["y"]
             assert relative_error(daemon.infer("free", inputs)["y"], want) < 1e-5

@@ -8,7 +8,7 @@ import pytest
 
 from clients.python import tensord
 from tests.support.daemon import Daemon, refusal, relative_error, run
-from tests.support.decoders import HEADS, WORDS, Loop, save_decoder, save_merged
+from tests.support.decoders import HEADS, WORDS, Loop, save_decoder, save_grouped, save_merged
 from tests.support.gpu import pocl
 from tests.support.models import random_tensor
 from tests.support.service import save_marked
@@ -237,6 +237,31 @@ def test_caches_of_float16_or_with_a_window(tmp_path, cache):
         assert_follows(talk, loop, [4, 1, 2], tolerance=5e-3)
         assert_same(talk(tokens(1), [KEY]), loop(tokens(1)), 5e-3)
         assert_follows(Talk(daemon, "window"), Loop(window), [3, 1, 1, 1, 2, 1])
+
+
+def test_group_query_attention_and_its_rotary_table(tmp_path, cache):
+    path = save_grouped(tmp_path / "grouped.onnx")
+    with Daemon(config=configure(plain=path), cache=cache) as daemon:
+        talk, loop = Talk(daemon), Loop(path, size=16)
+        assert_follows(talk, loop, [9, 1, 3, 1])
+        with pytest.raises(tensord.Invalid, match=r"run out of positions: .*16"):
+            talk(tokens(3))
+        assert_same(talk(tokens(2), [KEY, "logits"]), loop(tokens(2)))
+        assert daemon.metric("tensord_compile_waits_total") == 0
+
+
+def test_a_conversation_outlasts_its_models_unloading(plain, cache):
+    config = configure(plain=plain)
+    config["models"]["plain"]["idle_unload"] = "50ms"
+    with Daemon(config=config, cache=cache) as daemon:
+        talk, loop = Talk(daemon), Loop(plain)
+        for lengths in [[4, 1], [1, 2]]:
+            assert_follows(talk, loop, lengths)
+            daemon.wait_for(
+                lambda: (
+                    len({daemon.models["plain"][f"{n}_bytes"] for n in ["memory", "state"]}) == 1
+                )
+            )
 
 
 def test_a_bundle_carries_the_programs_and_the_layout(plain, merged, tmp_path, cache):
