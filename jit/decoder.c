@@ -167,21 +167,21 @@ void *td_branch_value(bool has_past) {
   return (void *)&values[has_past];
 }
 
-// The axes [first, end) become 1, where they are free.
-static void fix_axes(td_shape *shape, int first, int end) {
+// The axes [first, end) get the extent, where they are free.
+static void fix_axes(td_shape *shape, int first, int end, int64_t extent) {
   for (int axis = first; axis < end && axis < shape->rank; axis++)
-    if (shape->dims[axis] == TD_FREE_DIM) shape->dims[axis] = 1;
+    if (shape->dims[axis] == TD_FREE_DIM) shape->dims[axis] = extent;
 }
 
 static void fix_for_step(td_shape *shape, td_decoder_role role) {
   switch (role) {
   case TD_OTHER_INPUT:
   case TD_BRANCH: break;
-  case TD_TOKENS: fix_axes(shape, 0, 2); break;
-  case TD_GROWING_CACHE: fix_axes(shape, 1, shape->rank); break;
+  case TD_TOKENS: fix_axes(shape, 0, 2, 1); break;
+  case TD_GROWING_CACHE: fix_axes(shape, 1, shape->rank, 1); break;
   case TD_POSITIONS:
-  case TD_FIXED_CACHE: fix_axes(shape, 0, shape->rank); break;
-  default: fix_axes(shape, 0, 1);
+  case TD_FIXED_CACHE: fix_axes(shape, 0, shape->rank, 1); break;
+  default: fix_axes(shape, 0, 1, 1);
   }
 }
 
@@ -207,3 +207,21 @@ bool td_is_decoder_signature(const td_description *model, const td_tensor *signa
 }
 
 bool td_step_omits(const td_port *output) { return strstr(output->tensor.name, "attentions"); }
+
+void td_fill_in_decoder_shapes(const td_description *model, td_decoder_sizes sizes,
+                               td_tensor *inputs) {
+  td_shape *tokens = &inputs[td_find_role(model, TD_TOKENS)].shape;
+  int branch = td_find_role(model, TD_BRANCH);
+  if (branch >= 0 && inputs[branch].data && !*(const uint8_t *)inputs[branch].data) sizes.past = 0;
+  fix_axes(tokens, 0, 1, sizes.batch);
+  fix_axes(tokens, 1, 2, sizes.tokens);
+  for (size_t i = 0; i < model->inputs.count; i++) {
+    td_shape *shape = &inputs[i].shape;
+    td_decoder_role role = td_role_of(model, i);
+    if (role == TD_GROWING_CACHE) fix_axes(shape, 0, 1, sizes.past);
+    else if (role == TD_MASK) fix_axes(shape, 1, 2, sizes.past + tokens->dims[1]);
+    else if (role == TD_POSITIONS) fix_axes(shape, shape->rank - 1, shape->rank, tokens->dims[1]);
+    else fix_axes(shape, 1, shape->rank, sizes.encoded);
+    fix_axes(shape, 0, shape->rank, tokens->dims[0]);
+  }
+}

@@ -51,3 +51,10 @@ bool td_is_decoder_signature(const td_description *model, const td_tensor *signa
                              td_decoder_program program);
 // Attention's weights, which the step program leaves empty so that it need never store them.
 bool td_step_omits(const td_port *output);
+
+// Gives `inputs`, a signature, shapes that fit together. What it fixes stays as it is.
+typedef struct {
+  int64_t batch, tokens, past, encoded;
+} td_decoder_sizes;
+void td_fill_in_decoder_shapes(const td_description *model, td_decoder_sizes sizes,
+                               td_tensor *inputs);

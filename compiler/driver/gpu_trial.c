@@ -7,6 +7,7 @@
 #include "compiler/driver/gpu_comparison.h"
 #include "compiler/driver/gpu_race.h"
 #include "compiler/schedules/gpu/gpu.h"
+#include "jit/decoder.h"
 #include "jit/pictures.h"
 
 // The code tells the daemon whose fault it is. It remembers the model's, and tries a GPU again.
@@ -67,13 +68,17 @@ static bool key_of_module(const td_bundle *bundle, td_digest *out) {
   return has_kernels;
 }
 
-// Wide integers are likely to be indices or masks. A mask of zeros would hide much of a model.
-static void set_inputs(const td_tensor *given, const td_trial *trial, int64_t largest_integer) {
+// Wide integers are likely to be indices or masks. A mask of zeros would hide much of a model, and
+// a decoder may assume that its past has no padding.
+static void set_inputs(const td_description *model, const td_tensor *given, const td_trial *trial,
+                       int64_t largest_integer) {
   for (size_t i = 0; i < trial->program->inputs.count; i++) {
     const td_tensor *input = &trial->run.inputs[i];
-    bool is_wide = !td_is_float(input->type) && input->type.bits > 8;
+    bool is_wide = !td_is_float(input->type) && input->type.bits > 8,
+         has_zeros = !td_is_decoder(model) || td_role_of(model, i) != TD_MASK;
     for (int64_t j = 0, count = td_shape_elements(&input->shape); is_wide && j < count; j++)
-      td_store_scalar(input->type, input->data, j, (td_scalar){j % 3 == 1 ? 0 : largest_integer});
+      td_store_scalar(input->type, input->data, j,
+                      (td_scalar){has_zeros && j % 3 == 1 ? 0 : largest_integer});
     if (given[i].data) memcpy(input->data, given[i].data, td_tensor_bytes(input));
   }
 }
@@ -102,14 +107,25 @@ static td_status make_inputs(const td_graph *graph, guess extents, const td_tens
   return td_trial_make_inputs(trial, &inputs);
 }
 
+static const td_tensor *decoder_shapes(const td_compilation *self, guess extents, td_trial *trial) {
+  static const td_decoder_sizes small = {2, 3, 5, 8}, likely = {1, 64, 256, 256};
+  const td_description *model = &self->import.description;
+  td_tensor *inputs = td_signature_copy(&trial->arena, self->inputs, model->inputs.count);
+  td_decoder_sizes sizes = extents.batch ? small : likely;
+  if (extents.batch) sizes.batch = extents.batch;
+  td_fill_in_decoder_shapes(model, sizes, inputs);
+  return inputs;
+}
+
 // Runs on the first made-up values that the model takes.
 static td_status run_at(const td_compilation *self, const td_graph *graph, guess extents,
                         const td_tensor *given, td_trial *cpu) {
   td_status refusal = TD_OK;
+  if (td_is_decoder(&self->import.description)) given = decoder_shapes(self, extents, cpu);
   if (td_program_is_general(cpu->program)) TD_TRY(make_inputs(graph, extents, given, cpu));
   for (int64_t largest = 1; largest >= 0; largest--) {
     td_status_free(refusal);
-    set_inputs(self->inputs, cpu, largest);
+    set_inputs(&self->import.description, self->inputs, cpu, largest);
     if (self->import.description.pictures) *(float *)cpu->run.inputs[TD_SCORE_INPUT].data = 0;
     cpu->run.seed = TD_TRIAL_SEED;
     if (!(refusal = td_run_whole(&cpu->run))) break;

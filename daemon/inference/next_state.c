@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+
 static bool is_kept_input(const td_next_state *self, size_t index) {
   const td_tensor *input = &self->binding->inputs[self->model->state.items[index].input];
   return self->kept && input->data == self->kept[index].tensor.data;
@@ -44,6 +46,10 @@ td_status td_place_state(const td_next_state *self, td_run *run) {
   size_t whole_bytes = foreseen_bytes(self, run);
   for (size_t i = 0; i < self->model->state.count; i++)
     TD_TRY(place_link(self, run, i, whole_bytes));
+  if (self->kept || self->model->decoder) return TD_OK;
+  // A new sequence leaves room for a step, so that those which are open can go on.
+  TD_TRY(td_budget_charge(whole_bytes, whole_bytes));
+  td_budget_refund(whole_bytes);
   return TD_OK;
 }
 

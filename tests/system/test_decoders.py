@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from clients.python import tensord
+from tests.support.cuda import MockCuda
 from tests.support.daemon import Daemon, refusal, relative_error, run
 from tests.support.decoders import HEADS, WORDS, Loop, save_decoder, save_grouped, save_merged
-from tests.support.gpu import pocl
 from tests.support.models import random_tensor
 from tests.support.service import save_marked
 
@@ -322,9 +322,9 @@ def test_what_is_no_decoder_is_refused(tmp_path):
 def test_a_gpu_gives_the_same(plain, merged, tmp_path):
     config = configure(plain=plain, merged=merged)
     for model in config["models"].values():
-        model |= {"target": "opencl", "fallback": False}
-    with Daemon(config=config, env=pocl(tmp_path)) as daemon:
-        assert all(model["kernels"]["opencl"] for model in daemon.models.values())
+        model |= {"target": "cuda", "fallback": False}
+    with Daemon(config=config, env=MockCuda(tmp_path).environment()) as daemon:
+        assert all(model["kernels"]["cuda"] for model in daemon.models.values())
         assert_follows(Talk(daemon), Loop(plain), [4, 1, 1, 2])
         talk, loop = Talk(daemon, "merged"), Loop(merged, encoded=ENCODED)
         assert_follows(talk, loop, [4, 1, 1, 2], encoder_hidden_states=ENCODED)
