@@ -154,7 +154,7 @@ td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
   if (!tokens->name)
     return td_fail(TD_INVALID, "input \"%s\" is missing", ports[decoder->tokens].tensor.name);
   step self = {arena, tokens->shape.dims[0], tokens->shape.dims[1]};
-  if (!self.batch || !self.tokens)
+  if (!td_tensor_bytes(tokens))
     return td_fail(TD_INVALID, "input \"%s\" has no tokens", tokens->name);
   TD_TRY(measure_past(model, inputs, &self));
   binding->has_past = self.past;

@@ -11,7 +11,7 @@ from tests.support.cuda import MockCuda
 from tests.support.daemon import Daemon, refusal, relative_error, run
 from tests.support.decoders import HEADS, WORDS, Loop, save_decoder, save_grouped, save_merged
 from tests.support.models import random_tensor
-from tests.support.service import save_marked
+from tests.support.service import raw_inference, save_marked, send
 
 ENCODED = random_tensor(1, 7, 16)
 KEY = "present.1.key"
@@ -208,11 +208,32 @@ def test_a_step_appends_to_the_cache_and_never_copies_it(name, cache, request):
     assert makers == ["__append"] * (4 if name == "plain" else 2)
 
 
-def test_the_cache_counts_against_the_memory_limit(tmp_path, cache):
-    path = save_decoder(tmp_path / "wide.onnx", size=128, positions=4096)
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return save_decoder(tmp_path_factory.mktemp("wide") / "wide.onnx", size=128, positions=4096)
+
+
+def test_a_cancelled_step_leaves_the_cache_alone(wide, cache):
+    with Daemon(config=configure(plain=wide), cache=cache) as daemon:
+        talk, loop = Talk(daemon), Loop(wide, size=128)
+        assert_follows(talk, loop, [4, 1])
+        before = daemon.models["plain"]["state_bytes"]
+        request = raw_inference("plain", {"input_ids": tokens(4000)}, sequence_id=1)
+        used = daemon.metric("tensord_memory_bytes")
+        with send(daemon, request):
+            daemon.wait_for(lambda: daemon.metric("tensord_memory_bytes") > used + (8 << 20))
+        daemon.wait_for(lambda: daemon.models["plain"]["requests"] == 3)
+        (stats,) = daemon.get("/v2/models/plain/stats")["model_stats"]
+        if not stats["inference_stats"]["fail"]["count"]:
+            pytest.skip("the step ended before its client could go")
+        assert daemon.models["plain"]["state_bytes"] <= before
+        assert_follows(talk, loop, [1, 2])
+
+
+def test_the_cache_counts_against_the_memory_limit(wide, cache):
     position_bytes = 4 * HEADS * 128 * 4
-    with Daemon(config=configure({"max_memory": "12MiB"}, plain=path), cache=cache) as daemon:
-        talk, loop, length = Talk(daemon), Loop(path, size=128), 0
+    with Daemon(config=configure({"max_memory": "12MiB"}, plain=wide), cache=cache) as daemon:
+        talk, loop, length = Talk(daemon), Loop(wide, size=128), 0
         with pytest.raises(
             tensord.Error, match=r"no room for a sequence of \d+ .*limits.max_memory"
         ):
@@ -223,7 +244,7 @@ def test_the_cache_counts_against_the_memory_limit(tmp_path, cache):
         model = daemon.models["plain"]
         assert 1 <= model["state_bytes"] / (length * position_bytes) < 1.2
         assert model["memory_bytes"] > model["state_bytes"]
-        daemon.reload(configure(plain=path))
+        daemon.reload(configure(plain=wide))
         assert_follows(talk, loop, [1, 32], tolerance=1e-2)
         daemon.infer("plain", {"input_ids": tokens(1)}, sequence_id=1, sequence_end=True)
         assert daemon.models["plain"]["state_bytes"] == 0
@@ -248,6 +269,11 @@ def test_group_query_attention_and_its_rotary_table(tmp_path, cache):
             talk(tokens(3))
         assert_same(talk(tokens(2), [KEY, "logits"]), loop(tokens(2)))
         assert daemon.metric("tensord_compile_waits_total") == 0
+        # Padding in the past breaks an assumption in mid-run, and the step is made again.
+        talk, loop, mask = Talk(daemon), Loop(path, size=16), np.array([[1, 1, 0], [1, 1, 1]])
+        talk(tokens(3, 2), attention_mask=mask)
+        loop(tokens(3, 2), mask)
+        assert_follows(talk, loop, [1], 2)
 
 
 def test_a_conversation_outlasts_its_models_unloading(plain, cache):
