@@ -1,0 +1,6 @@
+limits:
+  sequence_timeout: 10m # people take their time over a question
+models:
+  chat:
+    path: model/model.onnx
+    state: auto
