@@ -19,9 +19,14 @@ td_onnx_rotation td_onnx_rotation_at(const td_onnx_call *call, size_t cosines, t
 
 void td_onnx_check_positions(const td_onnx_call *call, size_t cosines, td_value positions) {
   td_size count = td_onnx_required(call, cosines)->shape.dims[0];
-  td_onnx_require(call, td_between(call->graph, positions, TD_SIZE(0), td_size_sub(count, 1)),
-                  "a position is outside the model's %s positions, which its rotary table holds",
-                  td_size_format(count).text);
+  td_value fit = td_between(call->graph, positions, TD_SIZE(0), td_size_sub(count, 1));
+  // A branch may choose the table, whose length is then a symbol that would mean nothing to a user.
+  if (!td_size_is_fixed(count))
+    td_onnx_require(call, fit, "a position is outside the model's rotary table");
+  else
+    td_onnx_require(call, fit,
+                    "a position is outside the model's %s positions, which its rotary table holds",
+                    td_size_format(count).text);
 }
 
 td_value td_onnx_rotate(td_graph *graph, td_value x, td_size count, td_onnx_rotation rotation) {
