@@ -156,21 +156,7 @@ static td_status lay_out_step(td_run *run, const td_step *step) {
   return TD_OK;
 }
 
-// Asked for all at once, they arrive together.
-static void prefetch_stretch(const td_run *run) {
-  const td_steps *steps = &run->program->steps;
-  for (const td_step *step = steps->items + run->position;
-       step < steps->items + steps->count && !td_ends_stretch(step); step++) {
-    if (step->settled) continue;
-    for (size_t at = 0; at < sizeof *step->node; at += 64)
-      __builtin_prefetch((const char *)step->node + at);
-    __builtin_prefetch(step->entries.items);
-    __builtin_prefetch(step->dying.items);
-  }
-}
-
 static td_status lay_out_stretch(td_run *run) {
-  prefetch_stretch(run);
   const td_program *program = run->program;
   size_t at = run->position;
   for (; at < program->steps.count && !td_ends_stretch(&program->steps.items[at]); at++) {
