@@ -19,8 +19,9 @@ static const td_algorithm *const on_cpu[] = {&td_cpu_depthwise_dots,
                                              &td_cpu_attention,
                                              &td_cpu_blockwise,
                                              NULL};
-static const td_algorithm *const on_gpu[] = {&td_gpu_depthwise, &td_gpu_convolution,
-                                             &td_gpu_thin_convolution, &td_gpu_matmul, NULL};
+static const td_algorithm *const on_gpu[] = {&td_gpu_depthwise,   &td_gpu_winograd,
+                                             &td_gpu_convolution, &td_gpu_thin_convolution,
+                                             &td_gpu_matmul,      NULL};
 
 td_te *td_define_with_algorithm(td_kernel_site *site) {
   const td_algorithm *const *next = td_target_has_cpu(site->target)          ? on_cpu

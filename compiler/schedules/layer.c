@@ -102,3 +102,14 @@ td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype t
     at[i] = td_divi(ir, staged->axes[i], i == last ? layer->conv.group_outputs : 1);
   return td_define(staged, td_layer_input(layer, td_at(padded, at), type));
 }
+
+// Where pictures are free the channels must stand in for their size. Networks keep pixels times
+// channels squared about constant: this is ResNet's figure for a picture of 320 by 320.
+double td_planned_patches(const td_kernel_site *site, const td_conv *conv, int side) {
+  if (site->shares_weights == TD_WITH_OTHER_SHAPES)
+    return 80.0 * 80 * 64 * 64 / (double)(conv->group_inputs * conv->group_outputs * side * side);
+  td_dims patches = conv->shape;
+  for (int i = 1; i < patches.rank; i++) patches.dims[i] = td_size_ceil_div(patches.dims[i], side);
+  return (double)td_size_hint(
+      td_dims_product(&patches, site->shares_weights ? 1 : 0, patches.rank - 1));
+}

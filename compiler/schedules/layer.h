@@ -32,3 +32,6 @@ static inline bool td_is_depthwise(const td_layer *layer) {
 }
 // Each output channel gets its own copy of its input, so that a multiplier costs no gather per tap.
 td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype type);
+// How many squares of `side` pixels cover the result, as far as that may decide the weights'
+// layout.
+double td_planned_patches(const td_kernel_site *site, const td_conv *conv, int side);

@@ -23,36 +23,42 @@ static const td_gpu_family families[] = {
     {"nvidia", "NVIDIA", .has_local_memory = true, .has_room_for_large_tiles = true,
      .registers = 128, .subgroup_threads = 32, .compute_units = 8, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 112, .tensor_products_per_cycle = 512,
-     .bytes_per_cycle = 32, .latency_of_step = 600, .latency_of_launch = 4000},
+     .bytes_per_cycle = 32, .latency_of_step = 600, .latency_of_launch = 4000,
+     .memory_bytes_per_cycle = 64},
     // Arm's OpenCL developer guide: local memory is mapped into main memory and only costs copies,
     // a thread has 64 registers, and Valhall runs 16 threads in step. The units are an RK3588's.
     {"mali", "Mali",
      .registers = 64, .subgroup_threads = 16, .compute_units = 4, .block_threads = 64,
      .busy_threads = 512, .products_per_cycle = 64, .bytes_per_cycle = 16,
-     .cached_bytes_per_cycle = 64, .latency_of_step = 150, .latency_of_launch = 20000},
+     .cached_bytes_per_cycle = 64, .latency_of_step = 150, .latency_of_launch = 20000,
+     .memory_bytes_per_cycle = 20},
     // Mesa's freedreno_devices.py: 48 to 96 registers of four lanes are divided among the waves,
     // which have 64 threads or twice that. So 64 for each thread keep three to six in flight.
     {"adreno", "Adreno", .has_local_memory = true,
      .registers = 64, .subgroup_threads = 64, .compute_units = 2, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 128, .bytes_per_cycle = 32,
-     .latency_of_step = 400, .latency_of_launch = 15000},
+     .latency_of_step = 400, .latency_of_launch = 15000,
+     .memory_bytes_per_cycle = 24},
     // Mesa's Broadcom compiler: local memory is reached through the texture unit, like any other,
     // and the 16 threads of a group share a file of 64 registers with other groups. A unit is a
     // slice, which py-videocore6 puts at 16 products a cycle.
     {"videocore", "V3D",
      .registers = 48, .subgroup_threads = 16, .compute_units = 3, .block_threads = 64,
      .busy_threads = 128, .products_per_cycle = 16, .bytes_per_cycle = 8,
-     .cached_bytes_per_cycle = 16, .latency_of_step = 100, .latency_of_launch = 30000},
+     .cached_bytes_per_cycle = 16, .latency_of_step = 100, .latency_of_launch = 30000,
+     .memory_bytes_per_cycle = 8},
     // Mesa's lavapipe, on a CPU. It computes with vectors of 8 threads, but loads for one thread at
     // a time (gallivm's emit_load_mem), so sums that spill are far cheaper than operands.
     {"llvmpipe", "llvmpipe",
      .registers = 320, .subgroup_threads = 8, .compute_units = 2, .block_threads = 32,
      .busy_threads = 64, .products_per_cycle = 8, .bytes_per_cycle = 32,
-     .cached_bytes_per_cycle = 1, .latency_of_step = 1, .latency_of_launch = 100000},
+     .cached_bytes_per_cycle = 1, .latency_of_step = 1, .latency_of_launch = 100000,
+     .memory_bytes_per_cycle = 4},
     {"other", "", .has_local_memory = true,
      .registers = 64, .subgroup_threads = 16, .compute_units = 8, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 112, .bytes_per_cycle = 32,
-     .latency_of_step = 600, .latency_of_launch = 4000},
+     .latency_of_step = 600, .latency_of_launch = 4000,
+     .memory_bytes_per_cycle = 32},
 };
 // clang-format on
 

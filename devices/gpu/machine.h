@@ -26,6 +26,7 @@ typedef struct {
   double bytes_per_cycle;        // that a block fetches
   double cached_bytes_per_cycle; // that its threads then read, if there is no local memory
   double latency_of_step, latency_of_launch;
+  double memory_bytes_per_cycle; // for all units together
 } td_gpu_family;
 
 typedef struct {

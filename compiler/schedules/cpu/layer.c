@@ -43,17 +43,6 @@ td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
   return td_dot_for(target, input, sum, may_pair(target, layer));
 }
 
-// Where pictures are free the channels must stand in for their size. Networks keep pixels times
-// channels squared about constant: this is ResNet's figure for a picture of 320 by 320.
-double td_planned_patches(const td_kernel_site *site, const td_conv *conv, int side) {
-  if (site->shares_weights == TD_WITH_OTHER_SHAPES)
-    return 80.0 * 80 * 64 * 64 / (double)(conv->group_inputs * conv->group_outputs * side * side);
-  td_dims patches = conv->shape;
-  for (int i = 1; i < patches.rank; i++) patches.dims[i] = td_size_ceil_div(patches.dims[i], side);
-  return (double)td_size_hint(
-      td_dims_product(&patches, site->shares_weights ? 1 : 0, patches.rank - 1));
-}
-
 // Weights that few rows read are quicker to widen than to fetch, or not worth their room. Where the
 // rows may be free, the layer's kind stands in for their number.
 td_dtype td_weight_type(const td_kernel_site *site, const td_layer *layer,

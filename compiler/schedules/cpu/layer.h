@@ -8,9 +8,6 @@
 td_dot_instruction td_choose_dot(const td_kernel_site *site, const td_layer *layer);
 // The fastest whose inputs have room for sums and differences of the layer's.
 td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer);
-// How many squares of `side` pixels cover the result, as far as that may decide the weights'
-// layout.
-double td_planned_patches(const td_kernel_site *site, const td_conv *conv, int side);
 // The type in which the direct algorithm stores the weights.
 td_dtype td_weight_type(const td_kernel_site *site, const td_layer *layer,
                         const td_dot_instruction *dot);

@@ -1,81 +1,30 @@
-// Winograd's F(m x m, 3 x 3) for channels-last convolutions of stride 1. Each patch of the input is
-// transformed into (m + 2)^2 points, each point is one matrix product over the channels, and the
-// products are transformed back into m x m outputs. That takes 2.25 (m = 2) or 4 (m = 4) times
-// fewer multiplications, on weights 1.8 or 4 times as large. In float32 the relative error stays
-// below 1e-5, and in integers there is none.
+// Winograd's algorithm as a contraction, with each transform in the tasks that need it.
 #include <math.h>
 
 #include "base/checked.h"
 #include "compiler/schedules/cpu/contraction.h"
 #include "compiler/schedules/cpu/cpu.h"
 #include "compiler/schedules/cpu/layer.h"
+#include "compiler/schedules/winograd.h"
 #include "devices/targets/machine.h"
 
-enum { TAPS = 3, MAX_POINTS = 6, MAX_UNROLLED_POINTS = 4 };
-
-typedef float matrix[MAX_POINTS][MAX_POINTS];
-
-typedef struct {
-  int outputs, points;
-  const matrix *input, *output;
-  float weight[MAX_POINTS][TAPS];
-  int cost;       // of taking a vector through a transform as a point, in multiply-adds
-  int scale_bits; // the results are this power of two too large
-} transform;
-
-// The interpolation points are 0, 1, -1 and, for the larger one, 2 and -2; and infinity.
-static const matrix small_input = {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}},
-                    small_output = {{1, 1, 1, 0}, {0, 1, -1, 1}},
-                    large_input = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-                                   {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}},
-                    large_output = {{1, 1, 1, 1, 1, 0},
-                                    {0, 1, -1, 2, -2, 0},
-                                    {0, 1, 1, 4, 4, 0},
-                                    {0, 1, -1, 8, -8, 1}};
-
-// clang-format off
-// Both lists end with an empty row.
-static const transform for_reals[] = {
-    {2, 4, &small_input, &small_output,
-     {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}}, .cost = 14},
-    {4, 6, &large_input, &large_output,
-     {{1 / 4.f, 0, 0}, {-1 / 6.f, -1 / 6.f, -1 / 6.f}, {-1 / 6.f, 1 / 6.f, -1 / 6.f},
-      {1 / 24.f, 1 / 12.f, 1 / 6.f}, {1 / 24.f, -1 / 12.f, 1 / 6.f}, {0, 0, 1}}, .cost = 14},
-    {0}};
-
-// With the weights' transform doubled, nothing is rounded. Transformed bytes stay below 4 * 256 and
-// weights below 9 * 256, so both fit int16.
-static const transform for_bytes[] = {
-    {2, 4, &small_input, &small_output,
-     {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}, .cost = 7, .scale_bits = 2},
-    {0}};
-// clang-format on
+enum { MAX_UNROLLED_POINTS = 4 };
 
 typedef struct {
   td_layer layer;
-  const transform *transform;
-  td_dims patches; // their number along the batch, the height and the width
+  const td_winograd *transform;
   td_contraction product;
   td_te *patch, *half_in, *points, *half_out;
 } choices;
 
 static bool suits(const td_layer *layer, const td_dot_instruction *dot) {
   const td_conv *conv = &layer->conv;
-  for (int i = 0; i < conv->window.rank; i++) {
-    const td_window_axis *axis = &conv->window.axes[i];
-    if (axis->size != TAPS || axis->stride != 1 || axis->dilation != 1) return false;
-  }
-  int64_t largest_term = (TAPS * TAPS << for_bytes->scale_bits) * UINT8_MAX * UINT8_MAX;
-  return conv->window.rank == 2 && conv->groups == 1 && conv->weights->is_constant &&
-         conv->group_inputs % dot->group == 0 &&
+  int64_t largest_term = (TD_WINOGRAD_TAPS * TD_WINOGRAD_TAPS << td_byte_winograds->scale_bits) *
+                         UINT8_MAX * UINT8_MAX;
+  return td_suits_winograd(conv) && conv->group_inputs % dot->group == 0 &&
          (layer->is_quantized ? conv->group_inputs <= INT32_MAX / largest_term
                               : td_dtype_equal(td_type(conv->input), dot->input) &&
                                     td_dtype_equal(conv->result_type, TD_F32));
-}
-
-static td_dims count_patches(const td_conv *conv, int outputs) {
-  return TD_DIMS(conv->shape.dims[0], td_size_ceil_div(conv->shape.dims[1], outputs),
-                 td_size_ceil_div(conv->shape.dims[2], outputs));
 }
 
 static int64_t lanes_of(const td_target *target, td_dtype type) {
@@ -85,7 +34,7 @@ static int64_t lanes_of(const td_target *target, td_dtype type) {
 // In vector multiply-adds, with the time for streaming in the weights, or else the price of their
 // room. `t` is NULL for the direct algorithm.
 static double estimate_cost(const td_kernel_site *site, const td_layer *layer,
-                            const td_dot_instruction *dot, const transform *t) {
+                            const td_dot_instruction *dot, const td_winograd *t) {
   const td_target *target = site->target;
   const td_core *core = td_core_of(target);
   const td_conv *conv = &layer->conv;
@@ -93,7 +42,7 @@ static double estimate_cost(const td_kernel_site *site, const td_layer *layer,
           results = td_ceil_div(conv->group_outputs, td_lanes(target, dot->sum)),
           inputs = td_ceil_div(conv->group_inputs, lanes_of(target, dot->input));
   double positions = td_planned_patches(site, conv, t ? t->outputs : 1),
-         points = t ? t->points * t->points : TAPS * TAPS,
+         points = t ? t->points * t->points : TD_WINOGRAD_TAPS * TD_WINOGRAD_TAPS,
          bytes = (double)td_dtype_bytes(dot->weight),
          stream = fmax((double)(lanes * core->ports) * bytes / core->memory_bytes_per_cycle,
                        core->weight_price * bytes / (layer->is_quantized ? 1 : 4));
@@ -103,9 +52,9 @@ static double estimate_cost(const td_kernel_site *site, const td_layer *layer,
 }
 
 // NULL if the direct algorithm would be about as fast.
-static const transform *choose_transform(const td_kernel_site *site, const td_layer *layer,
-                                         const td_dot_instruction *dot) {
-  const transform *all = layer->is_quantized ? for_bytes : for_reals;
+static const td_winograd *choose_transform(const td_kernel_site *site, const td_layer *layer,
+                                           const td_dot_instruction *dot) {
+  const td_winograd *all = layer->is_quantized ? td_byte_winograds : td_real_winograds;
   td_dot_instruction direct = td_choose_dot(&(td_kernel_site){site->call, site->target}, layer);
   direct.weight = td_weight_type(site, layer, &direct);
   // Larger weights must clearly pay, unless they are still smaller than in float32.
@@ -123,55 +72,18 @@ static const transform *choose_transform(const td_kernel_site *site, const td_la
   return best ? &all[best - 1] : NULL;
 }
 
-static td_expr add_multiple(td_ir *ir, td_expr sum, float factor, td_expr term) {
-  if (factor == 0) return sum;
-  if (sum && factor == -1) return td_sub(ir, sum, term);
-  if (factor != 1) term = td_mul(ir, term, td_number(ir, term->type, factor));
-  return sum ? td_add(ir, sum, term) : term;
-}
-
-// Row `row` of the matrix times the elements of `from` along `axis`. Once the loop over the rows is
-// unrolled, only the chosen one is left.
-static td_expr transform_along(const matrix *factors, int rows, td_expr row, const td_te *from,
-                               int axis, td_expr *indices) {
-  td_ir *ir = from->ir;
-  td_expr result = NULL;
-  for (int i = rows - 1; i >= 0; i--) {
-    td_expr sum = NULL;
-    for (int j = (int)td_size_value(td_extent(from, axis)) - 1; j >= 0; j--) {
-      indices[axis] = td_index(ir, j);
-      sum = add_multiple(ir, sum, (*factors)[i][j], td_at(from, indices));
-    }
-    result = result ? td_select(ir, td_eq(ir, row, td_index(ir, i)), sum, result) : sum;
-  }
-  return result;
-}
-
-// The same tensor with one axis multiplied by a matrix.
-static td_te *transformed(const char *name, const matrix *factors, int rows, const td_te *from,
-                          int axis, td_dtype type) {
-  td_dims shape = td_extents(from);
-  shape.dims[axis] = TD_SIZE(rows);
-  td_te *out = td_compute_over(from->ir, name, shape);
-  td_expr indices[] = {out->axes[0], out->axes[1], out->axes[2], out->axes[3]};
-  td_expr sum = transform_along(factors, rows, out->axes[axis], from, axis, indices);
-  return td_define(out, td_cast(from->ir, type, sum));
-}
-
 // Down the columns of taps, and then along the rows.
 static void transform_weights(choices *self) {
   const td_conv *conv = &self->layer.conv;
   td_ir *ir = conv->input->ir;
   int64_t points = self->transform->points;
-  td_te *factors = td_constant_te(
-      ir, "factors",
-      &(td_tensor){NULL, TD_F32, TD_SHAPE(points, TAPS), (void *)self->transform->weight});
+  td_te *factors = td_winograd_weight_factors(ir, self->transform);
 
   td_contraction ungrouped = self->product;
   ungrouped.shape.dot.group = 1; // so that its vectors run along the columns
-  td_panels half =
-      td_declare_panels(&ungrouped, ir, TD_DIMS(points, TAPS), TD_SIZE(conv->group_inputs));
-  td_expr taps[] = {td_reduce_along(half.te, "kh", TAPS), half.outer[1]};
+  td_panels half = td_declare_panels(&ungrouped, ir, TD_DIMS(points, TD_WINOGRAD_TAPS),
+                                     TD_SIZE(conv->group_inputs));
+  td_expr taps[] = {td_reduce_along(half.te, "kh", TD_WINOGRAD_TAPS), half.outer[1]};
   td_expr weight = td_layer_weight(&self->layer, half.column, half.depth, taps);
   td_define_reduction(
       half.te, TD_ADD,
@@ -180,7 +92,7 @@ static void transform_weights(choices *self) {
   td_panels whole =
       td_declare_panels(&self->product, ir, TD_DIMS(points, points), TD_SIZE(conv->group_inputs));
   td_expr sum = NULL;
-  for (int i = 0; i < TAPS; i++) {
+  for (int i = 0; i < TD_WINOGRAD_TAPS; i++) {
     td_expr tap = td_index(ir, i), term = td_packed_at(half.te, (td_expr[]){whole.outer[0], tap},
                                                        whole.depth, whole.column);
     term = td_mul(ir, term, td_cast(ir, term->type, TD_AT(factors, whole.outer[1], tap)));
@@ -192,27 +104,6 @@ static void transform_weights(choices *self) {
 static td_dtype transformed_type(const choices *self) {
   const td_dot_instruction *dot = &self->product.shape.dot;
   return td_is_float(dot->sum) ? dot->sum : dot->input;
-}
-
-// [row, column, patch, channel], like the stages after it.
-static td_te *cut_patches(const choices *self) {
-  const td_conv *conv = &self->layer.conv;
-  td_ir *ir = conv->input->ir;
-  int64_t points = self->transform->points;
-  td_te *patch = td_compute_over(
-      ir, "patch", TD_DIMS(points, points, td_dims_elements(&self->patches), conv->group_inputs));
-  td_expr at[4], inside = td_number(ir, TD_BOOL, 1);
-  td_unflatten_index(ir, patch->axes[2], 3, self->patches.dims, at);
-  at[3] = patch->axes[3];
-  for (int i = 0; i < 2; i++) {
-    const td_window_axis *axis = &conv->window.axes[i];
-    at[i + 1] = td_sub_size(
-        ir, td_add(ir, td_muli(ir, at[i + 1], self->transform->outputs), patch->axes[i]),
-        axis->before);
-    inside = td_and(ir, inside, td_between_sizes(ir, at[i + 1], TD_SIZE(0), axis->input));
-  }
-  td_expr x = td_guard(ir, inside, td_at(conv->input, at), self->layer.input_zero);
-  return td_define(patch, td_layer_input(&self->layer, x, transformed_type(self)));
 }
 
 static td_te *multiply_points(choices *self) {
@@ -227,20 +118,6 @@ static td_te *multiply_points(choices *self) {
   return td_define(products, td_sum_at(product, products->axes, products->axes[3]));
 }
 
-static td_te *assemble_output(const choices *self) {
-  td_ir *ir = self->half_out->ir;
-  const transform *t = self->transform;
-  td_te *out = td_compute_over(ir, "conv", self->layer.conv.shape);
-  td_expr position[3] = {out->axes[0]},
-          indices[4] = {td_modi(ir, out->axes[1], t->outputs), [3] = out->axes[3]};
-  for (int i = 1; i < 3; i++) position[i] = td_divi(ir, out->axes[i], t->outputs);
-  indices[2] = td_flatten_index(ir, 3, self->patches.dims, position);
-  td_expr sum = transform_along(t->output, t->outputs, td_modi(ir, out->axes[2], t->outputs),
-                                self->half_out, 1, indices);
-  if (t->scale_bits) sum = td_binary(ir, TD_SHR, sum, td_number(ir, sum->type, t->scale_bits));
-  return td_define(out, sum);
-}
-
 static td_te *define(td_kernel_site *site) {
   choices *self = site->choices = TD_NEW(&site->call->ir->arena, choices);
   // Portable C is for microcontrollers, which have no room for larger weights.
@@ -248,11 +125,11 @@ static td_te *define(td_kernel_site *site) {
       site->call->inputs[0]->body)
     return NULL;
   td_dot_instruction dot = td_wide_dot(site->target, &self->layer);
-  const transform *t = self->transform =
+  const td_winograd *t = self->transform =
       suits(&self->layer, &dot) ? choose_transform(site, &self->layer, &dot) : NULL;
   if (!t) return NULL;
-  self->patches = count_patches(&self->layer.conv, t->outputs);
-  td_size rows = td_dims_elements(&self->patches);
+  td_dims counts = td_count_patches(&self->layer.conv, t);
+  td_size rows = td_dims_elements(&counts);
   int64_t patches = td_planned(rows), inputs = self->layer.conv.group_inputs,
           outputs = self->layer.outputs;
   self->product = td_plan_contraction(site,
@@ -263,13 +140,13 @@ static td_te *define(td_kernel_site *site) {
                                       rows, TD_SIZE(outputs));
 
   transform_weights(self);
-  self->patch = cut_patches(self);
+  self->patch = td_cut_patches(&self->layer, t, transformed_type(self));
   self->half_in =
-      transformed("half_in", t->input, t->points, self->patch, 0, transformed_type(self));
-  self->points = transformed("points", t->input, t->points, self->half_in, 1, dot.input);
+      td_transform_patches("half_in", t->input, t->points, self->patch, 0, transformed_type(self));
+  self->points = td_transform_patches("points", t->input, t->points, self->half_in, 1, dot.input);
   self->half_out =
-      transformed("half_out", t->output, t->outputs, multiply_points(self), 0, dot.sum);
-  return assemble_output(self);
+      td_transform_patches("half_out", t->output, t->outputs, multiply_points(self), 0, dot.sum);
+  return td_assemble_patches(&self->layer.conv, t, self->half_out);
 }
 
 // The axis that a stage does not transform stays a loop, unless the whole patch fits the registers.

@@ -11,8 +11,8 @@ enum { TD_GPU_LANES = 4 }; // of the vectors that every dialect has
 td_target td_gpu_alone(const td_target *target);
 static inline bool td_is_gpu_alone(const td_target *target) { return !target->processor.kind; }
 
-extern const td_algorithm td_gpu_depthwise, td_gpu_convolution, td_gpu_thin_convolution,
-    td_gpu_matmul;
+extern const td_algorithm td_gpu_depthwise, td_gpu_winograd, td_gpu_convolution,
+    td_gpu_thin_convolution, td_gpu_matmul;
 // Right for any stages, other than procedures.
 void td_schedule_plain_on_gpu(const td_kernel_site *site, td_schedule *schedule, td_stage *output);
 // For a block whose threads work alone.

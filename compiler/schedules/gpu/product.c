@@ -86,8 +86,8 @@ static bool is_thin(const td_gpu_product *shape, int operand) {
          (shape->is_shared[operand] || !shape->is_shared[!operand]);
 }
 
-static td_gpu_arithmetic choose_arithmetic(const td_kernel_site *site,
-                                           const td_tiled_product *product) {
+static td_gpu_arithmetic fastest_arithmetic(const td_kernel_site *site,
+                                            const td_tiled_product *product) {
   td_gpu_limits limits = td_gpu_limits_of(site->target);
   const char *precision = td_precision_in_effect(site->target);
   if (!td_dtype_equal(product->sum_type, TD_F32)) return TD_PLAIN_SUMS;
@@ -100,17 +100,21 @@ static td_gpu_arithmetic choose_arithmetic(const td_kernel_site *site,
              : TD_PLAIN_SUMS;
 }
 
+void td_choose_gpu_arithmetic(const td_kernel_site *site, td_tiled_product *product) {
+  td_gpu_product *shape = &product->shape;
+  if (shape->types[0].bits) return;
+  shape->arithmetic = fastest_arithmetic(site, product);
+  shape->types[0] = shape->types[1] =
+      shape->arithmetic == TD_PLAIN_SUMS ? product->sum_type : TD_F16;
+}
+
 bool td_define_gpu_product(td_kernel_site *site, td_tiled_product *product) {
   td_ir *ir = site->call->ir;
   td_gpu_product *shape = &product->shape;
   for (int i = 0; i < 2; i++)
     shape->is_shared[i] = site->shares_weights && site->call->inputs[i]->is_constant;
   if (is_thin(shape, 0) || is_thin(shape, 1) || td_size_is(shape->depth, 0)) return false;
-  if (!shape->types[0].bits) {
-    shape->arithmetic = choose_arithmetic(site, product);
-    shape->types[0] = shape->types[1] =
-        shape->arithmetic == TD_PLAIN_SUMS ? product->sum_type : TD_F16;
-  }
+  td_choose_gpu_arithmetic(site, product);
   if (!td_choose_gpu_tile(site, shape, &product->tile)) return false;
 
   for (int i = 0; i < 2; i++) product->operands[i] = padded_operand(product, ir, i);
@@ -230,8 +234,8 @@ static td_expr split_off_runs(const td_tiled_product *self, td_stage *sums, td_e
 }
 
 // Returns the loop over the steps, which is one of the sums'.
-static td_expr multiply_in_registers(const td_kernel_site *site, td_schedule *schedule) {
-  const td_tiled_product *self = site->choices;
+static td_expr multiply_in_registers(const td_target *target, const td_tiled_product *self,
+                                     td_schedule *schedule) {
   td_stage *sums = td_stage_of(schedule, self->sums),
            *products = td_stage_of(schedule, self->products);
   int64_t group = group_of(self);
@@ -244,7 +248,7 @@ static td_expr multiply_in_registers(const td_kernel_site *site, td_schedule *sc
   }
   td_split_axes reads = td_split(products, steps.inner, TD_GPU_LANES / group);
   td_expr lanes = unroll_tile(products);
-  if (self->tile.is_staged && !td_gpu_dialect_of(site->target)->driver_unrolls)
+  if (self->tile.is_staged && !td_gpu_dialect_of(target)->driver_unrolls)
     td_unroll(products, reads.outer);
   td_unroll(products, reads.inner);
   td_dot_shape dot = {TD_GPU_LANES, TD_GPU_LANES, TD_I8, TD_I8};
@@ -257,12 +261,11 @@ static td_expr multiply_in_registers(const td_kernel_site *site, td_schedule *sc
   return steps.outer;
 }
 
-static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_stage *result,
-                          td_expr rows, td_expr columns) {
-  const td_tiled_product *self = site->choices;
+static void use_registers(const td_target *target, const td_tiled_product *self,
+                          td_schedule *schedule, td_stage *result, td_tile_axes blocks) {
   const td_gpu_tile *tile = &self->tile;
-  td_tile_axes threads =
-      td_tile_loops(result, rows, columns, tile->inner_rows, tile->inner_columns);
+  td_tile_axes threads = td_tile_loops(result, blocks.rows.inner, blocks.columns.inner,
+                                       tile->inner_rows, tile->inner_columns);
   td_expr thread = threads.columns.outer;
   if (tile->is_staged) td_bind(result, threads.rows.outer, TD_THREAD_Y);
   else thread = td_fuse(result, threads.rows.outer, thread);
@@ -273,7 +276,7 @@ static void use_registers(const td_kernel_site *site, td_schedule *schedule, td_
 
   td_stage *sums = td_stage_of(schedule, self->sums);
   td_compute_tile_at(sums, result, thread);
-  td_expr steps = multiply_in_registers(site, schedule);
+  td_expr steps = multiply_in_registers(target, self, schedule);
   if (tile->is_staged) stage_operands(self, schedule, sums, steps);
 }
 
@@ -311,13 +314,10 @@ static void use_tensor_cores(const td_tiled_product *self, td_schedule *schedule
   stage_operands(self, schedule, sums, steps.outer);
 }
 
-void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
-  const td_tiled_product *self = site->choices;
+void td_schedule_gpu_sums(const td_target *target, const td_tiled_product *self,
+                          td_schedule *schedule, td_stage *output) {
   td_stage *result = self->partials ? td_stage_of(schedule, self->partials) : output;
-  if (self->partials) {
-    td_compute_root(result);
-    td_bind_elements(output, td_choose_gpu_threads(site));
-  }
+  if (self->partials) td_compute_root(result);
   const td_expr *axes = result->te->axes;
   int first = self->partials ? 1 : self->row_axis, last = td_rank(result->te) - 1;
   td_expr rows = td_fuse_all(result, (size_t)(last - first), axes + first);
@@ -327,5 +327,11 @@ void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, 
   td_bind(result, blocks.rows.outer, TD_BLOCK_X);
   td_bind(result, blocks.columns.outer, TD_BLOCK_Y);
   if (self->shape.arithmetic == TD_TENSOR_CORES) use_tensor_cores(self, schedule, result, blocks);
-  else use_registers(site, schedule, result, blocks.rows.inner, blocks.columns.inner);
+  else use_registers(target, self, schedule, result, blocks);
+}
+
+void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
+  const td_tiled_product *self = site->choices;
+  td_schedule_gpu_sums(site->target, self, schedule, output);
+  if (self->partials) td_bind_elements(output, td_choose_gpu_threads(site));
 }

@@ -24,9 +24,15 @@ typedef struct {
   td_te *partials; // if set, the sums go through global memory to a second launch
 } td_tiled_product;
 
-// Makes the site's choices. False if the product is too thin for tiles, or none fits.
+// Unless its shape has them, sets the arithmetic and types that suit the device and the precision.
+void td_choose_gpu_arithmetic(const td_kernel_site *site, td_tiled_product *product);
+// Does that, and makes the site's choices. False if the product is too thin for tiles, or none
+// fits.
 bool td_define_gpu_product(td_kernel_site *site, td_tiled_product *product);
 td_expr td_gpu_product_at(const td_tiled_product *product, td_expr batch, td_expr row,
                           td_expr column);
+// The launch that computes the sums. It writes the partials if there are any, and else `output`.
+void td_schedule_gpu_sums(const td_target *target, const td_tiled_product *product,
+                          td_schedule *schedule, td_stage *output);
 // An algorithm's `schedule`.
 void td_schedule_gpu_product(const td_kernel_site *site, td_schedule *schedule, td_stage *output);

@@ -88,6 +88,14 @@ static double products_per_cycle(const td_gpu_family *family, td_gpu_arithmetic 
   }
 }
 
+double td_cycles_to_move(const td_gpu_limits *limits, double floats) {
+  const td_gpu_family *family = limits->family;
+  double speed = family->has_local_memory
+                     ? family->bytes_per_cycle
+                     : fmin(family->bytes_per_cycle, family->cached_bytes_per_cycle);
+  return floats * sizeof(float) / speed / (double)limits->compute_units;
+}
+
 // What one block takes for one step, if it has a compute unit to itself.
 static double cycles_of_step(const td_gpu_limits *limits, const td_gpu_product *product,
                              const td_gpu_tile *tile) {
@@ -113,25 +121,22 @@ static double cycles(const td_gpu_limits *limits, const td_gpu_product *product,
       cycles_of_step(limits, product, tile) * (double)td_ceil_div(blocks, limits->compute_units);
   double total = (double)td_size_hint(tile->steps) * fmax(step, family->latency_of_step);
   if (tile->splits == 1) return total;
-  double partials = (double)(blocks * tile->rows * tile->columns) * sizeof(float),
-         speed = tile->is_staged ? family->bytes_per_cycle
-                                 : fmin(family->bytes_per_cycle, family->cached_bytes_per_cycle);
-  return total + family->latency_of_launch + 2 * partials / speed / (double)limits->compute_units;
+  double partials = (double)(blocks * tile->rows * tile->columns);
+  return total + family->latency_of_launch + td_cycles_to_move(limits, 2 * partials);
 }
 
 typedef struct {
   td_gpu_limits limits;
   const td_gpu_product *product;
   td_gpu_tile best;
-  double least; // cycles; 0 until a tile fits
+  double least; // cycles; infinite until a tile fits
 } search;
 
 static void try_tile(search *self, td_gpu_tile tile) {
   for (int64_t splits = 1; splits <= MAX_SPLITS; splits += tile.is_staged ? 1 : splits) {
     tile = with_splits(self->product, tile, splits);
     double cost = cycles(&self->limits, self->product, &tile);
-    if ((self->least && cost >= self->least) || !fits(&self->limits, self->product, &tile))
-      continue;
+    if (cost >= self->least || !fits(&self->limits, self->product, &tile)) continue;
     self->least = cost;
     self->best = tile;
   }
@@ -228,14 +233,24 @@ static td_gpu_tile tune_unstaged(const td_kernel_site *site, const search *self)
   return unstaged_tile(self, rows, vectors * TD_GPU_LANES, across);
 }
 
+static search find_usual_tile(const td_gpu_limits *limits, const td_gpu_product *product) {
+  search self = {*limits, product, .least = INFINITY};
+  bool is_staged = limits->family->has_local_memory || product->arithmetic == TD_TENSOR_CORES;
+  (is_staged ? search_staged : search_unstaged)(&self);
+  return self;
+}
+
+double td_gpu_product_cycles(const td_gpu_limits *limits, const td_gpu_product *product) {
+  return find_usual_tile(limits, product).least;
+}
+
 bool td_choose_gpu_tile(const td_kernel_site *site, const td_gpu_product *product,
                         td_gpu_tile *out) {
-  search self = {td_gpu_limits_of(site->target), product};
-  bool is_staged = self.limits.family->has_local_memory || product->arithmetic == TD_TENSOR_CORES;
-  (is_staged ? search_staged : search_unstaged)(&self);
-  if (!self.least) return false;
+  td_gpu_limits limits = td_gpu_limits_of(site->target);
+  search self = find_usual_tile(&limits, product);
+  if (isinf(self.least)) return false;
   td_gpu_tile tuned =
-      is_staged ? tune_staged(site, product, &self.best) : tune_unstaged(site, &self);
+      self.best.is_staged ? tune_staged(site, product, &self.best) : tune_unstaged(site, &self);
   int64_t most = td_min64(td_ceil_div(td_size_hint(product->depth), MIN_SIDE), MAX_SPLITS);
   tuned = with_splits(product, tuned, td_site_knob(site, "splits", self.best.splits, 1, most));
   *out = fits(&self.limits, product, &tuned) ? tuned : self.best;

@@ -34,6 +34,10 @@ typedef struct {
 // False if the target's limits allow none.
 bool td_choose_gpu_tile(const td_kernel_site *site, const td_gpu_product *product,
                         td_gpu_tile *out);
+// An estimate for the tile that would be chosen without tuning; infinite if there is none.
+double td_gpu_product_cycles(const td_gpu_limits *limits, const td_gpu_product *product);
+// For all compute units to read or write so many floats, each only once.
+double td_cycles_to_move(const td_gpu_limits *limits, double floats);
 // The rows of the left operand or the columns of the right one, with their padding.
 td_size td_padded_side(const td_gpu_product *product, const td_gpu_tile *tile, int operand);
 // Elements added to each row in shared memory.

@@ -120,6 +120,7 @@ static const struct {
     {"nn.relu(nn.conv2d(input(1,8,5,7), weights(20,8,3,3), padding=[1,1]))", "log_rows"},
     {"nn.conv2d(input(2,3,9,8), weights(7,3,3,2), strides=[2,1], dilation=[1,2])", "log_rows"},
     {"nn.conv2d(input(1,12,4,5), weights(10,6,2,2), groups=2, padding=[1,0])", "log_rows"},
+    {"nn.relu(nn.conv2d(input(2,16,6,5), weights(20,16,3,3), padding=[1,0]))", "log_rows"},
     {"nn.conv1d(input(1,4,19), input(8,4,3), padding=[2])", "log_rows"},
     {"nn.conv3d(input(1,2,3,4,3), weights(4,2,2,2,2))", "log_rows"},
     {"nn.conv2d_transpose(input(1,4,3,3), weights(4,3,4,4), strides=[2,2])", "log_rows"},
@@ -234,6 +235,7 @@ END_TEST
 
 static const char general_layers[] =
     "nn.relu(nn.conv2d(input(n,8,m,m), weights(20,8,3,3), padding=[1,1]));"
+    "nn.conv2d(input(n,16,m,k), weights(16,16,3,3), padding=[1,1]);"
     "nn.conv2d(input(n,12,m,3), weights(10,6,1,2), groups=2, strides=[2,1]);"
     "nn.conv2d(input(n,8,m,m), weights(8,1,3,3), groups=8, padding=[1,1]);"
     "nn.conv1d_transpose(input(n,4,m), weights(4,3,4), strides=[2]);"
