@@ -49,7 +49,7 @@ static const td_gpu_family families[] = {
      .memory_bytes_per_cycle = 8},
     // Mesa's lavapipe, on a CPU. It computes with vectors of 8 threads, but loads for one thread at
     // a time (gallivm's emit_load_mem), so sums that spill are far cheaper than operands.
-    {"llvmpipe", "llvmpipe",
+    {"llvmpipe", "llvmpipe", .emulates_float16 = true,
      .registers = 320, .subgroup_threads = 8, .compute_units = 2, .block_threads = 32,
      .busy_threads = 64, .products_per_cycle = 8, .bytes_per_cycle = 32,
      .cached_bytes_per_cycle = 1, .latency_of_step = 1, .latency_of_launch = 100000,

@@ -14,10 +14,11 @@ typedef struct {
 
 // What the GPUs of one design have in common, in any dialect.
 typedef struct {
-  const char *name, *model;                // the target's -device, or else a word in its -model
-  bool has_local_memory;                   // as opposed to ordinary memory that stands in for it
-  bool has_room_for_large_tiles;           // in local memory
-  int64_t registers;                       // of 32 bits, that a thread can use without slowing down
+  const char *name, *model;      // the target's -device, or else a word in its -model
+  bool has_local_memory;         // as opposed to ordinary memory that stands in for it
+  bool has_room_for_large_tiles; // in local memory
+  bool emulates_float16;         // so that only narrower weights pay, and not narrower sums
+  int64_t registers;             // of 32 bits, that a thread can use without slowing down
   int64_t subgroup_threads, compute_units; // unless the target says
   int64_t block_threads, busy_threads;     // a good block, and what keeps a compute unit busy
 

@@ -1,6 +1,7 @@
 // A Vulkan driver that hands everything to the one in MOCK_VULKAN_DRIVER. It lies below the
 // validation layers, so they hold a program to what it claims.
 //   MOCK_VULKAN_DEVICE   "name=number ...": limits and features to claim; see `claimed`
+//   MOCK_VULKAN_NAME     the device's, which decides its schedules
 //   MOCK_VULKAN_TRIGGER  a file with "program function result". That call fails while it says so,
 //                        or only once if "once" follows.
 //   MOCK_VULKAN_LOG      a file that gets a line "program event" for the calls that tests count
@@ -53,6 +54,8 @@ static VkResult note(const char *event) {
 
 static void claim_properties(VkPhysicalDeviceProperties *out) {
   VkPhysicalDeviceLimits *limits = &out->limits;
+  const char *name = getenv("MOCK_VULKAN_NAME");
+  if (name && *name) snprintf(out->deviceName, sizeof out->deviceName, "%s", name);
   CLAIM("type", out->deviceType);
   CLAIM("api", out->apiVersion);
   CLAIM("version", out->driverVersion);

@@ -19,6 +19,7 @@ DEVICES = {
     "adreno": f"{BOARD} shared=16384 buffers=16 alignment=64 narrow=0 controls=0",
     "least": f"{BOARD} threads=128 shared=16384 buffers=4 alignment=256 narrow=0 groups=3",
 }
+NAMES = {"raspberry-pi-5": "V3D 7.1.7.0", "adreno": "Adreno (TM) 610", "least": "Mali-G52"}
 # Any message ends the program with SIGTRAP.
 LAYER_SETTINGS = """
 khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK
@@ -51,6 +52,7 @@ def lavapipe(folder, device="lavapipe", claims=""):
         "NODEVICE_SELECT": "1",  # Mesa's layer would look for a display
         "MOCK_VULKAN_DRIVER": "libvulkan_lvp.so",
         "MOCK_VULKAN_DEVICE": f"{claims} {DEVICES[device]}",
+        "MOCK_VULKAN_NAME": NAMES.get(device, ""),
         "MOCK_VULKAN_TRIGGER": str(folder / "trigger"),
         "MOCK_VULKAN_LOG": str(folder / "calls"),
         "MESA_SHADER_CACHE_DIR": str(folder / "mesa"),

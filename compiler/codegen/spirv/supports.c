@@ -41,6 +41,7 @@ static td_status check_range(const td_buffer *buffer, const td_target *target) {
 
 // Of one thread, in the loops whose extents are fixed. A shader watches the others as it runs.
 static double fixed_turns(td_stmt s) {
+  if (td_is_pragma(s, "tensorize")) return 0; // its loops become an instruction
   double turns = 0;
   for (size_t i = 0; td_stmt_child(s, i); i++) turns += fixed_turns(td_stmt_child(s, i));
   if (s->kind != TD_FOR || td_is_grid_axis(s->loop.kind) || !td_is_const(s->loop.extent))

@@ -86,26 +86,24 @@ static bool is_thin(const td_gpu_product *shape, int operand) {
          (shape->is_shared[operand] || !shape->is_shared[!operand]);
 }
 
-static td_gpu_arithmetic fastest_arithmetic(const td_kernel_site *site,
-                                            const td_tiled_product *product) {
-  td_gpu_limits limits = td_gpu_limits_of(site->target);
-  const char *precision = td_precision_in_effect(site->target);
-  if (!td_dtype_equal(product->sum_type, TD_F32)) return TD_PLAIN_SUMS;
-  if (limits.has_tensor_cores &&
-      (!td_streq(precision, "fp32") || td_dtype_equal(product->operand_type, TD_F16)))
-    return TD_TENSOR_CORES;
-  return limits.has_float16 && td_streq(precision, "half") && site->call->inputs[1]->is_constant &&
-                 !td_size_below(product->shape.depth, MIN_HALF_DEPTH)
-             ? TD_HALF_SUMS
-             : TD_PLAIN_SUMS;
-}
-
 void td_choose_gpu_arithmetic(const td_kernel_site *site, td_tiled_product *product) {
+  td_gpu_limits limits = td_gpu_limits_of(site->target);
   td_gpu_product *shape = &product->shape;
+  const char *precision = td_precision_in_effect(site->target);
   if (shape->types[0].bits) return;
-  shape->arithmetic = fastest_arithmetic(site, product);
-  shape->types[0] = shape->types[1] =
-      shape->arithmetic == TD_PLAIN_SUMS ? product->sum_type : TD_F16;
+  shape->types[0] = shape->types[1] = product->sum_type;
+  if (!td_dtype_equal(product->sum_type, TD_F32)) return;
+  if (limits.has_tensor_cores &&
+      (!td_streq(precision, "fp32") || td_dtype_equal(product->operand_type, TD_F16))) {
+    shape->arithmetic = TD_TENSOR_CORES;
+    shape->types[0] = shape->types[1] = TD_F16;
+  } else if (td_streq(precision, "half") && site->call->inputs[1]->is_constant &&
+             !td_size_below(shape->depth, MIN_HALF_DEPTH)) {
+    shape->types[1] = TD_F16;
+    if (limits.family->emulates_float16) return;
+    shape->arithmetic = TD_HALF_SUMS;
+    shape->types[0] = TD_F16;
+  }
 }
 
 bool td_define_gpu_product(td_kernel_site *site, td_tiled_product *product) {

@@ -43,13 +43,16 @@ static td_expr read_weights(const void *context, const td_expr *at) {
 // `t` is NULL for the direct algorithm.
 static td_tiled_product product_for(const td_conv *conv, const td_winograd *t, td_size rows) {
   int64_t depth = conv->group_inputs * (t ? 1 : TD_WINOGRAD_TAPS * TD_WINOGRAD_TAPS);
-  return (td_tiled_product){
+  td_tiled_product product = {
       {TD_SIZE(t ? t->points * t->points : 1), rows, TD_SIZE(conv->group_outputs), TD_SIZE(depth)},
       TD_F32,
       TD_F32,
       {read_points, read_weights},
       .runs = {TD_SIZE(conv->group_inputs), TD_SIZE(1)},
       .has_odd_order = true};
+  // The larger transform would magnify the rounding of 16-bit operands tenfold.
+  if (t && t != td_real_winograds) product.shape.types[0] = product.shape.types[1] = TD_F32;
+  return product;
 }
 
 static double cycles(const td_kernel_site *site, const td_conv *conv, const td_winograd *t) {
@@ -61,22 +64,20 @@ static double cycles(const td_kernel_site *site, const td_conv *conv, const td_w
          weights = points * (double)(td_size_value(product.shape.depth) * conv->group_outputs *
                                      (int64_t)td_dtype_bytes(product.shape.types[1])),
          moved = 2 * points * patches * (double)(conv->group_inputs + conv->group_outputs);
-  // The larger transform would magnify the rounding of 16-bit points tenfold.
-  if (t && (product.shape.arithmetic == TD_TENSOR_CORES ||
-            (product.shape.arithmetic == TD_HALF_SUMS && t != td_real_winograds)))
-    return INFINITY;
   return td_gpu_product_cycles(&limits, &product.shape) +
          weights / limits.family->memory_bytes_per_cycle +
          (t ? 2 * limits.family->latency_of_launch + td_cycles_to_move(&limits, moved) : 0);
 }
 
 static const td_winograd *choose_transform(const td_kernel_site *site, const td_conv *conv) {
+  td_tiled_product direct = product_for(conv, NULL, TD_SIZE(1));
+  td_choose_gpu_arithmetic(site, &direct);
+  if (direct.shape.arithmetic == TD_TENSOR_CORES) return NULL;
   double least = most_share_of_direct * cycles(site, conv, NULL);
   int64_t best = 0, count = 0;
   while (td_real_winograds[count].outputs) {
-    double cost = cycles(site, conv, &td_real_winograds[count]);
-    if (isinf(cost)) break;
-    if (++count, cost >= least) continue;
+    double cost = cycles(site, conv, &td_real_winograds[count++]);
+    if (cost >= least) continue;
     best = count;
     least = cost;
   }

@@ -116,11 +116,13 @@ END_TEST
 static const struct {
   const char *graph;
   const char *knob; // that its schedule has, on a device that is not small
+  bool may_transform;
 } layers[] = {
     {"nn.relu(nn.conv2d(input(1,8,5,7), weights(20,8,3,3), padding=[1,1]))", "log_rows"},
     {"nn.conv2d(input(2,3,9,8), weights(7,3,3,2), strides=[2,1], dilation=[1,2])", "log_rows"},
     {"nn.conv2d(input(1,12,4,5), weights(10,6,2,2), groups=2, padding=[1,0])", "log_rows"},
-    {"nn.relu(nn.conv2d(input(2,16,6,5), weights(20,16,3,3), padding=[1,0]))", "log_rows"},
+    {"nn.relu(nn.conv2d(input(2,16,6,5), weights(20,16,3,3), padding=[1,0]))", "log_rows",
+     .may_transform = true},
     {"nn.conv1d(input(1,4,19), input(8,4,3), padding=[2])", "log_rows"},
     {"nn.conv3d(input(1,2,3,4,3), weights(4,2,2,2,2))", "log_rows"},
     {"nn.conv2d_transpose(input(1,4,3,3), weights(4,3,4,4), strides=[2,2])", "log_rows"},
@@ -192,9 +194,11 @@ static void assert_schedules_were_chosen(const td_target *target, const td_tunab
   }
 }
 
-// Test tensors fit float16, but their sums do not.
-static double tolerance_for(const td_target *target, td_dtype type) {
-  return td_is_float(type) && td_streq(td_precision_in_effect(target), "half") ? 1e-2 : 1e-5;
+// Test tensors fit float16, but their sums do not. Winograd's transforms round too, and their terms
+// cancel.
+static double tolerance_for(const td_target *target, td_dtype type, bool may_transform) {
+  bool is_half = td_is_float(type) && td_streq(td_precision_in_effect(target), "half");
+  return (is_half ? 1e-2 : 1e-5) * (!may_transform ? 1 : is_half ? 10 : 100);
 }
 
 // All layers are in one graph, which makes one module. Later rounds turn the knobs at random.
@@ -226,7 +230,8 @@ START_TEST(layers_match_the_evaluator) {
   trial.run.inputs = inputs;
   ck_assert_ok(td_run_whole(&trial.run));
   for (size_t i = 0; i < TD_COUNT(layers); i++)
-    td_assert_close(&trial.run.outputs[i], &want[i], tolerance_for(&target, want[i].type));
+    td_assert_close(&trial.run.outputs[i], &want[i],
+                    tolerance_for(&target, want[i].type, layers[i].may_transform));
   td_thread_pool_destroy(bench.pool);
   td_trial_release(&trial);
   td_kernel_cache_release(&kernels);
@@ -235,7 +240,6 @@ END_TEST
 
 static const char general_layers[] =
     "nn.relu(nn.conv2d(input(n,8,m,m), weights(20,8,3,3), padding=[1,1]));"
-    "nn.conv2d(input(n,16,m,k), weights(16,16,3,3), padding=[1,1]);"
     "nn.conv2d(input(n,12,m,3), weights(10,6,1,2), groups=2, strides=[2,1]);"
     "nn.conv2d(input(n,8,m,m), weights(8,1,3,3), groups=8, padding=[1,1]);"
     "nn.conv1d_transpose(input(n,4,m), weights(4,3,4), strides=[2]);"
@@ -249,11 +253,17 @@ static const char general_layers[] =
     "nn.layer_norm(input(k,100), weights(100), weights(100));"
     "concatenate(erf(input(k,5)), tanh(transpose(input(5,n))), axis=0)";
 
+static const char general_winograd[] =
+    "nn.relu(nn.conv2d(input(n,16,m,m), weights(20,16,3,3), padding=[1,1]))";
+
+// The rounds after the variants are for Winograd's algorithm.
 START_TEST(general_layers_match_the_evaluator) {
+  bool transforms = (size_t)_i >= TD_COUNT(variants);
+  const char *text = transforms ? general_winograd : general_layers;
   static const td_text_sizes bindings[] = {
       {1, 1, 1}, {0, 2, 3}, {2, 5, 0}, {3, 7, 18}, {1, 17, 70}};
   td_target target = resolved(variants[(size_t)_i % TD_COUNT(variants)]);
-  td_graph *graph = td_general_test_graph(general_layers, &(td_text_sizes){0});
+  td_graph *graph = td_general_test_graph(text, &(td_text_sizes){0});
   ck_assert_ok(td_graph_take_error(graph));
   graph->symbols->is_sealed = true;
   td_pass_options passes = {TD_MAX_OPT_LEVEL, &target, .forbids_fallback = true};
@@ -262,9 +272,15 @@ START_TEST(general_layers_match_the_evaluator) {
   ck_assert_ok(td_run_passes(graph, &passes));
   td_trial trial;
   ck_assert_ok(td_trial_open(&(td_bench){&kernels, &passes}, graph, NULL, &trial));
+  int64_t chosen = 0;
+  for (size_t i = 0; i < trial.tunables.count; i++) {
+    const td_knob *knob = td_find_knob(&trial.tunables.items[i].knobs, "winograd");
+    chosen += knob && knob->value;
+  }
+  ck_assert_int_eq(chosen, transforms);
   for (size_t i = 0; i < TD_COUNT(bindings); i++)
-    ck_assert(td_check_binding(trial.program, td_bind_test_graph(general_layers, bindings[i]),
-                               tolerance_for(&target, TD_F32), "layers") == TD_SERVED);
+    ck_assert(td_check_binding(trial.program, td_bind_test_graph(text, bindings[i]),
+                               tolerance_for(&target, TD_F32, transforms), "layers") == TD_SERVED);
   td_trial_release(&trial);
   td_kernel_cache_release(&kernels);
 }
