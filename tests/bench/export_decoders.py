@@ -17,8 +17,8 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 
 SMOL, WHISPER = "HuggingFaceTB/SmolLM2-135M-Instruct", "Xenova/whisper-tiny"
-# Optimum needs an older transformers than the benchmark's.
-OPTIMUM = ["optimum-onnx==0.1.0", "optimum==2.1.0", "transformers==4.57.6"]
+# Optimum needs an older transformers than ours, and accelerate to store tied weights once.
+OPTIMUM = ["optimum-onnx==0.1.0", "optimum==2.1.0", "transformers==4.57.6", "accelerate==1.16.0"]
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> None:
