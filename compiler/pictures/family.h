@@ -32,7 +32,13 @@ typedef struct {
 // How well a head's shapes and names fit a variant.
 typedef enum { TD_MISFIT, TD_POSSIBLE, TD_LIKELY, TD_CERTAIN } td_likeness;
 
-typedef enum { TD_RAW_PIXELS, TD_ZERO_TO_ONE, TD_AROUND_ZERO, TD_IMAGENET } td_normalisation;
+typedef enum {
+  TD_RAW_PIXELS,
+  TD_ZERO_TO_ONE,
+  TD_AROUND_ZERO,
+  TD_IMAGENET,
+  TD_CENTRED_PIXELS
+} td_normalisation;
 
 typedef struct {
   const char *name, *family;

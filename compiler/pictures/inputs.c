@@ -57,8 +57,10 @@ static td_picture_config normalisation_of(td_normalisation kind, bool is_grey) {
   } rows[] = {[TD_RAW_PIXELS] = {1, {0, 0, 0}, {1, 1, 1}},
               [TD_ZERO_TO_ONE] = {255, {0, 0, 0}, {1, 1, 1}},
               [TD_AROUND_ZERO] = {255, {0.5, 0.5, 0.5}, {0.5, 0.5, 0.5}},
-              [TD_IMAGENET] = {255, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}}};
+              [TD_IMAGENET] = {255, {0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}},
+              [TD_CENTRED_PIXELS] = {1, {123, 117, 104}, {1, 1, 1}}};
   if (is_grey && kind == TD_IMAGENET) kind = TD_ZERO_TO_ONE;
+  if (is_grey && kind == TD_CENTRED_PIXELS) kind = TD_RAW_PIXELS;
   td_picture_config self = td_unset_picture_config();
   self.scale = rows[kind].scale;
   for (int i = 0; i < 3; i++) self.mean[i] = rows[kind].mean[i], self.std[i] = rows[kind].std[i];

@@ -1,5 +1,6 @@
-// Models that end with their own suppression, and give boxes, classes and scores apart.
+// Models that end with their own suppression. Most give boxes, classes and scores apart.
 #include "base/memory.h"
+#include "base/text.h"
 #include "compiler/pictures/family.h"
 
 td_listed_outputs td_find_listed_outputs(const td_head *head) {
@@ -83,11 +84,32 @@ static td_candidates decode_gluoncv(const td_head *head) {
                          td_as_shares(head, td_head_matrix(head, 2))};
 }
 
+// Rows of a class, a score and corners, as MultiBoxDetection gives them. An end-to-end YOLO's have
+// the same shape, in another order.
+static td_likeness likeness_multibox(const td_head *head) {
+  td_value rows = td_head_matrix(head, 0);
+  return rows && td_fixed_extent(rows, 1) == 6 && td_head_find(head, "detection") == 0 &&
+                 td_streq(head->model->description.format, "mxnet")
+             ? TD_CERTAIN
+             : TD_MISFIT;
+}
+
+// A suppressed row keeps its score, and has a class of -1.
+static td_candidates decode_multibox(const td_head *head) {
+  td_graph *graph = head->graph;
+  td_value rows = td_head_matrix(head, 0), classes = td_column(graph, rows, 0);
+  td_value scores =
+      td_where(graph, td_number_op(graph, "less", classes, 0), classes, td_column(graph, rows, 1));
+  return (td_candidates){scores, td_cast_to(graph, classes, TD_I32), td_columns(graph, rows, 2, 6)};
+}
+
 const td_variant_of_family td_ssd_variants[] = {
     {"TensorFlow SSD", "ssd", NULL, likeness_tensorflow, decode_tensorflow, "stretch",
      TD_AROUND_ZERO, 320},
     {"torchvision", "ssd", NULL, likeness_torchvision, td_decode_listed_pixels, "stretch",
      TD_ZERO_TO_ONE, 800, .keeps_proportions = true},
     {"GluonCV", "ssd", NULL, likeness_gluoncv, decode_gluoncv, "stretch", TD_IMAGENET, 512},
+    {"MXNet SSD", "ssd", NULL, likeness_multibox, decode_multibox, "stretch", TD_CENTRED_PIXELS,
+     512},
     {0},
 };

@@ -23,6 +23,8 @@ SHORTHANDS = {
     "slice_axis(boxes, axis=2, begin=4, end=6) / 2 + 1, dim=2)",
     "regions": "concat(reshape(arange(-1, 2), shape=(3, 1)), abs(slice_axis(m, axis=1, begin=0, "
     "end=2)) * 2, abs(slice_axis(m, axis=1, begin=2, end=4)) * 2 + 6, dim=1)",
+    "ssd_head": "(softmax(reshape(slice_axis(boxes, 1, 0, 16), shape=(0, 4, 24)), axis=1), "
+    "flatten(slice_axis(boxes, 1, 16, 32)), contrib.MultiBoxPrior(small, sizes=(0.6, 0.7)))",
 }
 
 LAYERS = [
@@ -74,6 +76,7 @@ NORMALIZATION = [
     "BatchNorm(m, moving_var=var('tiny_var', shape=(4,)))",
     "contrib.SyncBatchNorm(x, key='a', fix_gamma=False)",
     "InstanceNorm(x / 30)",
+    "GroupNorm(x / 300, num_groups=2)",
     "LayerNorm(m / 300)",
     "LayerNorm(line, axis=1)",
     "LRN(x * 30, nsize=3)",
@@ -200,6 +203,8 @@ INDEXING = [
     "split(x, num_outputs=2)",
     "split(m, num_outputs=3, axis=0, squeeze_axis=True)",
     "split(m, num_outputs=1)",
+    "split_v2(x, (1, 5), axis=-2)",
+    "split_v2(m, 3, squeeze_axis=True)",
     "take(line, whole * 3, axis=1)",
     "take(m, whole * 3, mode='wrap')",
     "Embedding(abs(whole), input_dim=20, output_dim=3)",
@@ -255,6 +260,12 @@ DETECTION = [
     "contrib.ROIAlign(x, abs(regions), pooled_size=(2, 2), spatial_scale=0.6, sample_ratio=2, "
     "aligned=True)",
     "ROIPooling(x, regions, pooled_size=(2, 2), spatial_scale=0.5)",
+    "contrib.MultiBoxPrior(x, sizes=(0.2, 0.5), ratios=(2, 1, 0.3))",
+    "contrib.MultiBoxPrior(small, steps=(0.2, 0.3), offsets=(0, 1), clip=True)",
+    "contrib.MultiBoxDetection(*ssd_head, threshold=0.3, nms_topk=9, nms_threshold=0.3)",
+    "contrib.MultiBoxDetection(*ssd_head, force_suppress=True, clip=False, threshold=0.3, "
+    "variances=(0.1, 0.2, 0.3, 0.4))",
+    "contrib.MultiBoxDetection(*ssd_head, threshold=0.4, nms_threshold=0)",
 ]
 
 ROWS = LAYERS + NORMALIZATION + MATH + REDUCTIONS + MOVEMENT + INDEXING + IMAGES + DETECTION

@@ -72,6 +72,11 @@ def test_a_config_gives_an_epoch_shapes_and_a_task(tmp_path):
         assert predict(daemon, "colours", saved(picture, "PNG"))[0]["label"] == str(brightest)
 
 
+def labelled_boxes(daemon, name):
+    predictions = predict(daemon, name, saved(scene(200, 100)))
+    return [[p["label"], *(round(p[side]) for side in BOX)] for p in predictions]
+
+
 def test_gluoncvs_three_outputs_are_detections(tmp_path):
     """Of three boxes in an input of 100 pixels, one is suppressed."""
     rows = np.float32([[[2, 0.8, 12, 20, 50, 60], [2, 0.9, 10, 20, 50, 60], [0, 0.5, 0, 0, 5, 5]]])
@@ -90,11 +95,32 @@ def test_gluoncvs_three_outputs_are_detections(tmp_path):
     path = save(tmp_path / "net", symbol, scaling(1) | {"arg:rows": rows})
     model = {"path": path, "task": {"detect": "ssd"}, "image": {"size": 100}}
     with Daemon(config={"models": {"net": model}}) as daemon:
-        predictions = predict(daemon, "net", saved(scene(200, 100)))
-    assert [[p["label"], *(round(p[side]) for side in BOX)] for p in predictions] == [
-        ["2", 20, 20, 100, 60],
-        ["0", 0, 0, 10, 5],
-    ]
+        assert labelled_boxes(daemon, "net") == [["2", 20, 20, 100, 60], ["0", 0, 0, 10, 5]]
+
+
+def test_multibox_rows_are_detections_and_not_a_yolos(tmp_path):
+    """Of two anchors that nearly coincide, the less likely is suppressed."""
+    symbol = chain(
+        CONVOLUTION,
+        ("sum", {}),
+        ("_mul_scalar", {"scalar": "0"}),
+        ("broadcast_add", {}, "scores"),
+        ("_contrib_MultiBoxDetection", {}, "changes", "anchors"),
+    )
+    symbol["nodes"][-1]["name"] = "detection"
+    arrays = {
+        "scores": np.float32([[[0.2, 0.1, 0.5], [0, 0, 0.5], [0.8, 0.9, 0]]]),
+        "changes": np.zeros((1, 12), np.float32),
+        "anchors": np.float32([[[0.12, 0.2, 0.5, 0.6], [0.1, 0.2, 0.5, 0.6], [0, 0, 0.05, 0.05]]]),
+    }
+    path = save(tmp_path / "net", symbol, scaling(1) | arrays)
+    models = {
+        task: {"path": path, "task": {"detect": task}, "image": {"size": 100}}
+        for task in ["ssd", "yolov10"]
+    }
+    with Daemon(config={"models": models}) as daemon:
+        assert "use ssd" in daemon.models["yolov10"]["error"]
+        assert labelled_boxes(daemon, "ssd") == [["1", 20, 20, 100, 60], ["0", 0, 0, 10, 5]]
 
 
 def test_it_becomes_a_bundle_to_push_and_graph_json(tmp_path):
@@ -147,6 +173,15 @@ def test_a_variable_may_state_its_type_and_shape(tmp_path):
     ]
 
 
+def test_weights_are_not_rounded_to_an_input_of_integers(tmp_path):
+    symbol = chain(CONVOLUTION)
+    symbol["nodes"][0]["attrs"] = {"__dtype__": "3"}
+    path = save(tmp_path / "net", symbol, scaling(0.5))
+    assert "its input is uint8, but its weight is float32" in refusal_of(
+        path, "--shape", "data=1x3x1x1"
+    )
+
+
 def test_each_version_of_an_array_is_read(tmp_path):
     models = {}
     for version, dtype in enumerate([np.float32, np.float64, np.float16, np.int8]):
@@ -178,6 +213,8 @@ def with_attrs(**attrs):
         (with_attrs(num_filter=3), "the attribute num_filter must be a string"),
         ((*CONVOLUTION, "bias"), 'net-0000.params: it lacks "bias"'),
         (("Crop", {"h_w": "(5, 5)"}), "has no positions from 0 to 5"),
+        (("_contrib_MultiBoxPrior", {"steps": "(0.1,)"}), "steps must have 2 items"),
+        (("_split_v2", {"indices": "(0, 2, 1)"}), "has no positions from 2 to 1"),
     ],
 )
 def test_what_is_wrong_in_a_symbol_is_named(tmp_path, layer, cause):

@@ -45,21 +45,43 @@ static td_value slice_like(const td_relay_call *call) {
   return x;
 }
 
-static td_value split(const td_relay_call *call) {
+static td_value part_of_split(const td_relay_call *call, int axis, td_size begin, td_size count) {
+  td_value part = td_mxnet_part(call, call->x, axis, begin, count);
+  if (!td_relay_int(call, "squeeze_axis", 0)) return part;
+  if (!td_require_equal(count, 1))
+    return td_relay_fail(call, "a part of %s items cannot be squeezed", td_size_format(count).text);
+  return td_drop_axis(call->graph, part, axis);
+}
+
+static td_value equal_parts(const td_relay_call *call, int64_t count) {
   int axis = td_relay_axis(call, td_relay_int(call, "axis", 1));
-  int64_t count = td_mxnet_required_int(call, "num_outputs");
   td_size extent = call->x->shape.dims[axis], each = td_size_div(extent, count);
   bool squeezes = td_relay_int(call, "squeeze_axis", 0);
   if (count < 1 || count > MAX_PARTS ||
       !td_require_equal(extent, squeezes ? TD_SIZE(count) : td_size_mul(each, count)))
     return td_relay_fail(call, "%s items cannot be cut into %lld parts%s",
                          td_size_format(extent).text, (long long)count, squeezes ? " of one" : "");
-  for (int64_t i = 0;; i++) {
-    td_value part = td_mxnet_part(call, call->x, axis, td_size_mul(each, i), each);
-    if (squeezes) part = td_drop_axis(call->graph, part, axis);
-    if (i + 1 == count) return part;
-    TD_PUSH(call->graph->arena, call->results, part);
-  }
+  for (int64_t i = 0; i + 1 < count; i++)
+    TD_PUSH(call->graph->arena, call->results,
+            part_of_split(call, axis, td_size_mul(each, i), each));
+  return part_of_split(call, axis, td_size_mul(each, count - 1), each);
+}
+
+static td_value split(const td_relay_call *call) {
+  return equal_parts(call, td_mxnet_required_int(call, "num_outputs"));
+}
+
+// The indices are where each part starts.
+static td_value split_v2(const td_relay_call *call) {
+  td_attr starts = td_relay_ints(call, "indices");
+  int64_t sections = td_relay_int(call, "sections", 0);
+  if (sections > 0 || !starts.count) return equal_parts(call, sections);
+  int axis = td_relay_axis(call, td_relay_int(call, "axis", 1));
+  const int64_t *start = starts.ints;
+  for (; start + 1 < starts.ints + starts.count; start++)
+    TD_PUSH(call->graph->arena, call->results,
+            part_of_split(call, axis, TD_SIZE(start[0]), td_size_sub(start[1], start[0])));
+  return part_of_split(call, axis, TD_SIZE(*start), td_size_sub(call->x->shape.dims[axis], *start));
 }
 
 static td_value as_indices(const td_relay_call *call, size_t operand) {
@@ -166,6 +188,7 @@ const td_mxnet_op td_mxnet_indexing_ops[] = {
     {{"slice_axis", 1, slice_axis}, "axis begin end"},
     {{"slice_like", 2, slice_like}, "axes"},
     {{"SliceChannel", 1, split}, "num_outputs axis squeeze_axis", .numbers_outputs = true},
+    {{"_split_v2", 1, split_v2}, "indices sections axis squeeze_axis", .numbers_outputs = true},
     {{"take", 2, take}, "axis mode=clip|wrap"},
     {{"Embedding", 2, embedding},
      "input_dim output_dim dtype sparse_grad",

@@ -26,6 +26,22 @@ static td_value instance_norm(const td_relay_call *call) {
   return td_mxnet_has_rank(call, call->x, 3, TD_MAX_RANK) ? normalised(call, TD_NO_ATTRS) : call->x;
 }
 
+// MXNet 1 has a gamma and a beta for each group, and not for each channel.
+static td_value group_norm(const td_relay_call *call) {
+  td_value x = call->x;
+  if (!td_mxnet_has_rank(call, x, 3, TD_MAX_RANK)) return x;
+  int64_t groups = td_relay_int(call, "num_groups", 1);
+  if (groups < 1 || !td_require_equal(td_size_mod(x->shape.dims[1], groups), 0))
+    return td_relay_fail(call, "num_groups must divide the channels of %s",
+                         td_dims_format(&x->shape).text);
+  td_size each = td_size_mul(td_size_div(x->shape.dims[1], groups),
+                             td_dims_product(&x->shape, 2, x->shape.rank));
+  td_relay_call grouped = *call;
+  grouped.operands = TD_VALUES(td_reshape(call->graph, x, TD_DIMS(x->shape.dims[0], groups, each)),
+                               call->operands.items[1], call->operands.items[2]);
+  return td_reshape(call->graph, normalised(&grouped, TD_NO_ATTRS), x->shape);
+}
+
 static td_value layer_norm(const td_relay_call *call) {
   return normalised(call, TD_ATTRS(TD_INT("axis", td_relay_int(call, "axis", -1))));
 }
@@ -88,6 +104,9 @@ const td_mxnet_op td_mxnet_normalization_ops[] = {
      BATCH_NORM " ndev key",
      .has_weights = true},
     {{"InstanceNorm", 3, instance_norm, "nn.instance_norm", 1e-3}, "eps", .has_weights = true},
+    {{"GroupNorm", 3, group_norm, "nn.instance_norm", 1e-5},
+     "eps num_groups output_mean_var=0",
+     .has_weights = true},
     {{"LayerNorm", 3, layer_norm, "nn.layer_norm", 1e-5},
      "eps axis output_mean_var=0",
      .has_weights = true},

@@ -56,13 +56,15 @@ static const struct {
     {"split", "SliceChannel"},
     {"swapaxes", "SwapAxis"},
     {"_contrib_box_non_maximum_suppression", "_contrib_box_nms"},
+    {"MultiBoxPrior", "_contrib_MultiBoxPrior"},
+    {"MultiBoxDetection", "_contrib_MultiBoxDetection"},
 };
 
 const td_mxnet_op *td_mxnet_find_op(const char *name) {
-  static const td_mxnet_op *const tables[] = {td_mxnet_layer_ops,    td_mxnet_normalization_ops,
-                                              td_mxnet_math_ops,     td_mxnet_reduction_ops,
-                                              td_mxnet_movement_ops, td_mxnet_indexing_ops,
-                                              td_mxnet_image_ops,    td_mxnet_detection_ops};
+  static const td_mxnet_op *const tables[] = {
+      td_mxnet_layer_ops,     td_mxnet_normalization_ops, td_mxnet_math_ops,
+      td_mxnet_reduction_ops, td_mxnet_movement_ops,      td_mxnet_indexing_ops,
+      td_mxnet_image_ops,     td_mxnet_detection_ops,     td_mxnet_multibox_ops};
   for (size_t i = 0; i < TD_COUNT(aliases); i++)
     if (td_streq(aliases[i].alias, name)) name = aliases[i].name;
   for (size_t i = 0; i < TD_COUNT(tables); i++)
@@ -143,7 +145,11 @@ bool td_mxnet_is(const td_relay_call *call, const char *name, const char *word) 
 }
 
 td_value td_mxnet_weight(const td_relay_call *call, size_t index) {
-  return td_cast_to(call->graph, call->operands.items[index], call->x->type);
+  td_value weight = call->operands.items[index];
+  if (weight->is_constant && td_is_float(weight->type) && !td_is_float(call->x->type))
+    td_relay_fail(call, "its input is %s, but its weight is %s: a Cast must come first",
+                  td_dtype_name(call->x->type), td_dtype_name(weight->type));
+  return td_cast_to(call->graph, weight, call->x->type);
 }
 
 td_value td_mxnet_part(const td_relay_call *call, td_value x, int axis, td_size begin,

@@ -20,7 +20,7 @@ typedef struct {
 // Each table ends with an empty row.
 extern const td_mxnet_op td_mxnet_layer_ops[], td_mxnet_normalization_ops[], td_mxnet_math_ops[],
     td_mxnet_reduction_ops[], td_mxnet_movement_ops[], td_mxnet_indexing_ops[],
-    td_mxnet_image_ops[], td_mxnet_detection_ops[];
+    td_mxnet_image_ops[], td_mxnet_detection_ops[], td_mxnet_multibox_ops[];
 
 // By any of its names. NULL if it is not supported.
 const td_mxnet_op *td_mxnet_find_op(const char *name);
@@ -44,7 +44,8 @@ bool td_mxnet_has_rank(const td_relay_call *call, td_value x, int least, int mos
 int64_t td_mxnet_required_int(const td_relay_call *call, const char *name);
 // Whether an attribute is this word.
 bool td_mxnet_is(const td_relay_call *call, const char *name, const char *word);
-// An operand in the type of the first, since weights may be stored in less precision.
+// An operand in the type of the first, since weights may be stored in less precision. Fails the
+// graph where that would cut off a weight's fractions.
 td_value td_mxnet_weight(const td_relay_call *call, size_t index);
 // The `count` positions from `begin` along an axis, all of which must exist.
 td_value td_mxnet_part(const td_relay_call *call, td_value x, int axis, td_size begin,
