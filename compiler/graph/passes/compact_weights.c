@@ -46,16 +46,27 @@ static td_value compacted(td_graph *graph, const td_target *target, td_value wei
   return is_half && td_widens_float16(target) ? td_narrow(graph, weights, TD_F16) : NULL;
 }
 
+// The place of the operand that the node converts as it reads it, or -1.
+static int find_weights(td_value node) {
+  if (!td_dtype_equal(node->type, TD_F32)) return -1;
+  if (td_is_op(node, "take")) return 0;
+  if (!node->inputs.count || !td_dtype_equal(node->inputs.items[0]->type, TD_F32)) return -1;
+  return td_is_op(node, "nn.dense") ? 1 : td_is_op(node, "nn.blockwise_dense") ? 2 : -1;
+}
+
 static td_value compact(td_rewriter *rewriter, td_value node) {
   td_graph *graph = rewriter->graph;
-  const td_value *inputs = node->inputs.items;
-  bool is_dense = td_is_op(node, "nn.dense") && td_dtype_equal(inputs[0]->type, TD_F32);
-  if ((!is_dense && !td_is_op(node, "take")) || !td_dtype_equal(node->type, TD_F32)) return node;
-  td_value narrow = compacted(graph, rewriter->context, inputs[is_dense]);
+  int place = find_weights(node);
+  td_value narrow =
+      place < 0 ? NULL : compacted(graph, rewriter->context, node->inputs.items[place]);
   if (!narrow) return node;
-  return is_dense ? td_reapply(graph, node, TD_VALUES(inputs[0], narrow),
-                               TD_ATTRS(TD_TEXT("out_dtype", "float32")))
-                  : td_cast_to(graph, td_reapply_to(graph, node, narrow, TD_NO_ATTRS), TD_F32);
+  td_values inputs = {0};
+  for (int i = 0; i < (int)node->inputs.count; i++)
+    TD_PUSH(graph->arena, &inputs, i == place ? narrow : node->inputs.items[i]);
+  td_attrs wide = TD_ATTRS(TD_TEXT("out_dtype", "float32"));
+  return td_cast_to(
+      graph, td_reapply(graph, node, inputs, td_is_op(node, "nn.dense") ? wide : TD_NO_ATTRS),
+      TD_F32);
 }
 
 void td_compact_weights(td_graph *graph, td_pass_context *context) {
