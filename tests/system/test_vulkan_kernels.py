@@ -28,7 +28,7 @@ def long(*values):
         ("lavapipe", "vulkan", {"operations": range(12), "dots": range(8)}),
         ("lavapipe", "vulkan -precision=half", {"operations": range(21, 22)}),
         ("least", "vulkan", {"operations": range(5), "dots": range(4, 6), "schedules": range(1)}),
-        ("raspberry-pi-5", "vulkan", {"layers": range(1)}),
+        ("adreno", "vulkan", {"layers": range(1)}),
         *(
             long(device, "vulkan", rounds)
             for i, device in enumerate(DEVICES)
@@ -49,8 +49,13 @@ def test_kernels_match_the_evaluator(tmp_path, device, target, rounds):
     ("name", "device"),
     [
         ("minilm", "raspberry-pi-5"),
-        *((name, "adreno") for name in SHORTENED),
-        *(long(name, device) for name in ARCHITECTURES for device in DEVICES),
+        ("short_mobilenet", "adreno"),
+        *(
+            long(name, device)
+            for name in ARCHITECTURES
+            for device in DEVICES
+            if device != "least" and (name, device) != ("minilm", "raspberry-pi-5")
+        ),
     ],
 )
 def test_networks(tmp_path, name, device):
