@@ -51,6 +51,15 @@ typedef struct {
 static inline bool td_spv_is_wide(td_dtype type) { return type.bits == 64 && !td_is_float(type); }
 static inline bool td_spv_is_half(td_dtype type) { return type.bits == 16 && td_is_float(type); }
 
+// Short for an instruction of `module` that gives a word or a bool, and for a constant word.
+#define WORD(op, ...) TD_SPV(module, op, module->word, __VA_ARGS__)
+#define TEST(op, ...) TD_SPV(module, op, module->boolean, __VA_ARGS__)
+#define NUMBER(value) td_spv_number(module, (uint32_t)(value))
+
+// shader.c: into a module that has been begun. `code` has the bindings.
+void td_spv_emit_shader(td_spv_emitter *self, const td_gpu_kernel *kernel,
+                        const td_launch_loops *launch, const td_gpu_code *code);
+
 // values.c
 // Of one lane. A float16 is held in a float32 unless the target computes in halves.
 td_spv_id td_spv_type(td_spv_emitter *self, td_dtype type);
@@ -84,10 +93,6 @@ td_spv_id td_spv_float_from_bits(td_spv_emitter *self, td_dtype type, const td_s
 td_spv_id td_spv_float_bits(td_spv_emitter *self, td_expr e, int lane, int word);
 
 // memory.c
-void td_spv_place_private(td_spv_emitter *self, const td_buffer *buffer);
-void td_spv_place_shared(td_spv_emitter *self, const td_buffer *buffer, td_stmt body);
-void td_spv_place_global(td_spv_emitter *self, const td_buffer *buffer, td_spv_binding *binding,
-                         td_spv_id start);
 td_spv_id td_spv_load(td_spv_emitter *self, td_expr load, int lane, int word);
 // The word at `index` of a vector, as memory would hold it.
 td_spv_id td_spv_packed(td_spv_emitter *self, td_expr e, int index);

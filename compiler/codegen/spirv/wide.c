@@ -6,10 +6,6 @@ typedef struct {
   td_spv_id low, high;
 } pair;
 
-#define WORD(op, ...) TD_SPV(module, op, module->word, __VA_ARGS__)
-#define TEST(op, ...) TD_SPV(module, op, module->boolean, __VA_ARGS__)
-#define NUMBER(value) td_spv_number(module, value)
-
 static pair pair_of(td_spv_emitter *self, td_expr e, int lane) {
   td_spv_id low = td_spv_value(self, e, lane);
   return (pair){low, td_spv_high(self, e, lane)};
