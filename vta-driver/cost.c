@@ -2,14 +2,6 @@
 
 #include "base/checked.h"
 
-// These are vta-hardware's, and stand for the Chisel design. The HLS design's are not known apart
-// from the fit of a transfer's cost.
-enum { PIPELINE_CYCLES = 7, INSTRUCTIONS_PER_FETCH = 32 };
-
-static bool is_chisel(const td_vta_config *config) {
-  return config->platform->design == TD_VTA_CHISEL;
-}
-
 void td_vta_count(const td_vta_config *config, const td_vta_instruction *instruction,
                   td_vta_counters *counters) {
   if (td_vta_is_transfer(instruction)) {
@@ -45,13 +37,7 @@ int64_t td_vta_cycles(const td_vta_config *config, const td_vta_instruction *ins
     return pads + td_vta_transfer_cycles(config, td_vta_memory_of(instruction), instruction->y_size,
                                          elements);
   }
-  bool is_quick = instruction->opcode == TD_VTA_GEMM || (instruction->use_imm && is_chisel(config));
-  return td_vta_step_count(instruction) * (is_quick ? 1 : 2) +
-         (is_chisel(config) ? PIPELINE_CYCLES : 0);
-}
-
-int64_t td_vta_fetch_cycles(const td_vta_config *config, size_t index) {
-  if (!is_chisel(config)) return 1;
-  return td_vta_transfer_cycles(config, TD_VTA_UOP, index % INSTRUCTIONS_PER_FETCH == 0,
-                                TD_VTA_INSTRUCTION_BYTES / TD_VTA_UOP_BYTES);
+  bool is_quick = instruction->opcode == TD_VTA_GEMM ||
+                  (instruction->use_imm && config->platform->design == TD_VTA_CHISEL);
+  return td_vta_step_count(instruction) * (is_quick ? 1 : 2);
 }

@@ -25,7 +25,5 @@ enum {
 
 // How long an instruction keeps its unit busy.
 int64_t td_vta_cycles(const td_vta_config *config, const td_vta_instruction *instruction);
-// How long the instruction with that number arrives after the one before it.
-int64_t td_vta_fetch_cycles(const td_vta_config *config, size_t index);
 int64_t td_vta_transfer_cycles(const td_vta_config *config, td_vta_memory memory, int64_t rows,
                                int64_t elements);

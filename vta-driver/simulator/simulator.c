@@ -112,8 +112,7 @@ static void fetch(run *self) {
     int64_t cycle = self->fetched ? self->fetch_cycles[self->fetched - 1] : 0;
     if (to->queue.count >= QUEUE_DEPTH)
       cycle = td_max64(cycle, to->starts.items[to->queue.count - QUEUE_DEPTH]);
-    self->fetch_cycles[self->fetched] =
-        cycle + td_vta_fetch_cycles(&self->datapath->config, self->fetched);
+    self->fetch_cycles[self->fetched] = cycle + 1;
     TD_PUSH(&self->arena, &to->queue, self->fetched);
   }
 }

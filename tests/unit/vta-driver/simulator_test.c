@@ -94,8 +94,7 @@ START_TEST(has_the_limits_of_the_queues) {
 END_TEST
 
 START_TEST(overlaps_the_units) {
-  // 40 cycles for the row and 1.75 for each of its 200 words, beside 500 steps. The Chisel design
-  // also pays for fetching, and for filling its pipeline.
+  // 40 cycles for the row and 1.75 for each of its 200 words, beside 500 steps.
   const td_vta_instruction stream[] = {
       LOAD(INP, .x_size = 100, .sram_base = 1, .push_next = 1),
       ALU(ADD, .iter_in = 500, .dst_factor_in = 1, .src_factor_in = 1, .use_imm = 1),
@@ -104,7 +103,7 @@ START_TEST(overlaps_the_units) {
     const char *name;
     int64_t cycles;
   } designs[] = {{"sim_1x16_i8w8a32_15_15_18_17", 2 + 1000 + 1},
-                 {"tsim_1x16_i8w8a32_15_15_18_17", 40 + 2 * 4 + 7 + 500 + 1}};
+                 {"tsim_1x16_i8w8a32_15_15_18_17", 2 + 500 + 1}};
   td_vta_report report;
   td_vta_config config = td_test_vta_config(designs[_i].name);
   ck_assert_ok(run_on(config, stream, (uint8_t[DATA_BYTES]){0}, &report));
