@@ -241,7 +241,6 @@ void td_program_free(td_program *self) {
 void td_program_add_placement(const td_program *self, cJSON *object) {
   cJSON *counts = cJSON_AddObjectToObject(object, "kernels"),
         *fallbacks = cJSON_AddArrayToObject(object, "fallbacks");
-  if (self->device_error) td_json_add_string(object, "device_error", self->device_error);
   for (size_t i = 0; i < self->steps.count; i++) {
     if (self->steps.items[i].kind > TD_STEP_DEVICE_KERNEL) continue;
     const td_plan_node *node = self->steps.items[i].node;

@@ -85,5 +85,5 @@ td_status td_program_check_extents(const td_program *program, const td_tensor *i
 // The memory that the part's kernels work on: its own, or TD_HOST.
 size_t td_memory_of_part(const td_program *program, size_t part);
 // Adds "kernels", how many nodes run on each device, and "fallbacks", the nodes that the target's
-// device left to the CPU: [{"node", "reason"}]. Also "device_error", if there is one.
+// device left to the CPU: [{"node", "reason"}].
 void td_program_add_placement(const td_program *program, cJSON *object);

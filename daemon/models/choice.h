@@ -14,3 +14,5 @@ void td_version_note_broken_assumption(td_version *version, td_status failure);
 // The signature of the inputs that came last, or else of a program for fixed shapes, or NULL.
 const td_tensor *td_version_sample_signature(const td_version *version);
 cJSON *td_version_describe_shapes(td_arena *arena, const td_version *version);
+// Adds where the program that was used last runs, and "device_error" if that is not its device.
+void td_version_add_placement(const td_version *version, cJSON *object);

@@ -11,6 +11,24 @@ static td_status obtain_program(const td_variant *self, bool may_compile, td_pro
                                                      self->inputs, out);
 }
 
+// The CPU goes on serving a shape that its device could not take, and /status has to say why.
+static void note_device_outcome(const td_variant *self, td_status failure) {
+  td_version *version = self->version;
+  if (self == version->general || !td_cpu_stands_in(version)) return;
+  const char *cause = failure ? td_status_message(failure) : self->program->device_error;
+  if (cause || (version->device_failure && td_is_passing_failure(version->device_failure))) {
+    td_status_free(version->device_failure);
+    version->device_failure = TD_OK;
+  }
+  if (!cause) return;
+  td_text shapes = {0};
+  td_signature_print(self->inputs, version->interface.inputs.count, &shapes);
+  version->device_failure =
+      td_context(failure ? td_status_copy(failure) : td_fail(TD_UNSUPPORTED, "%s", cause),
+                 "the device cannot take %s", td_text_string(&shapes));
+  td_text_free(&shapes);
+}
+
 td_status td_variant_recall_now(td_variant *self) {
   TD_TRY(obtain_program(self, false, &self->program));
   self->has_compiled = self->program;
@@ -26,6 +44,7 @@ td_status td_variant_compile_now(td_variant *self) {
 td_status td_version_compile_now(td_version *version, const td_tensor *inputs, bool is_configured) {
   td_variant *self = td_version_variant_for(version, inputs);
   td_status status = td_variant_compile_now(self);
+  note_device_outcome(self, status);
   if (!status) self->is_configured |= is_configured;
   else if (self != version->general) td_variant_reject(self);
   return status;
@@ -72,8 +91,7 @@ static void settle_failure(td_variant *self) {
 
 // A device that was asked for need not be faster than the CPU that stood in for it.
 static bool needs_contest(const td_variant *self) {
-  const td_program *general = self->version->general->program;
-  return !(general && general->stands_in && !self->program->device_error);
+  return !td_cpu_stands_in(self->version) || self->program->device_error;
 }
 
 static void take_result(td_variant *self) {
@@ -98,6 +116,8 @@ static void take_result(td_variant *self) {
       self->contest = TD_NEW(&self->arena, td_contest);
     self->has_compiled = true;
   }
+  if (self->program || (self->is_background && self->failure && !self->work.is_interrupted))
+    note_device_outcome(self, self->failure);
   settle_failure(self);
   td_wake_all(&self->waiters);
   td_status_free(self->failure);

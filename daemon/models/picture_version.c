@@ -85,7 +85,6 @@ cJSON *td_describe_picture_version(td_arena *arena, const td_version *version) {
   td_json_add_int(json, "labels", (int64_t)facts->labels.count);
   cJSON_AddItemToObject(json, "settings", td_picture_config_to_json(&facts->settings));
   cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, self));
-  const td_variant *latest = td_version_latest(self);
-  if (latest) td_program_add_placement(latest->program, json);
+  td_version_add_placement(self, json);
   return json;
 }

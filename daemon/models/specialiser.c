@@ -13,15 +13,12 @@ enum { FEWEST_RUNS = 16 };
 static const double earned_at = 3, overdue_at = 8;
 static const double least_compile_seconds = 0.25, pause_seconds = 0.1;
 
-static bool stands_in(const td_version *version) {
-  return version->general && version->general->program && version->general->program->stands_in;
-}
-
 static double compiles_spent(const td_version *version, const td_shape_record *record) {
   if (record->is_hopeless || !record->runs || !version->general || !version->general->program)
     return 0;
   // The user asked for the device, so its first shapes need not earn their place on it.
-  if (stands_in(version) && version->begun_in_background < version->engine->limits.specialisations)
+  if (td_cpu_stands_in(version) &&
+      version->begun_in_background < version->engine->limits.specialisations)
     return INFINITY;
   if (record->runs < FEWEST_RUNS) return 0;
   return (double)record->spent_ns * 1e-9 /

@@ -42,6 +42,7 @@ static void free_version(void *context) {
   td_status_free(version->warning);
   td_status_free(version->obstacle);
   td_status_free(version->broken_assumption);
+  td_status_free(version->device_failure);
   td_arena_release(&version->arena);
   free(version);
 }

@@ -53,6 +53,7 @@ typedef struct td_version {
   td_variant *general;         // one of them, or NULL
   td_status obstacle;          // why it has none, though its inputs leave something free
   td_status broken_assumption; // the last one
+  td_status device_failure;    // why the CPU goes on standing in, for the last shape that failed
   td_history history;
   struct event *specialising_timer;
   int64_t begun_in_background;
@@ -65,6 +66,11 @@ typedef struct td_version {
 // Whether the load left it to be compiled in the background, which has not been done yet.
 static inline bool td_is_deferred(const td_variant *variant) {
   return variant->is_background && variant->is_configured;
+}
+
+// Whether its general program is the CPU's, in the place of a device that needs fixed shapes.
+static inline bool td_cpu_stands_in(const td_version *version) {
+  return version->general && version->general->program && version->general->program->stands_in;
 }
 
 td_version *td_version_create(td_engine *engine, const char *name);

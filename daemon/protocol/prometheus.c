@@ -51,7 +51,8 @@ static double specialisations(const td_model *model) {
 }
 static double has_device_error(const td_model *model) {
   const td_variant *latest = model->serving ? td_version_latest(model->serving) : NULL;
-  return latest && latest->program->device_error && !latest->program->stands_in;
+  return latest && latest->program->device_error &&
+         (!latest->program->stands_in || model->serving->device_failure);
 }
 static double queue_seconds(const td_model *model) {
   return (double)model->metrics.phase_ns[TD_PHASE_QUEUE] * 1e-9;
@@ -74,7 +75,7 @@ static const struct {
     {"model_warning", "gauge", has_warning,
      "Whether its version cannot take the requests of the one before."},
     {"model_device_error", "gauge", has_device_error,
-     "Whether it fell back from its GPU to the CPU."},
+     "Whether it fell back from its device to the CPU."},
     {"model_loads_total", "counter", loads, "Versions that have gone into service."},
     {"model_memory_bytes", "gauge", memory_bytes,
      "Memory that its programs, weights and state hold."},

@@ -38,7 +38,7 @@ static void add_version(td_arena *arena, cJSON *json, const td_version *version)
   td_json_add_int(json, "specialisations", (int64_t)td_version_program_count(version));
   cJSON_AddItemToObject(json, "shapes", td_version_describe_shapes(arena, version));
   if (!latest) return;
-  td_program_add_placement(latest->program, json);
+  td_version_add_placement(version, json);
   td_json_add_int(json, "workspace_bytes", (int64_t)latest->program->workspace_bytes);
 }
 

@@ -14,8 +14,8 @@ typedef struct {
 
 // The settings must name a config or a library. A library alone is a tsim with default parameters.
 td_status td_vta_read_settings(const td_vta_settings *settings, td_vta_config *out);
-// Loads their library, to see that it is hardware with their parameters. A model might not tell:
-// one with free dimensions would go on running on the CPU.
+// Loads their library, to see that it is hardware with their parameters. A model with free
+// dimensions would not find out before its first request.
 td_status td_vta_check_library(const td_vta_settings *settings);
 // The config is the file that -config names, or else -model, or else the default.
 td_status td_vta_read_target(const td_target *target, td_vta_target *out);

@@ -351,6 +351,20 @@ def test_the_cpu_stands_in_for_a_device_that_needs_fixed_shapes(quantized, tmp_p
         assert daemon.models["strict"]["kernels"]["vta"] == 1 and daemon.metric(WAITS) == 1
 
 
+def test_the_status_says_why_such_a_device_takes_no_shape(quantized, tmp_path):
+    models = {"net": {"path": quantized, "target": "vta -model=sim_1x32_i8w8a32_15_16_18_17"}}
+    gauge = 'tensord_model_device_error{model="net"}'
+    with Daemon(config={"vta": vta_section(tmp_path), "models": models}) as daemon:
+        assert daemon.metric(gauge) == 0
+        daemon.infer("net", {"x": random_tensor(1, 16, 8, 5)})
+        daemon.wait_for(lambda: daemon.metric(gauge) == 1, 60)
+        status = daemon.models["net"]
+    assert "vta" not in status["kernels"]
+    assert status["device_error"].startswith("the device cannot take x [1, 16, 8, 5]: ")
+    assert "but this one is sim_1x16" in status["device_error"]
+    assert status["shapes"]["reason"] == status["device_error"]
+
+
 def test_a_bundle_for_such_a_device_has_the_cpus_general_program(quantized, tmp_path):
     bundle = tmp_path / "net.bundle"
     assert "--shape" in run("tensorc", quantized, "--target", "vta", check=False).stderr
