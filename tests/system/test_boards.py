@@ -240,5 +240,6 @@ def test_kernels_run_on_riscv(case, tmp_path):
 @long
 @pytest.mark.parametrize("core", CORES)
 def test_the_unit_tests_pass_on_aarch64(core, tmp_path):
-    printed = emulate("aarch64", core, tmp_path).run("unit-tests", TENSORD_LONG="")
+    board = emulate("aarch64", core, tmp_path)
+    printed = board.run("unit-tests", TENSORD_LONG="", TENSORD_VTA_LIBRARY="")  # that is the host's
     assert "100%: Checks" in printed
