@@ -105,6 +105,19 @@ START_TEST(never_stalls_within_an_instruction) {
 }
 END_TEST
 
+START_TEST(fills_its_pipeline_in_7_cycles_that_the_cost_model_leaves_out) {
+  td_vta_board *board = open_board();
+  td_vta_instruction steps = rates[_i].steps;
+  steps.iter_in = 100;
+  const td_vta_instruction once[] = {steps, FINISH()}, twice[] = {steps, steps, FINISH()};
+  int64_t cycles[2];
+  ck_assert_ok(run(board, once, &cycles[0]));
+  ck_assert_ok(run(board, twice, &cycles[1]));
+  ck_assert_int_eq(cycles[1] - cycles[0], td_vta_cycles(&board->options.config, &steps) + 7);
+  td_vta_board_close(board);
+}
+END_TEST
+
 START_TEST(overlaps_the_units_unless_tokens_order_them) {
   td_vta_board *board = open_board();
   td_vta_instruction stream[] = {LOAD(INP, .x_size = 1), GEMM(.iter_in = 2000), STORE(.x_size = 1),
@@ -244,6 +257,7 @@ TD_SUITE("vta-rtl") {
   TD_TEST(runs_random_streams_as_the_simulator_does);
   if (td_test_is_given("vta-rtl", "TENSORD_TEST_DATA")) TD_TEST(replays_the_traces_that_fit);
   TD_TEST_EACH(never_stalls_within_an_instruction, TD_COUNT(rates));
+  TD_TEST_EACH(fills_its_pipeline_in_7_cycles_that_the_cost_model_leaves_out, TD_COUNT(rates));
   TD_TEST(overlaps_the_units_unless_tokens_order_them);
   TD_TEST(keeps_tokens_between_runs);
   TD_TEST(has_bases_and_counts_its_writes);
