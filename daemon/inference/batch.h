@@ -3,7 +3,7 @@
 // alone, so one that is bad fails only itself. All of this belongs to the event loop.
 #pragma once
 
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 #include "daemon/models/model.h"
 
 typedef struct td_batch_member {

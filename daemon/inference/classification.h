@@ -1,7 +1,7 @@
 // An output's largest elements, as "value:index" or "value:index:label".
 #pragma once
 
-#include "daemon/models/interface.h"
+#include "daemon/interface/interface.h"
 #include "devices/lane.h"
 
 typedef struct {

@@ -8,8 +8,8 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
-#include "daemon/inference/decoding.h"
 #include "daemon/inference/waiting.h"
+#include "daemon/interface/decoding.h"
 #include "daemon/models/choice.h"
 #include "daemon/models/making.h"
 #include "daemon/models/specialiser.h"

@@ -2,7 +2,7 @@
 // All of this belongs to the event loop.
 #pragma once
 
-#include "daemon/inference/request.h"
+#include "daemon/interface/request.h"
 #include "daemon/models/model.h"
 
 // What a request comes to. Only the tensors outlast `encode`: they are in the call's arena.

@@ -3,7 +3,7 @@
 // had is unchanged.
 #pragma once
 
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 #include "graph-runtime/run.h"
 
 typedef struct {

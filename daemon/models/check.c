@@ -2,7 +2,7 @@
 
 #include "base/compare.h"
 #include "base/npy.h"
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 
 static td_status read_arrays(td_arena *arena, const td_named_texts *files, const td_ports *ports,
                              const char *role, td_tensor **out) {

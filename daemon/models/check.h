@@ -1,7 +1,7 @@
 // A model's `check`: inputs, and the outputs that a version must give before it takes traffic.
 #pragma once
 
-#include "daemon/models/interface.h"
+#include "daemon/interface/interface.h"
 
 typedef struct {
   td_tensor *inputs;   // in the model's order; NULL if there is no check

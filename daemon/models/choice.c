@@ -1,6 +1,6 @@
 #include "daemon/models/choice.h"
 
-#include "daemon/inference/decoding.h"
+#include "daemon/interface/decoding.h"
 #include "daemon/models/making.h"
 #include "jit/precompiled.h"
 

@@ -1,7 +1,7 @@
 // Which of a version's programs runs a request, and what /status says about that.
 #pragma once
 
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 #include "daemon/models/version.h"
 
 // Claims the variant that leaves the least free and covers these inputs, or else a new one for them

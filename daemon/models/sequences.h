@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "daemon/models/kept_tensor.h"
+#include "daemon/interface/kept_tensor.h"
 #include "daemon/models/version.h"
 
 typedef struct td_live_sequence {

@@ -2,10 +2,10 @@
 // shapes. Once it serves, it belongs to the event loop.
 #pragma once
 
+#include "daemon/interface/interface.h"
 #include "daemon/models/contest.h"
 #include "daemon/models/engine.h"
 #include "daemon/models/history.h"
-#include "daemon/models/interface.h"
 #include "daemon/waiters.h"
 
 // The model compiled for one signature.

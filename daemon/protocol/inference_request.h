@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/http/request.h"
-#include "daemon/inference/request.h"
+#include "daemon/interface/request.h"
 #include "devices/lane.h"
 
 // How many of the body's bytes are JSON.

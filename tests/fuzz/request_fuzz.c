@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "daemon/http/inflate.h"
 #include "daemon/http/parser.h"
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 #include "daemon/protocol/inference_reply.h"
 #include "daemon/protocol/inference_request.h"
 #include "tests/fuzz/fuzz.h"

@@ -20,6 +20,8 @@ LAYERS = [
 ]
 FORBIDDEN = {folder: LAYERS[index + 1 :] for index, folder in enumerate(LAYERS[:-1])} | {
     "daemon": ["compiler"],
+    "daemon/interface": ["daemon/models", "daemon/inference", "daemon/http", "daemon/protocol"],
+    "daemon/models": ["daemon/inference", "daemon/protocol"],
     "daemon/inference": ["daemon/http", "daemon/protocol"],
 }
 

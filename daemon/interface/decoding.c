@@ -1,4 +1,4 @@
-#include "daemon/inference/decoding.h"
+#include "daemon/interface/decoding.h"
 
 #include <inttypes.h>
 #include <string.h>

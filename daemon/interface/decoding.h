@@ -2,7 +2,7 @@
 // and the branch.
 #pragma once
 
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 #include "graph-runtime/program.h"
 
 // Fills in those that the binding lacks. Its caches have their stored shapes, and `state` is as

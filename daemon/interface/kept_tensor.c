@@ -1,4 +1,4 @@
-#include "daemon/models/kept_tensor.h"
+#include "daemon/interface/kept_tensor.h"
 
 #include <string.h>
 #include <sys/mman.h>

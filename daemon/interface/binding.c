@@ -1,8 +1,8 @@
-#include "daemon/inference/binding.h"
+#include "daemon/interface/binding.h"
 
 #include <inttypes.h>
 
-#include "daemon/inference/decoding.h"
+#include "daemon/interface/decoding.h"
 #include "jit/jit.h"
 
 static td_status hold_region(const td_regions *regions, td_shared_span *span) {

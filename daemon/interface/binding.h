@@ -1,9 +1,9 @@
 // A request held against one version of a model.
 #pragma once
 
-#include "daemon/inference/request.h"
-#include "daemon/models/interface.h"
-#include "daemon/models/kept_tensor.h"
+#include "daemon/interface/interface.h"
+#include "daemon/interface/kept_tensor.h"
+#include "daemon/interface/request.h"
 
 typedef struct {
   td_tensor *inputs;                  // in the model's order

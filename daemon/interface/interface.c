@@ -1,4 +1,4 @@
-#include "daemon/models/interface.h"
+#include "daemon/interface/interface.h"
 
 #include <string.h>
 
