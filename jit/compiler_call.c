@@ -23,12 +23,20 @@ void td_add_option(td_arena *arena, td_words *words, const char *name, const cha
   if (value) TD_PUSH(arena, words, td_arena_printf(arena, "%s=%s", name, value));
 }
 
-static void add_copies(td_arena *arena, td_words *argv, const td_copies *copies) {
+// Returns the descriptors that the words name.
+static td_descriptors add_copies(td_arena *arena, td_words *argv, const td_copies *copies) {
+  td_descriptors named = {0};
   td_add_option(arena, argv, "--copies", copies->folder);
-  for (size_t i = 0; copies->folder && i < copies->files.count; i++) {
+  for (size_t i = 0; i < copies->files.count; i++) {
     const td_file_digest *file = &copies->files.items[i];
-    TD_PUSH(arena, argv, td_arena_printf(arena, "--copy=%s:%s", file->digest.hex, file->path));
+    if (file->descriptor) {
+      TD_PUSH(arena, &named, file->descriptor);
+      TD_PUSH(arena, argv, td_arena_printf(arena, "--copy=%d:%s", file->descriptor, file->path));
+    } else if (copies->folder) {
+      TD_PUSH(arena, argv, td_arena_printf(arena, "--copy=%s:%s", file->digest.hex, file->path));
+    }
   }
+  return named;
 }
 
 td_status td_run_compiler(td_jit *jit, td_arena *arena, const td_source *source,
@@ -38,12 +46,12 @@ td_status td_run_compiler(td_jit *jit, td_arena *arena, const td_source *source,
   TD_PUSH(arena, &argv, "--json");
   td_add_option(arena, &argv, "--cache-dir", jit->cache.folder);
   td_add_option(arena, &argv, "--params", source->params);
-  add_copies(arena, &argv, &source->copies);
+  td_descriptors copies = add_copies(arena, &argv, &source->copies);
   for (size_t i = 0; i < options->count; i++) TD_PUSH(arena, &argv, options->items[i]);
   TD_PUSH(arena, &argv, "--");
   TD_PUSH(arena, &argv, source->model);
   TD_PUSH(arena, &argv, NULL);
-  return td_job_run(
-      arena,
-      &(td_job){argv.items, jit->compile_seconds, jit->compile_memory_bytes, &jit->cancelled}, out);
+  td_job job = {argv.items, jit->compile_seconds, jit->compile_memory_bytes, &jit->cancelled,
+                copies};
+  return td_job_run(arena, &job, out);
 }

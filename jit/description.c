@@ -65,9 +65,11 @@ td_file_digests td_file_digests_copy(td_arena *arena, const td_file_digests *fil
 }
 
 const char *td_locate(td_arena *arena, const td_copies *copies, const char *path) {
-  const td_file_digest *file = copies->folder ? td_find_file(&copies->files, path) : NULL;
-  const char *copy = file ? td_path_join(arena, copies->folder, file->digest.hex) : NULL;
-  return copy && access(copy, F_OK) == 0 ? copy : path;
+  const td_file_digest *file = td_find_file(&copies->files, path);
+  if (file && file->descriptor) return td_arena_printf(arena, "/proc/self/fd/%d", file->descriptor);
+  if (!file || !copies->folder) return path;
+  const char *copy = td_path_join(arena, copies->folder, file->digest.hex);
+  return access(copy, F_OK) == 0 ? copy : path;
 }
 
 td_words td_usual_params_paths(td_arena *arena, const char *model) {

@@ -56,10 +56,12 @@ typedef struct td_description {
 typedef struct {
   const char *path;
   td_digest digest;
+  int descriptor; // of a copy in memory, or 0
 } td_file_digest;
 typedef TD_LIST(td_file_digest) td_file_digests;
 
-// Copies of a model's files, which cannot change as the originals can. Each is named by its digest.
+// Copies of a model's files, which cannot change as the originals can. In the folder, each is named
+// by its digest.
 typedef struct {
   const char *folder;
   td_file_digests files;

@@ -49,6 +49,8 @@ static td_status spawn(const td_job *job, const channels *io, pid_t *child) {
   posix_spawn_file_actions_adddup2(&actions, io->printed, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, io->messages[1], STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&actions, io->file, CHILD_FILE_FD);
+  for (size_t i = 0; i < job->inherited.count; i++) // which takes away FD_CLOEXEC
+    posix_spawn_file_actions_adddup2(&actions, job->inherited.items[i], job->inherited.items[i]);
   // In a group of its own, so that Ctrl-C reaches the daemon alone, which then ends the job.
   posix_spawnattr_t attributes;
   sigset_t none;

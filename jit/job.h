@@ -10,11 +10,14 @@
 // Where the child is told to write its file. It is memory, so no folder has to be writable.
 #define TD_JOB_FILE "/proc/self/fd/3"
 
+typedef TD_LIST(int) td_descriptors;
+
 typedef struct {
   const char *const *argv; // ended by NULL
   double seconds;
   uint64_t memory_bytes;
   const atomic_bool *cancelled;
+  td_descriptors inherited; // the child has them under the same numbers
 } td_job;
 
 typedef struct {

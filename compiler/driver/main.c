@@ -184,9 +184,11 @@ static void read_copies(td_compilation *self, const td_words *words) {
     const char *word = words->items[i];
     size_t length = strcspn(word, ":");
     td_file_digest file = {word + length + 1};
-    if (!word[length] ||
-        !td_digest_parse(td_arena_strndup(&self->arena, word, length), &file.digest))
-      td_exit_usage("--copy takes a digest, a colon and a path");
+    const char *copy = td_arena_strndup(&self->arena, word, length);
+    int64_t descriptor = 0;
+    if (!word[length] || !(td_digest_parse(copy, &file.digest) || td_parse_int(copy, &descriptor)))
+      td_exit_usage("--copy takes a digest or a descriptor, a colon and a path");
+    file.descriptor = (int)descriptor;
     TD_PUSH(&self->arena, &self->settings.source.copies.files, file);
   }
 }
@@ -240,7 +242,7 @@ static void read_settings(td_compilation *self, int argc, char **argv) {
       {"--for-cache", NULL, "for tensord: leave out the shared library", .flag = &out->for_cache},
       {"--have-weight", "NAME", "for tensord: leave out a weight", .values = &out->held_weights},
       {"--copies", "DIR", "for tensord: where the copies are", .value = &out->source.copies.folder},
-      {"--copy", "DIGEST:PATH", "for tensord: read a file from its copy", .values = &copies},
+      {"--copy", "COPY:PATH", "for tensord: read a file from its copy", .values = &copies},
       {"--share-weights", NULL, "for tensord: pack weights as the general program does",
        .flag = &passes->shares_weights},
       {"--pictures", "JSON", "for tensord: compile only the program for this image and task",

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "daemon/models/compatibility.h"
+#include "daemon/models/memory_copies.h"
 #include "daemon/state/inheritance.h"
 #include "daemon/state/place.h"
 
@@ -92,6 +93,7 @@ void td_keep_loaded(td_loading *self) {
     return;
   }
   self->has_copies = !failure;
+  if (failure && !self->is_unchanged) td_make_memory_copies(self->version);
   td_status unwritten = write_record(self, version, self->has_copies);
   if (failure) td_status_free(unwritten);
   *(is_push ? &self->error : &self->store_error) = failure ? failure : unwritten;

@@ -8,6 +8,7 @@
 #include "daemon/crashes.h"
 #include "daemon/models/first_programs.h"
 #include "daemon/models/keeping.h"
+#include "daemon/models/memory_copies.h"
 #include "daemon/models/opening.h"
 #include "daemon/models/picture_version.h"
 #include "daemon/models/succession.h"
@@ -25,7 +26,9 @@ static td_status compile_version(td_loading *self) {
   TD_TRY(td_open_picture_version(version, config));
   TD_TRY(td_compile_first_programs(self));
   TD_TRY(td_compile_picture_version(version));
-  return td_check_succession(self);
+  TD_TRY(td_check_succession(self));
+  if (!self->engine->ledger.folder) td_make_memory_copies(version);
+  return TD_OK;
 }
 
 static void take_step(td_loading *self, td_status (*step)(td_loading *)) {

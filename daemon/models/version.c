@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "daemon/models/memory_copies.h"
 
 enum { EVICTIONS_PER_WARNING = 1000 };
 
@@ -38,6 +39,7 @@ static void free_version(void *context) {
   }
   if (version->pictures) free_version(version->pictures);
   td_history_release(&version->history);
+  td_free_memory_copies(version);
   td_store_release(&version->engine->ledger.store, &version->held);
   td_status_free(version->warning);
   td_status_free(version->obstacle);

@@ -44,6 +44,7 @@ typedef struct td_version {
   const char *name, *crash_record;
   int64_t number;
   td_file_digests held; // in the store
+  size_t copied_bytes;  // of those, in memory
   td_digest snapshot;   // of its entry and of those files
   td_digest contents;   // of that, and of whatever else decides its programs
   td_status warning;    // why it cannot take its predecessor's requests

@@ -1,6 +1,8 @@
 """State that the daemon carries from one request of a stream to the next."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,6 +95,11 @@ def test_a_stream_stays_on_the_version_that_it_began_on(daemon, model):
     assert (add(daemon, 1), add(daemon, 2, start=True), add(daemon, 1, start=True)) == (2, 100, 100)
 
 
+def copies_in_memory(daemon):
+    descriptors = Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+    return sum("memfd:model" in os.path.realpath(path) for path in descriptors)
+
+
 @pytest.mark.parametrize("keeps_copies", [True, False])
 @pytest.mark.parametrize("length", ["N", ANY_RANK])
 def test_a_stream_takes_a_new_length_after_a_swap(tmp_path, cache, length, keeps_copies):
@@ -116,12 +123,8 @@ def test_a_stream_takes_a_new_length_after_a_swap(tmp_path, cache, length, keeps
             save(step)
             daemon.reload()
             assert feed(2, 8, sequence_start=True) == 8 * step
-        if keeps_copies or length != ANY_RANK:
-            assert feed(1, 3, sequence_end=True) == 11
-        else:
-            with refusal(503, "cannot take this new shape without a state folder"):
-                feed(1, 3)
-            assert feed(1, 8) == 16
+        assert feed(1, 3, sequence_end=True) == 11
+        daemon.wait_for(lambda: copies_in_memory(daemon) == (not keeps_copies))
 
 
 def test_streams_are_bounded_and_expire(daemon, model):
