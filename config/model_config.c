@@ -131,6 +131,7 @@ static const td_setting model_settings[] = {
     {"keep_interface", td_read_flag, offsetof(td_model_config, keeps_interface)},
     {"check", read_check, offsetof(td_model_config, check)},
     {"state", read_state},
+    {"max_positions", td_read_count, offsetof(td_model_config, max_positions)},
     {"priority", td_read_count, offsetof(td_model_config, priority)},
     {"batch", read_batch, offsetof(td_model_config, batch)},
     {"idle_unload", read_idle_unload, offsetof(td_model_config, idle_unload_seconds)},
@@ -182,6 +183,9 @@ td_status td_read_model_configs(const td_schema_context *context, const td_yaml 
     if (!model->path) return td_yaml_fail(name, "model \"%s\" needs a path", model->name);
     if (model->is_decoder && (model->shapes.count || model->pictures))
       return td_yaml_fail(name, "model \"%s\" has state: auto, and so can have no shapes or task",
+                          model->name);
+    if (model->max_positions && !model->is_decoder)
+      return td_yaml_fail(name, "model \"%s\" has max_positions, and so needs state: auto",
                           model->name);
     if (model->pictures && !model->pictures->task)
       return td_yaml_fail(name, "model \"%s\" has an image, and so needs a task", model->name);

@@ -33,6 +33,7 @@ typedef struct {
   td_check_config check;
   td_named_texts state;       // an input, and the output that feeds it
   bool is_decoder;            // `state: auto`
+  int64_t max_positions;      // of a decoder's sequence; 0: only the model limits them
   int64_t priority;           // 1 runs first
   double idle_unload_seconds; // 0: never
   td_batch_config batch;
@@ -56,5 +57,5 @@ td_status td_read_model_configs(const td_schema_context *, const td_yaml *, void
 td_picture_config td_pictures_to_compile(const td_model_config *model, size_t label_count);
 
 // Covers the settings whose change makes a new version: not the priority, specialise, idle_unload,
-// keep_interface, or the figures of a batch.
+// keep_interface, max_positions, or the figures of a batch.
 td_digest td_model_config_digest(const td_model_config *model);

@@ -71,3 +71,4 @@ models:
   #chat:
     #path: smollm2/model.onnx
     #state: auto
+    #max_positions: 8192

@@ -266,8 +266,9 @@ static td_status bind_sample(td_inference *self) {
 static td_status bind_tensors(td_inference *self) {
   self->unbound = *self->call.arena;
   if (self->decoded.uses_latest_shapes) return bind_sample(self);
-  return td_bind_request(self->call.arena, &self->version->interface, &self->decoded, self->state,
-                         self->engine->limits.tensor_bytes, &self->binding);
+  TD_TRY(td_bind_request(self->call.arena, &self->version->interface, &self->decoded, self->state,
+                         self->engine->limits.tensor_bytes, &self->binding));
+  return td_check_positions(&self->binding, self->call.model->config->max_positions);
 }
 
 static void claim_program(td_inference *self) {

@@ -184,6 +184,16 @@ td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
   return TD_OK;
 }
 
+static td_status out_of_positions(const td_binding *binding, const char *limit, int64_t most) {
+  return td_fail(TD_INVALID, TD_OUT_OF_POSITIONS ": it would have %" PRId64 ", but %s %" PRId64,
+                 binding->positions, limit, most);
+}
+
+td_status td_check_positions(const td_binding *binding, int64_t most) {
+  if (!most || binding->positions <= most) return TD_OK;
+  return out_of_positions(binding, "max_positions is", most);
+}
+
 // Whether the program takes inputs like these that come to `positions`: one more token after a
 // past, or else a prompt of that many.
 static bool takes_length(const td_interface *model, const td_program *program, td_tensor *inputs,
@@ -218,7 +228,5 @@ td_status td_explain_length(const td_interface *model, const td_program *program
   td_arena_release(&arena);
   if (!is_too_long) return failure;
   td_status_free(failure);
-  return td_fail(TD_INVALID,
-                 TD_OUT_OF_POSITIONS ": it would have %" PRId64 ", but the model has %" PRId64,
-                 binding->positions, taken);
+  return out_of_positions(binding, "the model has", taken);
 }

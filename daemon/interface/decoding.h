@@ -9,6 +9,8 @@
 // for td_bind_request.
 td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
                                      const td_kept_tensor *state, td_binding *binding);
+// `most` is 0 for no limit.
+td_status td_check_positions(const td_binding *binding, int64_t most);
 // Takes over a failure of the program on these inputs. If they are only too long, it says so.
 td_status td_explain_length(const td_interface *model, const td_program *program,
                             const td_binding *binding, td_status failure);

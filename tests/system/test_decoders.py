@@ -179,6 +179,21 @@ def test_a_sequence_ends_with_the_table_of_positions(daemon, merged):
         talk(tokens(1), "logits")
 
 
+def test_the_config_can_end_a_sequence_sooner(plain, cache):
+    config = configure(plain=plain)
+    config["models"]["plain"]["max_positions"] = 6
+    with Daemon(config=config, cache=cache) as daemon:
+        talk, loop = Talk(daemon), Loop(plain)
+        assert_follows(talk, loop, [5, 1])
+        with pytest.raises(tensord.Invalid, match="would have 7, but max_positions is 6"):
+            talk(tokens(1))
+        daemon.reload(configure(plain=plain))
+        assert_follows(talk, loop, [1])
+        del config["models"]["plain"]["state"]
+        with refusal(400, "needs state: auto"):
+            daemon.reload(config)
+
+
 def test_four_conversations_at_once_give_what_each_gives_alone(daemon):
     def converse(number):
         talk = Talk(daemon, sequence=number)
