@@ -44,16 +44,18 @@ static td_status start_cache(const step *self, const td_port *port, td_decoder_r
   return TD_OK;
 }
 
-// Copies a matrix into the mask's columns from `first` on, or else fills `count` of them with ones.
+// Fills `count` of the mask's columns, from `first` on, with the last of a matrix or else with
+// ones. The matrix has more of them if the model cuts its cache to a window.
 static void fill_columns(const td_tensor *mask, int64_t first, int64_t count,
                          const td_tensor *from) {
   int64_t rows = mask->shape.dims[0], columns = mask->shape.dims[1];
   size_t size = td_dtype_bytes(mask->type), bytes = (size_t)count * size;
-  bool is_given = is_matrix(from, rows, count);
+  int64_t width = from ? from->shape.dims[1] : 0;
+  bool is_given = width >= count && is_matrix(from, rows, width);
   for (int64_t row = 0; row < rows && count; row++) {
     if (is_given)
       memcpy((char *)mask->data + (size_t)(row * columns + first) * size,
-             (const char *)from->data + (size_t)row * bytes, bytes);
+             (const char *)from->data + (size_t)((row + 1) * width - count) * size, bytes);
     for (int64_t i = 0; !is_given && i < count; i++) store(mask, row * columns + first + i, 1);
   }
 }
@@ -171,7 +173,8 @@ td_status td_complete_decoder_inputs(td_arena *arena, const td_interface *model,
     if (link->role == TD_MASK) {
       TD_TRY(complete_mask(&self, &ports[link->input], state ? &state[i].tensor : NULL, input));
       self.mask = input;
-    } else if (!input->name && link->output != TD_NO_OUTPUT) {
+    } else if (!input->name && link->output != TD_NO_OUTPUT && !binding->has_past) {
+      // Beside a past it stays missing, since an empty one would give wrong answers.
       TD_TRY(start_cache(&self, &ports[link->input], link->role, input));
     }
   }

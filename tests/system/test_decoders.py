@@ -132,6 +132,17 @@ def test_a_cache_that_is_given_replaces_the_sequences(daemon, plain):
     assert_follows(talk, loop, [1, 2])
 
 
+def test_a_past_must_come_with_all_its_caches(daemon, plain, merged):
+    for name, loop, others, lacking in [
+        ("plain", Loop(plain), {}, "1.value"),
+        ("merged", Loop(merged, encoded=ENCODED), {"encoder_hidden_states": ENCODED}, "encoder"),
+    ]:
+        loop(tokens(3))
+        some = {key: value for key, value in loop.past.items() if lacking not in key}
+        with refusal(400, "is missing"):
+            daemon.infer(name, {"input_ids": tokens(1), **some, **others})
+
+
 @pytest.mark.parametrize("batch", [1, 2])
 def test_a_merged_decoder_keeps_what_it_made_of_the_encoder(daemon, merged, batch):
     encoded = random_tensor(batch, 7, 16)
@@ -273,6 +284,9 @@ def test_caches_of_float16_or_with_a_window(tmp_path, cache):
         assert_follows(talk, loop, [4, 1, 2], tolerance=5e-3)
         assert_same(talk(tokens(1), [KEY]), loop(tokens(1)), 5e-3)
         assert_follows(Talk(daemon, "window"), Loop(window), [3, 1, 1, 1, 2, 1])
+        talk, loop, mask = Talk(daemon, "window"), Loop(window), np.array([[0, 0, 0, 0, 1, 1]])
+        assert_same(talk(tokens(6), attention_mask=mask), loop(tokens(6), mask))
+        assert_follows(talk, loop, [1, 1, 1])
 
 
 def test_group_query_attention_and_its_rotary_table(tmp_path, cache):
