@@ -24,7 +24,7 @@ bool td_input_is_internal(const td_interface *self, size_t input) {
 bool td_output_is_internal(const td_interface *self, size_t output) {
   for (size_t i = 0; i < self->state.count; i++)
     if (self->state.items[i].output == output && self->state.items[i].is_internal) return true;
-  return false;
+  return self->decoder && td_step_omits(&self->outputs.items[output]);
 }
 
 td_status td_check_against_port(const td_port *port, const td_tensor *tensor) {

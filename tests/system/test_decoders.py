@@ -150,9 +150,9 @@ def test_a_merged_decoder_keeps_what_it_made_of_the_encoder(daemon, merged, batc
     with pytest.raises(tensord.Invalid, match='"encoder_hidden_states" is missing'):
         talk(tokens(3, batch))
     assert_follows(talk, loop, [3, 1, 1, 2], batch, encoder_hidden_states=encoded)
-    got = talk(tokens(1, batch))
-    assert list(got) == ["logits", "cross_attentions.0"]
-    assert_same(got, loop(tokens(1, batch)))
+    assert list(talk(tokens(1, batch))) == ["logits"]
+    loop(tokens(1, batch))
+    assert_same(talk(tokens(1, batch), ["logits", "cross_attentions.0"]), loop(tokens(1, batch)))
     got = talk(tokens(1, batch), ["present.0.encoder.key", "present.0.decoder.key"])
     loop(tokens(1, batch))
     assert_same(got, {n.replace("past_key_values", "present"): v for n, v in loop.past.items()})
@@ -333,7 +333,7 @@ def test_a_bundle_carries_the_programs_and_the_layout(plain, merged, tmp_path, c
         assert_same(talk(tokens(1), [KEY]), loop(tokens(1)))
         talk, loop = Talk(daemon, "merged"), Loop(merged, encoded=ENCODED)
         assert_follows(talk, loop, [4, 1, 2], encoder_hidden_states=ENCODED)
-        assert_same(talk(tokens(1)), loop(tokens(1)))
+        assert_same(talk(tokens(1), "cross_attentions.0"), loop(tokens(1)))
 
 
 def test_a_conversation_outlasts_a_swap_that_is_checked(plain, tmp_path, cache):
