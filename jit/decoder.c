@@ -62,6 +62,20 @@ static td_decoder_role role_by_name(const td_port *port) {
   return TD_OTHER_INPUT;
 }
 
+// Such a model has the encoder within it, whose inputs have the plain names.
+static bool names_its_decoder(const td_description *model) {
+  for (size_t i = 0; i < model->inputs.count; i++)
+    if (td_streq(model->inputs.items[i].tensor.name, "decoder_input_ids")) return true;
+  return false;
+}
+
+static td_decoder_role role_among(const td_description *model, const td_port *port) {
+  td_decoder_role role = role_by_name(port);
+  bool is_encoders = (role == TD_TOKENS || role == TD_MASK) && names_its_decoder(model) &&
+                     !td_starts_with(port->tensor.name, "decoder_");
+  return is_encoders ? TD_FROM_ENCODER : role;
+}
+
 static bool is_merged(const td_description *model) {
   for (size_t i = model->inputs.count; i--;)
     if (role_by_name(&model->inputs.items[i]) == TD_BRANCH) return true;
@@ -80,7 +94,7 @@ td_decoder_role td_role_of(const td_description *model, size_t input) {
   const td_port *port = &model->inputs.items[input];
   const char *suffix = cache_suffix(port->tensor.name);
   if (port->moved_axis) return TD_GROWING_CACHE;
-  if (!suffix || port->any_rank) return role_by_name(port);
+  if (!suffix || port->any_rank) return role_among(model, port);
   bool is_paired = td_present_of(model, input) >= 0;
   if (strstr(suffix, ".encoder.") || strstr(suffix, "_cross"))
     return is_paired && is_merged(model) ? TD_CROSS_CACHE : TD_FROM_ENCODER;

@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 from clients.python import tensord
@@ -156,6 +157,23 @@ def test_a_merged_decoder_keeps_what_it_made_of_the_encoder(daemon, merged, batc
     got = talk(tokens(1, batch), ["present.0.encoder.key", "present.0.decoder.key"])
     loop(tokens(1, batch))
     assert_same(got, {n.replace("past_key_values", "present"): v for n, v in loop.past.items()})
+
+
+def test_an_encoders_tokens_are_not_taken_for_the_decoders(plain, tmp_path, cache):
+    model, names = onnx.load(plain), ["input_ids", "attention_mask"]
+    for node in model.graph.node:
+        node.input[:] = [f"decoder_{name}" if name in names else name for name in node.input]
+    for index, name in enumerate(names):
+        model.graph.input[2 * index].name = f"decoder_{name}"
+        port = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, ["B", "E"])
+        model.graph.input.insert(index, port)
+    onnx.save(model, tmp_path / "whole.onnx")
+    with Daemon(config=configure(whole=tmp_path / "whole.onnx"), cache=cache) as daemon:
+        loop, first = Loop(plain), dict.fromkeys(names, np.ones((1, 7), np.int64))
+        for step, ids in enumerate([tokens(3), tokens(1)]):
+            inputs = {"decoder_input_ids": ids} | ({} if step else first)
+            got = daemon.infer("whole", inputs, sequence_id=1, sequence_start=not step)
+            assert_same(got, loop(ids))
 
 
 def test_a_failed_step_leaves_the_cache_alone(daemon, plain):
