@@ -257,19 +257,27 @@ def wide(tmp_path_factory):
     return save_decoder(tmp_path_factory.mktemp("wide") / "wide.onnx", size=128, positions=4096)
 
 
+def abandon_a_long_step(daemon, sequence):
+    """Whether it was still running."""
+    request = raw_inference("plain", {"input_ids": tokens(4000)}, sequence_id=sequence)
+    used = daemon.metric("tensord_memory_bytes")
+    with send(daemon, request):
+        daemon.wait_for(lambda: daemon.metric("tensord_memory_bytes") > used + (8 << 20))
+    daemon.wait_for(lambda: daemon.models["plain"]["requests"] == 3 * sequence)
+    (stats,) = daemon.get("/v2/models/plain/stats")["model_stats"]
+    return stats["inference_stats"]["fail"]["count"]
+
+
 def test_a_cancelled_step_leaves_the_cache_alone(wide, cache):
     with Daemon(config=configure(plain=wide), cache=cache) as daemon:
-        talk, loop = Talk(daemon), Loop(wide, size=128)
-        assert_follows(talk, loop, [4, 1])
-        before = daemon.models["plain"]["state_bytes"]
-        request = raw_inference("plain", {"input_ids": tokens(4000)}, sequence_id=1)
-        used = daemon.metric("tensord_memory_bytes")
-        with send(daemon, request):
-            daemon.wait_for(lambda: daemon.metric("tensord_memory_bytes") > used + (8 << 20))
-        daemon.wait_for(lambda: daemon.models["plain"]["requests"] == 3)
-        (stats,) = daemon.get("/v2/models/plain/stats")["model_stats"]
-        if not stats["inference_stats"]["fail"]["count"]:
-            pytest.skip("the step ended before its client could go")
+        for sequence in range(1, 21):  # a step may end before its client can go
+            talk, loop = Talk(daemon, sequence=sequence), Loop(wide, size=128)
+            assert_follows(talk, loop, [4, 1])
+            before = daemon.models["plain"]["state_bytes"]
+            if abandon_a_long_step(daemon, sequence):
+                break
+        else:
+            pytest.fail("no step was cancelled")
         assert daemon.models["plain"]["state_bytes"] <= before
         assert_follows(talk, loop, [1, 2])
 
