@@ -9,6 +9,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "base/npy.h"
+#include "clients/c/client.h"
 #include "clients/c/tensors.h"
 
 enum { POLL_MICROSECONDS = 20000 };
@@ -101,15 +102,20 @@ static td_status make_up_shaped_input(td_arena *arena, const tensord_model *mode
   return td_fail(TD_INVALID, "the model has no such input");
 }
 
+static bool is_optional(const cJSON *config, size_t input) {
+  const cJSON *port = cJSON_GetArrayItem(td_json_find(config, "input"), (int)input);
+  return cJSON_IsTrue(td_json_find(port, "optional"));
+}
+
 static td_status make_up_inputs(td_invocation *self, const tensord_model *model,
-                                const cJSON *specialised, tensors *inputs) {
+                                const cJSON *config, const cJSON *specialised, tensors *inputs) {
   for (size_t i = 0; i < self->shapes.count; i++)
     TD_TRY(td_context(make_up_shaped_input(&self->arena, model, self->shapes.items[i], inputs),
                       "--shape %s", self->shapes.items[i]));
   // Shapes from two sources need not go together.
   if (inputs->count) specialised = NULL;
   for (size_t i = 0; i < model->input_count; i++)
-    if (!has_input(inputs, model->inputs[i].name))
+    if (!has_input(inputs, model->inputs[i].name) && !is_optional(config, i))
       TD_TRY(make_up_input(&self->arena, &model->inputs[i], NULL, specialised, inputs));
   return TD_OK;
 }
@@ -121,18 +127,27 @@ static const cJSON *first_specialised(const cJSON *status, const char *model) {
   return cJSON_GetArrayItem(status, 0);
 }
 
+static td_status fetch_config(td_invocation *self, const char *model, cJSON **out) {
+  const char *path, *reply;
+  TD_TRY(td_model_path(&self->arena, "/v2/models/", model, NULL, "/config", &path));
+  TD_TRY(td_called(self->client, tensord_get(self->client, path, &reply)));
+  return td_json_parse(td_bytes_of(reply), out);
+}
+
 td_status td_prepare_request(td_invocation *self, bool make_up, td_model_request *out) {
   const char *name = self->words.items[0];
   tensors inputs = {0};
-  tensord_model model;
+  tensord_model model = {0};
   TD_TRY(read_files(self, &inputs));
   TD_TRY(td_await_model(self));
-  cJSON *status = NULL; // fetched first, since the client's next call ends `model`
+  cJSON *status = NULL, *config = NULL; // fetched first, since the client's next call ends `model`
   if (make_up) TD_TRY(td_fetch_status(self, &status));
-  td_status failure = td_called(self->client, tensord_describe(self->client, name, &model));
+  td_status failure = make_up ? fetch_config(self, name, &config) : TD_OK;
+  if (!failure) failure = td_called(self->client, tensord_describe(self->client, name, &model));
   if (!failure) failure = name_files(&self->arena, &model, &inputs);
   if (!failure && make_up)
-    failure = make_up_inputs(self, &model, first_specialised(status, name), &inputs);
+    failure = make_up_inputs(self, &model, config, first_specialised(status, name), &inputs);
+  cJSON_Delete(config);
   cJSON_Delete(status);
   TD_TRY(failure);
 

@@ -95,6 +95,17 @@ static cJSON *as_config(const td_interface *interface, const td_tensor *tensor) 
   return json;
 }
 
+static void mark_optional(cJSON *inputs, const td_interface *interface) {
+  cJSON *json = inputs->child;
+  for (size_t i = 0; i < interface->inputs.count; i++) {
+    if (td_input_is_internal(interface, i)) continue;
+    const td_state_link *link = td_state_of_input(interface, i);
+    if (link && (link->role == TD_MASK || link->role == TD_POSITIONS))
+      cJSON_AddTrueToObject(json, "optional");
+    json = json->next;
+  }
+}
+
 static void add_sequence_batching(cJSON *json, const td_interface *interface, double seconds) {
   cJSON *batching = cJSON_AddObjectToObject(json, "sequence_batching");
   td_json_add_int(batching, "max_sequence_idle_microseconds", (int64_t)(seconds * 1e6));
@@ -120,6 +131,7 @@ void td_serve_model_config(const td_call *call) {
   td_json_add_string(json, "backend", "tensord");
   td_json_add_int(json, "max_batch_size", interface->is_batching ? INT32_MAX : 0);
   add_ports(json, "input", "output", interface, as_config);
+  mark_optional(cJSON_GetObjectItemCaseSensitive(json, "input"), interface);
   if (interface->state.count)
     add_sequence_batching(json, interface, call->daemon->engine.limits.sequence_seconds);
   td_reply_json(call->request, 200, json);

@@ -380,6 +380,13 @@ def test_a_conversation_outlasts_a_swap_that_is_checked(plain, tmp_path, cache):
         assert_follows(Talk(daemon, sequence=2), Loop(path), [3, 1])
 
 
+def test_tensorctl_makes_up_no_mask_or_positions(daemon):
+    inputs = daemon.get("/v2/models/plain/config")["input"]
+    assert [port["name"] for port in inputs if not port.get("optional")] == ["input_ids"]
+    profile = ["profile", "plain", "--shape", "input_ids=1x5"]
+    assert "append" in run("tensorctl", "--socket", daemon.socket, *profile).stdout
+
+
 def test_a_profile_is_of_the_last_step(daemon):
     talk = Talk(daemon)
     talk(tokens(5))
