@@ -51,7 +51,7 @@ static void fill_columns(const td_tensor *mask, int64_t first, int64_t count,
   int64_t rows = mask->shape.dims[0], columns = mask->shape.dims[1];
   size_t size = td_dtype_bytes(mask->type), bytes = (size_t)count * size;
   int64_t width = from ? from->shape.dims[1] : 0;
-  bool is_given = width >= count && is_matrix(from, rows, width);
+  bool is_given = from && width >= count && is_matrix(from, rows, width);
   for (int64_t row = 0; row < rows && count; row++) {
     if (is_given)
       memcpy((char *)mask->data + (size_t)(row * columns + first) * size,

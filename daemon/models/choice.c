@@ -120,7 +120,7 @@ static const char *reason_of(td_arena *arena, const td_version *version) {
   if (td_cpu_stands_in(version))
     return td_arena_printf(arena,
                            "the CPU serves each shape until it is compiled for the device: %s",
-                           general->program->device_error);
+                           version->general->program->device_error);
   if (version->broken_assumption)
     return td_arena_printf(arena, "some inputs need a program of their own: %s",
                            td_status_message(version->broken_assumption));
