@@ -53,7 +53,7 @@ static const td_gpu_family families[] = {
      .registers = 320, .subgroup_threads = 8, .compute_units = 2, .block_threads = 32,
      .busy_threads = 64, .products_per_cycle = 8, .bytes_per_cycle = 32,
      .cached_bytes_per_cycle = 1, .latency_of_step = 1, .latency_of_launch = 100000,
-     .memory_bytes_per_cycle = 4},
+     .memory_bytes_per_cycle = 4, .price_of_sum = 4000},
     {"other", "", .has_local_memory = true,
      .registers = 64, .subgroup_threads = 16, .compute_units = 8, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 112, .bytes_per_cycle = 32,

@@ -28,6 +28,8 @@ typedef struct {
   double cached_bytes_per_cycle; // that its threads then read, if there is no local memory
   double latency_of_step, latency_of_launch;
   double memory_bytes_per_cycle; // for all units together
+  // What each sum in a thread's tile must save, where large tiles are slow to compile.
+  double price_of_sum;
 } td_gpu_family;
 
 typedef struct {

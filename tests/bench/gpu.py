@@ -20,7 +20,8 @@ from tests.support.gpu import run_kernel_tests
 
 MODELS = ["resnet18", "resnet50", "mobilenet_v2", "minilm"]
 TIMED_BESIDE_PYTORCH = MODELS[:3]
-TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2}
+TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "half": 2e-2}
+PRECISIONS = {"cuda": ["fp32", "fp16"], "vulkan": ["fp32", "half"]}
 # The least geometric mean of PyTorch's time over ours.
 GOALS = {"fp32": 1.0, "fp16": 0.6}
 
@@ -54,7 +55,7 @@ def shape_options(inputs: dict[str, np.ndarray]) -> list[str]:
 
 
 def target_text(kind: str, precision: str) -> str:
-    return f"{kind} -precision=fp16" if precision == "fp16" else kind
+    return kind if precision == "fp32" else f"{kind} -precision={precision}"
 
 
 def check_kernels(checks: Checklist, kind: str, precision: str, paths: list[Path]) -> None:
@@ -173,7 +174,7 @@ def main() -> None:
     print(run("tensorctl", "devices").stdout, flush=True)
     checks, paths = Checklist(), [model_file(args.folder, name) for name in args.models]
     for kind in args.targets.split(","):
-        for precision in TOLERANCES if kind.startswith("cuda") else ["fp32"]:
+        for precision in PRECISIONS.get(kind.partition(":")[0], ["fp32"]):
             if not args.models_only:
                 check_kernels(checks, kind, precision, paths)
             ours = {

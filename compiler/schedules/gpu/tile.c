@@ -111,6 +111,16 @@ static double cycles_of_step(const td_gpu_limits *limits, const td_gpu_product *
          (double)(tile->rows + tile->columns) * bytes / family->bytes_per_cycle;
 }
 
+// A sum takes several times the code if it is stored alone, or requantised.
+static double price_of_code(const td_gpu_family *family, const td_gpu_product *product,
+                            const td_gpu_tile *tile) {
+  enum { LONG_EPILOGUE = 4 };
+  bool is_short = td_dividing_power(product->columns, TD_GPU_LANES) == TD_GPU_LANES &&
+                  td_is_float(product->types[0]);
+  return family->price_of_sum *
+         (double)(tile->inner_rows * tile->inner_columns * (is_short ? 1 : LONG_EPILOGUE));
+}
+
 static double cycles(const td_gpu_limits *limits, const td_gpu_product *product,
                      const td_gpu_tile *tile) {
   const td_gpu_family *family = limits->family;
@@ -120,6 +130,7 @@ static double cycles(const td_gpu_limits *limits, const td_gpu_product *product,
   double step =
       cycles_of_step(limits, product, tile) * (double)td_ceil_div(blocks, limits->compute_units);
   double total = (double)td_size_hint(tile->steps) * fmax(step, family->latency_of_step);
+  total += price_of_code(family, product, tile);
   if (tile->splits == 1) return total;
   double partials = (double)(blocks * tile->rows * tile->columns);
   return total + family->latency_of_launch + td_cycles_to_move(limits, 2 * partials);
