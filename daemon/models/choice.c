@@ -117,10 +117,10 @@ static const char *reason_of(td_arena *arena, const td_version *version) {
   if (general && !general->has_compiled)
     return "the general program is compiled when a request first needs it";
   if (version->device_failure) return td_status_message(version->device_failure);
-  if (td_cpu_stands_in(version))
+  if (general && td_cpu_stands_in(version))
     return td_arena_printf(arena,
                            "the CPU serves each shape until it is compiled for the device: %s",
-                           version->general->program->device_error);
+                           general->program->device_error);
   if (version->broken_assumption)
     return td_arena_printf(arena, "some inputs need a program of their own: %s",
                            td_status_message(version->broken_assumption));
