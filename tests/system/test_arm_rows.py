@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from tests.support.daemon import relative_error, run
+from tests.support.decoder_nodes import packed
 from tests.support.emulation import emulate
 from tests.support.models import onnxruntime_outputs, random_tensor, save_model
+from tests.support.random_nodes import Dice
 from tests.support.whole_layers import write_whole_layers
 from tests.system.test_half import write_blocks
 
@@ -59,6 +61,25 @@ def test_bytes_come_out_exactly(board, tmp_path, target, free):
     got = emulated(board, path, inputs, "--target", target)
     for name, y in onnxruntime_outputs(path, inputs).items():
         np.testing.assert_array_equal(got[name], y, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["rasp5", *(pytest.param(t, marks=pytest.mark.long) for t in ("ultra96", ARM + "cortex-a720"))],
+)
+def test_weights_in_blocks_multiply_a_rounded_input(board, tmp_path, target):
+    product = "com.microsoft.MatMulNBits<K = 64, N = 9, block_size = 32, accuracy_level = 4"
+    text = f"""net (float[3, 64] x) => (float[3, 9] y, float[3, 9] z) {{
+        y = {product}, bits = 8>(x, bytes, scales)
+        z = {product}, bits = 4>(x, halves, scales, zero_points)
+    }}"""
+    dice, inputs = Dice(0), {"x": random_tensor(3, 64)}
+    shapes = {"bytes": (9, 2, 32), "halves": (9, 2, 16), "zero_points": (9, 1)}
+    weights = {name: packed(dice, *shape) for name, shape in shapes.items()}
+    path = save_model(tmp_path / "net.onnx", text, scales=dice.reals(9, 2), **weights)
+    got = emulated(board, path, inputs, "--target", target)
+    for name, y in onnxruntime_outputs(path, inputs).items():
+        assert relative_error(got[name], y) < 1e-5, name
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,8 @@ static td_te *define(td_kernel_site *site) {
   const td_blockwise *layer = &self->layer;
   const td_matmul *matmul = &layer->product;
   if (call->op != td_blockwise_ops || !td_read_blockwise(call, &self->layer) ||
-      matmul->shape.rank < 2 || td_dims_are_empty(&matmul->shape) || td_size_is(matmul->depth, 0))
+      matmul->left->is_constant || matmul->shape.rank < 2 || td_dims_are_empty(&matmul->shape) ||
+      td_size_is(matmul->depth, 0))
     return NULL;
   td_product_shape shape = td_plain_product(site->target, matmul->sum_type, matmul->batches,
                                             matmul->rows, matmul->depth, matmul->columns);
@@ -170,6 +171,8 @@ static void schedule_quantizing(const td_kernel_site *site, td_schedule *schedul
   const choices *self = site->choices;
   const td_te *reductions[] = {self->rows.peaks, self->totals}, *integers = self->rows.integers;
   for (size_t i = 0; i < TD_COUNT(reductions); i++) {
+    // Nothing reads the totals if the lowered codes have a zero point of 0.
+    if (!td_stage_of(schedule, reductions[i])) continue;
     td_stage *stage = row_by_row(site, schedule, reductions[i]);
     td_reduce_side_by_side(site->target, schedule, stage, 1, stage, stage->te->axes[0]);
   }
