@@ -185,6 +185,15 @@ def test_what_is_not_computed_is_refused_by_name(tmp_path):
         assert f"{name} is not supported" in message
 
 
+def test_queries_and_keys_may_both_be_constant(tmp_path):
+    dice, cases = Dice(0), {}
+    for rows, keys in ((2, 40), (9, 40), (9, 130)):  # one for each algorithm
+        inputs = [dice.reals(1, 1, length, 4) for length in (rows, keys, keys)]
+        node = Node("Attention", inputs, {"is_causal": 1}, (0, 1), opset=23)
+        cases[f"net{rows}_{keys}"] = saved(tmp_path, f"net{rows}_{keys}", node)
+    assert_all_right(cases, {name: unfused_outputs(*case) for name, case in cases.items()}.get)
+
+
 def test_stored_cases_and_their_graph_json(test_data, tmp_path):
     folder = test_data / "cases" / "answers"
     cases, answers = {}, {}

@@ -66,13 +66,17 @@ static td_contraction plan(const td_kernel_site *site, step which) {
   return td_plan_contraction(&own, shape, attention->rows, columns);
 }
 
+bool td_read_cpu_attention(const td_op_call *call, td_attention *out) {
+  return call->op == td_attention_ops && td_read_attention(call, out) &&
+         !(out->queries->is_constant && out->keys->is_constant);
+}
+
 static td_te *define(td_kernel_site *site) {
   const td_op_call *call = site->call;
   choices *self = site->choices = TD_NEW(&call->ir->arena, choices);
   const td_attention *attention = &self->attention;
-  if (call->op != td_attention_ops || !td_read_attention(call, &self->attention) ||
-      td_size_is(attention->depth, 0) || td_size_is(attention->key_count, 0) ||
-      attention->batch_rank > TD_MAX_OUTER_RANK)
+  if (!td_read_cpu_attention(call, &self->attention) || td_size_is(attention->depth, 0) ||
+      td_size_is(attention->key_count, 0) || attention->batch_rank > TD_MAX_OUTER_RANK)
     return NULL;
 
   self->scoring = plan(site, SCORING);

@@ -47,9 +47,9 @@ static td_te *define(td_kernel_site *site) {
   choices *self = site->choices = TD_NEW(&call->ir->arena, choices);
   td_online_softmax *softmax = &self->softmax;
   const td_attention *attention = &softmax->attention;
-  if (call->op != td_attention_ops || !td_read_attention(call, &softmax->attention) ||
-      !td_suits_online_softmax(attention) || attention->keys_transposed ||
-      !td_size_is_fixed(attention->rows) || !td_size_at_most(attention->rows, MAX_ROWS))
+  if (!td_read_cpu_attention(call, &softmax->attention) || !td_suits_online_softmax(attention) ||
+      attention->keys_transposed || !td_size_is_fixed(attention->rows) ||
+      !td_size_at_most(attention->rows, MAX_ROWS))
     return NULL;
   softmax->band_rows = td_size_value(attention->rows);
   softmax->chunk_keys = CHUNK_KEYS;
@@ -84,7 +84,10 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
            *sums = td_stage_of(schedule, self->sums);
   int first = first_in_task(softmax->running), last = td_rank(self->products) - 1;
   td_expr chunk = td_schedule_chunks(site->target, softmax, schedule, first);
-  td_parallel(running, td_fuse_outer_loops(running, softmax->running->axes[first - 1]));
+  // A cache of free length grows far past any size that is planned for.
+  if (!td_size_is_fixed(softmax->attention.key_count) ||
+      td_task_count(site->target, td_work_of(self->products) + td_work_of(self->sums)) > 1)
+    td_parallel(running, td_fuse_outer_loops(running, softmax->running->axes[first - 1]));
   td_compute_at(products, running, chunk);
   td_reduce_side_by_side(site->target, schedule, products, last, products,
                          self->products->axes[last - 1]);

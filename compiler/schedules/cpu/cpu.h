@@ -2,12 +2,15 @@
 // instructions, and know no instruction set.
 #pragma once
 
+#include "compiler/ops/attention.h"
 #include "compiler/schedules/algorithm.h"
 
 extern const td_algorithm td_cpu_depthwise_dots, td_cpu_depthwise, td_cpu_winograd, td_cpu_direct,
     td_cpu_thin_matmul, td_cpu_matmul, td_cpu_pool, td_cpu_rowwise, td_cpu_sparse, td_cpu_attention,
     td_cpu_attention_steps, td_cpu_attention_chunks, td_cpu_blockwise;
 
+// False for other operators, and for constant scores, which leave no first product to schedule.
+bool td_read_cpu_attention(const td_op_call *call, td_attention *out);
 // The `computes_input` of all algorithms for attention.
 bool td_attention_reads_in_place(const td_kernel_site *site, size_t input, const td_group *source);
 
