@@ -101,6 +101,31 @@ def test_rarer_forms(tmp_path):
     assert_all_right({name: saved(tmp_path, name, node) for name, node in nodes.items()})
 
 
+def test_weights_may_be_the_only_input(tmp_path):
+    """ONNX Runtime rounds only beside constant weights, so those give the answer."""
+    node = product_node(accuracy_level=4)
+    want = unfused_outputs(*saved(tmp_path, "usual", node))
+    node.constants = (0, 2)
+    assert_all_right({"net": saved(tmp_path, "net", node)}, lambda *_: want)
+
+
+def test_only_the_standard_rotation_counts_back_from_the_end_of_its_table(tmp_path):
+    x, tables = Dice(0).reals(1, 1, 2, 4), Dice(1).reals(2, 8, 2)
+    nodes = {
+        "back": Node("RotaryEmbedding", [x, *tables, np.int64([[-1, -8]])], {}, (1, 2), opset=23),
+        "forth": Node("RotaryEmbedding", [x, *tables, np.int64([[7, 0]])], {}, (1, 2), opset=23),
+        "beyond": Node("RotaryEmbedding", [x, *tables, np.int64([[0, -9]])], {}, (1, 2), opset=23),
+        "other": Node(
+            "com.microsoft.RotaryEmbedding", [x, np.int64([[0, -1]]), *tables], {}, (2, 3)
+        ),
+    }
+    cases = {name: saved(tmp_path, name, node) for name, node in nodes.items()}
+    want = unfused_outputs(*cases.pop("forth"))
+    got = serve_each(cases)
+    assert difference(got["back"], want) is None
+    assert all("outside the model's 8 positions" in got[name] for name in ("beyond", "other"))
+
+
 def test_padded_chunks_agree_where_they_are_specified(tmp_path):
     ends, real_steps = (7, 4, 2), np.int32([4, 1, 2])
     case = saved(tmp_path, "net", attention_node(4, 3, ends, {16: real_steps}))

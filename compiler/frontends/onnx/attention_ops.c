@@ -171,8 +171,9 @@ static td_onnx_rotation rotation_of(const td_onnx_call *call) {
     for (size_t i = COSINES; i <= SINES; i++) td_onnx_has_rank(call, i, 3, 3);
     return (td_onnx_rotation){in[COSINES], in[SINES], is_interleaved};
   }
+  // The specification indexes the tables as NumPy does. ONNX Runtime refuses a negative position.
   if (td_onnx_has_rank(call, POSITIONS, 2, 2) && td_onnx_has_rank(call, COSINES, 2, 2))
-    td_onnx_check_positions(call, COSINES, positions);
+    td_onnx_check_positions(call, COSINES, positions, true);
   return td_onnx_rotation_at(call, COSINES, positions, is_interleaved);
 }
 

@@ -17,9 +17,11 @@ td_onnx_rotation td_onnx_rotation_at(const td_onnx_call *call, size_t cosines, t
   return (td_onnx_rotation){rows[0], rows[1], is_interleaved};
 }
 
-void td_onnx_check_positions(const td_onnx_call *call, size_t cosines, td_value positions) {
-  td_size count = td_onnx_required(call, cosines)->shape.dims[0];
-  td_value fit = td_between(call->graph, positions, TD_SIZE(0), td_size_sub(count, 1));
+void td_onnx_check_positions(const td_onnx_call *call, size_t cosines, td_value positions,
+                             bool may_count_back) {
+  td_size count = td_onnx_required(call, cosines)->shape.dims[0],
+          first = may_count_back ? td_size_sub(0, count) : TD_SIZE(0);
+  td_value fit = td_between(call->graph, positions, first, td_size_sub(count, 1));
   // A branch may choose the table, whose length is then a symbol that would mean nothing to a user.
   if (!td_size_is_fixed(count))
     td_onnx_require(call, fit, "a position is outside the model's rotary table");

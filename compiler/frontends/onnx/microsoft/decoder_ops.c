@@ -141,7 +141,7 @@ static void rotate_heads(const td_onnx_call *call, layer *self) {
   if (td_onnx_int(call, "do_rotary", 0) != 1) return;
   td_value positions = ids ? stated_positions(call, self, ids) : self->positions;
   td_onnx_rotation rotation = td_onnx_rotation_at(call, COSINES, positions, is_interleaved);
-  td_onnx_check_positions(call, COSINES, ids ? positions : self->lasts);
+  td_onnx_check_positions(call, COSINES, ids ? positions : self->lasts, false);
   td_size count = td_size_mul(rotation.cosines->shape.dims[2], 2);
   for (int i = QUERIES; i <= KEYS; i++)
     if (!td_size_is(self->heads[i]->shape.dims[2], 0))
@@ -341,7 +341,7 @@ static td_value rotary_embedding(const td_onnx_call *call) {
   if (ids->shape.rank < 2 && !td_require_equal(td_dims_elements(&ids->shape), 1))
     return td_graph_fail(graph, TD_INVALID, "position_ids must be one number, or a matrix");
   if (ids->shape.rank < 2) ids = counted_from(graph, ids, x->shape.dims[2]);
-  td_onnx_check_positions(call, TABLES, ids);
+  td_onnx_check_positions(call, TABLES, ids, false);
   bool is_interleaved = td_onnx_int(call, "interleaved", 0) == 1;
   x = td_onnx_rotate(graph, x, count, td_onnx_rotation_at(call, TABLES, ids, is_interleaved));
   return is_split ? x : td_join_heads(graph, x);
