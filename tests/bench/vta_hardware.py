@@ -22,8 +22,8 @@ def build_library() -> Path:
     return BIN.parent / "vta-hardware" / "libtensord-vta.so"
 
 
-def measure(path: Path, section: dict, scratch: Path) -> tuple[dict, np.ndarray, float]:
-    """The outputs, each kernel's cycles, and the daemon's CPU seconds for one run."""
+def measure(path: Path, section: dict, scratch: Path) -> tuple[dict, list[dict], float]:
+    """The outputs, the profile of VTA's kernels, and the daemon's CPU seconds for one run."""
     config = {"vta": section, "models": {"net": {"path": path, "target": "vta"}}}
     with Daemon(config=config, cache=scratch / "cache") as daemon:
         inputs = vta.random_inputs(daemon, "net")
@@ -32,20 +32,26 @@ def measure(path: Path, section: dict, scratch: Path) -> tuple[dict, np.ndarray,
         outputs = daemon.infer("net", inputs)
         seconds = time.clock_gettime(clock) - start
         kernels = vta.profile_of(daemon, "net")
-    cycles = [kernel["counters"]["cycles"] for kernel in kernels if "counters" in kernel]
-    return outputs, np.array(cycles), seconds
+    return outputs, [kernel for kernel in kernels if "counters" in kernel], seconds
+
+
+def cycles_of(kernels: list[dict]) -> np.ndarray:
+    return np.array([kernel["counters"]["cycles"] for kernel in kernels])
 
 
 def compare(name: str, path: Path, library: Path, scratch: Path) -> None:
     section = vta.vta_section(scratch, TARGET="tsim")
-    want, modelled, _ = measure(path, section, scratch)
-    got, real, seconds = measure(path, section | {"library": library}, scratch)
+    want, simulated, _ = measure(path, section, scratch)
+    got, kernels, seconds = measure(path, section | {"library": library}, scratch)
     if not all(np.array_equal(got[port], want[port]) for port in want):
         sys.exit(f"{name}: the hardware's output is not the simulator's")
+    modelled, real = cycles_of(simulated), cycles_of(kernels)
     errors = modelled / real - 1
+    worst = np.abs(errors).argmax()
     print_row(name, len(real), int(real.sum()), int(modelled.sum()),
               f"{modelled.sum() / real.sum() - 1:+.1%}",
               f"{errors.min():+.1%} to {errors.max():+.1%}",
+              f"{kernels[worst]['name']}: {modelled[worst]:,} for {real[worst]:,}",
               f"{real.sum() / seconds / 1e6:.1f}")  # fmt: skip
 
 
@@ -57,7 +63,7 @@ def main() -> None:
     args = parser.parse_args()
     library = (args.library or build_library()).resolve()
     print_head("Model", "Kernels", "Cycles of the hardware", "Of the cost model", "Its error",
-               "For one kernel", "Million cycles a CPU second")  # fmt: skip
+               "For one kernel", "The worst", "Million cycles a CPU second")  # fmt: skip
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         for name in args.models:
