@@ -89,8 +89,9 @@ static void list_value(lister *self, uint8_t float_bits, const uint32_t *words, 
 }
 
 static void list_operands(lister *self, const char *letters, const uint32_t *words, size_t count) {
-  for (size_t i = 0; i < count; i++, letters += letters[1] != '\0') {
-    bool is_built_in = i && letters[-1] == 'D' && words[i - 1] == SpvDecorationBuiltIn;
+  char last = '\0';
+  for (size_t i = 0; i < count; i++, last = *letters, letters += letters[1] != '\0') {
+    bool is_built_in = last == 'D' && words[i - 1] == SpvDecorationBuiltIn;
     switch (is_built_in ? 'B' : *letters) {
     case 'R': break;
     case 'T':
