@@ -50,6 +50,11 @@ static unsigned products_per_lane(const instruction *op) {
   return op->takes == INT16_PAIRS || op->takes == BFLOAT_PAIRS ? 2 : 4;
 }
 
+static bool is_masked_to_7_bits(td_expr weights) {
+  return weights->kind == TD_AND && weights->args[1]->kind == TD_BROADCAST &&
+         td_is_int(weights->args[1]->args[0], INT8_MAX);
+}
+
 static bool takes(const instruction *op, td_expr dot) {
   td_dtype a = dot->args[0]->type, b = dot->args[1]->type;
   if (td_is_bfloat(a) || op->takes == BFLOAT_PAIRS)
@@ -57,7 +62,7 @@ static bool takes(const instruction *op, td_expr dot) {
   if (op->takes == INT16_PAIRS) return true;
   if (a.bits != 8 || b.bits != 8) return false;
   if (op->takes == SMALL_BY_SIGNED)
-    return td_is_signed(a) && !td_is_signed(b) && dot->args[1]->kind == TD_AND;
+    return td_is_signed(a) && !td_is_signed(b) && is_masked_to_7_bits(dot->args[1]);
   return op->takes == (a.code != b.code  ? UNSIGNED_BY_SIGNED
                        : td_is_signed(a) ? SIGNED_BYTES
                                          : UNSIGNED_BYTES);

@@ -90,6 +90,15 @@ def test_an_input_is_quantised_as_in_onnx_runtime(tmp_path):
     assert relative_error(got, want) < relative_error(exact, want) / 10
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_only_small_codes_take_the_instruction_that_saturates(tmp_path, bits):
+    node = product_node(accuracy_level=4, bits=bits)
+    node.inputs[1] = decoder_nodes.packed(Dice(0), 8, 2, 4 * bits)
+    options = ["--target", "llvm -mtriple=x86_64-linux-gnu -mcpu=haswell", "--emit", "asm"]
+    assembly = run("tensorc", saved(tmp_path, "net", node)[0], *options).stdout
+    assert ("vpmaddubsw" in assembly) == (bits == 4)
+
+
 def test_rarer_forms(tmp_path):
     omitted, borrowing = product_node(), attention_node(past=5)
     omitted.inputs[1] = omitted.inputs[1][:0]
