@@ -1,6 +1,7 @@
 """Chats with SmolLM2, and prints each reply as it comes. tensord keeps the conversation's cache."""
 
 import argparse
+import io
 import sys
 import uuid
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import tensord
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 START_OF_TURN, END_OF_TURN = 1, 2
+MOST_AT_ONCE = 256  # each token of a request gets 200 kB of logits
 
 
 class Chat:
@@ -28,21 +31,28 @@ class Chat:
     def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text).ids)
 
+    def next_logits(self) -> NDArray[np.float32]:
+        while True:
+            piece = self.tokens[self.cached : self.cached + MOST_AT_ONCE]
+            try:
+                logits = self.client.infer(
+                    "chat",
+                    {"input_ids": np.array([piece], np.int64)},
+                    ["logits"],
+                    sequence_id=self.sequence,
+                    sequence_start=not self.cached,
+                )["logits"]
+            except tensord.Invalid as error:
+                if not self.cached or "sequence_start" not in str(error):
+                    raise
+                self.cached = 0  # the daemon has restarted, or dropped the cache after a long pause
+                continue
+            self.cached += len(piece)
+            if self.cached == len(self.tokens):
+                return np.asarray(logits[0, -1])
+
     def next_token(self) -> int:
-        try:
-            logits = self.client.infer(
-                "chat",
-                {"input_ids": np.array([self.tokens[self.cached :]], np.int64)},
-                ["logits"],
-                sequence_id=self.sequence,
-                sequence_start=not self.cached,
-            )["logits"][0, -1]
-        except tensord.Invalid as error:
-            if not self.cached or "sequence_start" not in str(error):
-                raise
-            self.cached = 0  # the daemon has restarted, or dropped the cache after a long pause
-            return self.next_token()
-        self.cached = len(self.tokens)
+        logits = self.next_logits()
         # The largest of these is a sample from the softmax. Unlikely tokens are left out.
         likely = np.flatnonzero(logits >= logits.max() - 10 * self.temperature)
         noise = self.random.gumbel(size=len(likely))
@@ -71,6 +81,8 @@ class Chat:
 
 
 def questions() -> Iterator[str]:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")  # the tokenizer takes only valid text
     with suppress(EOFError):
         while True:
             if question := input("> " if sys.stdin.isatty() else "").strip():

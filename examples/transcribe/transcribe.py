@@ -1,6 +1,7 @@
 """Transcribes a sound file with Whisper. tensord keeps the decoder's caches."""
 
 import argparse
+import io
 import json
 import sys
 import uuid
@@ -22,8 +23,8 @@ WINDOW = 30 * RATE  # what the encoder hears at once
 
 def read_sound(path: Path) -> Floats:
     """One channel, at Whisper's rate."""
-    with path.open("rb") as file:
-        channels, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    file = io.BytesIO(path.read_bytes())  # the path may be a pipe, in which the reader cannot seek
+    channels, rate = soundfile.read(file, dtype="float32", always_2d=True)
     return np.asarray(soxr.resample(channels.mean(axis=1), rate, RATE), np.float32)
 
 

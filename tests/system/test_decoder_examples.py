@@ -52,6 +52,10 @@ def test_a_chat_remembers_even_if_the_daemon_restarts(tmp_path, environment):
         reply, errors = chat.communicate("Which river flows through that city?\n")
         assert "Seine" in reply and not errors and chat.returncode == 0
         assert daemon.models["chat"]["sequences"] == 0
+        chat = start(folder, environment, daemon, "chat.py", "--temperature=0", "--max-tokens=24")
+        chat.stdin.buffer.write(b"It is warm in the caf\xe9. " * 40)  # long, and not UTF-8
+        reply, errors = chat.communicate("What is the capital of France?\n")
+        assert "Paris" in reply and not errors
 
 
 def save_wave(path, samples, rate, width):
@@ -75,6 +79,9 @@ def test_recordings_are_transcribed(tmp_path, environment):
         for rate, gains, width in [(16000, [1], 2), (44100, [1, 1], 2), (48000, [0, 1], 3)]:
             save_wave(path, np.outer(speak(sentence, rate), gains), rate, width)
             assert "the lazy dog" in transcribe(), rate
+        piped = start(folder, environment, daemon, "transcribe.py", "/dev/stdin")
+        piped.stdin.buffer.write(path.read_bytes())
+        assert "the lazy dog" in piped.communicate()[0].lower()
         speech = speak(sentence)
         save_wave(path, np.r_[speech, np.zeros(25 * 16000), speech][:, np.newaxis], 16000, 2)
         assert transcribe().count("the lazy dog") == 2
