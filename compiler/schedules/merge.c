@@ -4,6 +4,7 @@
 //   after:  transpose, conv2d, relu, max_pool2d | conv2d, conv2d, concatenate
 #include "compiler/schedules/merge.h"
 
+#include "compiler/graph/constants.h"
 #include "compiler/schedules/algorithm.h"
 #include "compiler/schedules/in_place.h"
 
@@ -37,6 +38,10 @@ static void take_in(merger *self, td_group *group, const td_group *source) {
 static td_kernel_site try_out(const merger *self, td_ir *ir, const td_group *group) {
   td_value node = td_group_leader(group);
   td_op_call call = td_call_of(ir, node);
+  // An algorithm may depend on a constant's value, such as that an int32 zero point fits a byte.
+  for (size_t i = 0; i < call.count; i++)
+    if (node->inputs.items[i]->is_constant && node->inputs.items[i]->shape.rank <= 1)
+      td_status_free(td_express_constant(ir, node->inputs.items[i], &(td_map){0}, &call.inputs[i]));
   td_kernel_site site = {td_arena_copy(&ir->arena, &call, sizeof call), self->target,
                          .shares_weights = group->shares_weights};
   if (!td_dims_are_empty(&node->shape)) td_define_with_algorithm(&site);

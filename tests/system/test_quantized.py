@@ -25,6 +25,11 @@ def test_relays_rounding_gives_tvms_bytes(test_data, tmp_path, level):
         np.testing.assert_array_equal(got, np.load(case / f"{name}.npy"), strict=True)
 
 
+def test_kernels_merge_with_relays_int32_zero_points(test_data):
+    path = test_data / "tvm" / "qnn_int8" / "model.relay"
+    assert "(int8 direct, int8 sliding)" in run("tensorc", path, "--emit", "schedule").stdout
+
+
 BLOCKS = """net (float[2, 3, 20, 20] x) => (float[2, 10] y) {
     a = Conv<pads = [1, 1, 1, 1]>(x, w1, b1)
     r = Relu(a)
