@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import vta
 from tests.support.daemon import Daemon, run
-from tests.support.models import DIGITS, random_tensor, save_model
+from tests.support.models import DIGITS, onnxruntime_session, random_tensor, save_model
 from tests.support.quantize import quantize_model
 from tests.support.tflite import Model
 from tests.support.tvm import assert_gives_tvms_outputs
@@ -100,6 +100,30 @@ def test_relay_gives_tvms_bytes(test_data, tmp_path, cache):
     with serve_on_both(case / "model.relay", vta.vta_section(tmp_path), cache) as daemon:
         assert_gives_tvms_outputs(daemon, "vta", case)
         assert daemon.models["vta"]["kernels"]["vta"] >= 4
+
+
+def test_sums_that_become_reals_are_stored_whole(tmp_path, cache):
+    text = """net (float[2, 640] x, float[1, 16, 5, 5] image)
+        => (float[2, 20] y, float[1, 4, 5, 5] z) {
+        xq = QuantizeLinear(x, one, zero)
+        xr = DequantizeLinear(xq, one, zero)
+        wr = DequantizeLinear(w, one, zero)
+        y = MatMul(xr, wr)
+        iq = QuantizeLinear(image, one, offset)
+        ir = DequantizeLinear(iq, one, offset)
+        kr = DequantizeLinear(kernel, one, zero)
+        z = Conv<pads = [1, 1, 1, 1]>(ir, kr)
+    }"""
+    random = np.random.default_rng(0)
+    w, kernel = (random.integers(-128, 128, shape, np.int8) for shape in [(640, 20), (4, 16, 3, 3)])
+    x, image = (random.integers(-100, 100, shape) for shape in [(2, 640), (1, 16, 5, 5)])
+    w[:, :2], x[0] = [127, -128], -128  # these sums take all four bytes
+    numbers = {"one": np.float32(1), "zero": np.int8(0), "offset": np.uint8(110)}
+    path = save_model(tmp_path / "net.onnx", text, w=w, kernel=kernel, **numbers)
+    inputs = {"x": np.float32(x), "image": np.float32(image)}
+    with serve_on_both(path, vta.vta_section(tmp_path), cache) as daemon:
+        np.testing.assert_equal(daemon.infer("vta", inputs), onnxruntime_session(path)(inputs))
+        assert daemon.models["vta"]["kernels"]["vta"] == 4 + 3
 
 
 def convolve(x, weights, stride):

@@ -188,6 +188,8 @@ static td_status follow(reader *self, td_ir *ir, td_vta_chain *complete) {
       return td_fail(TD_UNSUPPORTED, "its %s values are needed elsewhere",
                      td_dtype_name(self->chain.last->type));
     td_value node = users->items[0];
+    if (td_is_op(node, "qnn.dequantize") && !self->chain.scales && !self->chain.links.count)
+      *complete = self->chain;
     self->call = td_call_of(ir, node);
     td_status status = read_node(self, node);
     TD_TRY(td_context(status ? status : check_range(self, node->type), "%s", node->op->name));

@@ -28,7 +28,8 @@ typedef struct {
   const td_interval *ranges; // of the node's values, in each channel
 } td_vta_chain_start;
 
-// Follows the graph for as long as it can, and then back to the last result of 8 bits.
+// Follows the graph for as long as it can, and then back to the last result of 8 bits. Sums
+// that become reals stay whole.
 td_status td_vta_read_chain(td_arena *arena, const td_vta_chain_start *start, td_vta_chain *out);
 // `biased` includes the bias.
 int64_t td_vta_chain_value(const td_vta_chain *chain, int64_t channel, int64_t biased);

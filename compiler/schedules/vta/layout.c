@@ -75,12 +75,18 @@ static td_te *unpack(const td_op_call *call) {
     at[4 + i] = td_modi(ir, at[i], td_vta_dim(x, 4 + i));
     at[i] = td_divi(ir, at[i], td_vta_dim(x, 4 + i));
   }
-  return td_define(out, recenter(ir, td_at(x, at), self->type, -td_vta_recentering(self->type)));
+  td_expr highest = td_at(call->inputs[call->count - 1], at);
+  td_expr value =
+      td_cast(ir, self->type, recenter(ir, highest, self->type, -td_vta_recentering(self->type)));
+  for (size_t i = call->count - 1; i-- > 0;) {
+    td_expr byte = td_cast(ir, TD_U8, td_at(call->inputs[i], at));
+    value = td_add(ir, td_muli(ir, value, 1 << 8), td_cast(ir, self->type, byte));
+  }
+  return td_define(out, value);
 }
 
-static td_value convert(td_graph *graph, const conversion *how, td_value x) {
-  return td_apply_op(graph, td_arena_copy(graph->arena, how, sizeof *how), TD_VALUES(x),
-                     TD_NO_ATTRS);
+static td_value convert(td_graph *graph, const conversion *how, td_values inputs) {
+  return td_apply_op(graph, td_arena_copy(graph->arena, how, sizeof *how), inputs, TD_NO_ATTRS);
 }
 
 static td_value pack_as(td_graph *graph, const td_vta_config *config, td_value x, conversion how,
@@ -89,7 +95,7 @@ static td_value pack_as(td_graph *graph, const td_vta_config *config, td_value x
   how.op = (td_op){"vta.pack", TD_INJECTIVE, 1, 1, pack};
   how.shape = TD_SHAPE(td_ceil_div(td_vta_extent(&x->shape, &how.view, TD_VTA_BATCHES), batch),
                        blocks, how.axes[0].output, how.axes[1].output, batch, td_vta_block(config));
-  return convert(graph, &how, x);
+  return convert(graph, &how, TD_VALUES(x));
 }
 
 td_value td_vta_pack(td_graph *graph, const td_vta_config *config, td_value x,
@@ -112,12 +118,9 @@ td_value td_vta_pack_patches(td_graph *graph, const td_vta_config *config, td_va
                  td_ceil_div(channels, td_vta_block(config)));
 }
 
-td_value td_vta_unpack(td_graph *graph, td_value blocked, const td_vta_view *view, td_value like) {
-  return convert(
-      graph,
-      &(conversion){
-          {"vta.unpack", TD_INJECTIVE, 1, 1, unpack}, *view, like->type, td_shape_of(&like->shape)},
-      blocked);
+td_value td_vta_unpack(td_graph *graph, td_values bytes, const td_vta_view *view, td_value like) {
+  td_op op = {"vta.unpack", TD_INJECTIVE, bytes.count, bytes.count, unpack};
+  return convert(graph, &(conversion){op, *view, like->type, td_shape_of(&like->shape)}, bytes);
 }
 
 const td_vta_view *td_vta_unpacked_view(td_value value) {

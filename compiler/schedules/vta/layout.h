@@ -41,7 +41,7 @@ td_value td_vta_pack(td_graph *graph, const td_vta_config *config, td_value x,
 // [row, column, channel]. `fill` is the int8 that pads.
 td_value td_vta_pack_patches(td_graph *graph, const td_vta_config *config, td_value x,
                              const td_vta_view *view, const td_vta_axis *axes, int64_t fill);
-// The result has the type and shape of `like`.
-td_value td_vta_unpack(td_graph *graph, td_value blocked, const td_vta_view *view, td_value like);
+// The result has the type and shape of `like`. `bytes` hold its elements' bytes, lowest first.
+td_value td_vta_unpack(td_graph *graph, td_values bytes, const td_vta_view *view, td_value like);
 // NULL unless td_vta_unpack made it.
 const td_vta_view *td_vta_unpacked_view(td_value value);

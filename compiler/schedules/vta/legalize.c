@@ -26,13 +26,28 @@ typedef struct {
   td_map results; // of layers, by the last operator that each replaces
 } legalizer;
 
-static td_value unpack_result(td_graph *graph, const td_vta_reading *reading, td_value blocked) {
+static td_value unpack_result(td_graph *graph, const td_vta_reading *reading, td_values bytes) {
   struct td_graph_node like = *reading->last;
   // A dense layer's rows may have been several axes.
   if (reading->view.axes[TD_VTA_BATCHES] == TD_VTA_NO_AXIS)
-    like.shape = TD_DIMS(blocked->shape.dims[TD_VTA_ROWS], like.shape.dims[like.shape.rank - 1]);
-  return td_reshape(graph, td_vta_unpack(graph, blocked, &reading->view, &like),
+    like.shape =
+        TD_DIMS(bytes.items[0]->shape.dims[TD_VTA_ROWS], like.shape.dims[like.shape.rank - 1]);
+  return td_reshape(graph, td_vta_unpack(graph, bytes, &reading->view, &like),
                     reading->last->shape);
+}
+
+// A STORE takes the low byte of each accumulator, so a wider result needs a layer for each byte.
+static td_status add_byte(const td_vta_reading *reading, td_values *bytes) {
+  td_graph *graph = reading->rewriter->graph;
+  td_vta_layer *layer = td_arena_copy(graph->arena, reading->layer, sizeof *layer);
+  layer->formula.result = td_vta_apply_number(&layer->formula, TD_SHR, layer->formula.result,
+                                              8 * (int64_t)bytes->count);
+  TD_TRY(td_vta_choose_tiling(layer));
+  td_value byte =
+      td_apply_op(graph, &layer->op, (td_values){(td_value *)reading->inputs, layer->op.min_inputs},
+                  TD_ATTRS(TD_INT("multiply_adds", bytes->count ? 0 : reading->multiply_adds)));
+  TD_PUSH(graph->arena, bytes, byte);
+  return TD_OK;
 }
 
 static td_status make_layer(td_rewriter *rewriter, const struct reader *reader, td_value node,
@@ -47,12 +62,10 @@ static td_status make_layer(td_rewriter *rewriter, const struct reader *reader, 
   *layer = (td_vta_layer){.config = self->target.config, .formula.arena = graph->arena};
   td_vta_reading reading = {rewriter, &self->users, scratch, self->target.tolerance, layer};
   TD_TRY(reader->read(&reading, node));
-  TD_TRY(td_vta_choose_tiling(layer));
-  td_value blocked =
-      td_apply_op(graph, &layer->op, (td_values){reading.inputs, layer->op.min_inputs},
-                  TD_ATTRS(TD_INT("multiply_adds", reading.multiply_adds)));
+  td_values bytes = {0};
+  while (bytes.count <= reading.upper_bytes) TD_TRY(add_byte(&reading, &bytes));
   if (!graph->error)
-    td_map_put(graph->arena, &self->results, reading.last, unpack_result(graph, &reading, blocked));
+    td_map_put(graph->arena, &self->results, reading.last, unpack_result(graph, &reading, bytes));
   return TD_OK;
 }
 

@@ -17,6 +17,7 @@ typedef struct {
   td_vta_view view;                   // of the result
   int64_t multiply_adds;              // of the model, not counting padding
   td_value last;                      // the last operator that the layer computes
+  size_t upper_bytes;                 // that its values need, beyond the first
 } td_vta_reading;
 
 // `node` is the node at hand, with its inputs rewritten.

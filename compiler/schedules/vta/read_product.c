@@ -222,6 +222,15 @@ static td_status build_formula(td_vta_reading *reading, const product *self,
   return td_vta_apply_lines(formula, add_offsets(reading, self, offsets), lines, &formula->result);
 }
 
+static size_t count_upper_bytes(const td_vta_chain *chain, const td_interval *ranges) {
+  size_t count = 0;
+  for (int64_t c = 0; c < chain->channels && !td_vta_is_8_bit(chain->last->type); c++)
+    while ((ranges[c].low + chain->bias[c]) >> 8 * count < INT8_MIN ||
+           (ranges[c].high + chain->bias[c]) >> 8 * count > INT8_MAX)
+      count++;
+  return count;
+}
+
 // A LOAD pads by at most 15, and only around something that it loads.
 static bool hardware_can_pad(const td_vta_layer *layer) {
   for (const td_vta_axis *axis = layer->axes; axis < layer->axes + 2; axis++) {
@@ -306,5 +315,6 @@ td_status td_vta_read_product(td_vta_reading *reading, td_value node) {
   reading->layer->op = td_vta_layer_op(is_dense ? "vta.dense" : "vta.conv2d", 1);
   reading->view = self.view;
   reading->last = chain.last;
+  reading->upper_bytes = count_upper_bytes(&chain, ranges);
   return build_formula(reading, &self, &chain, ranges);
 }
