@@ -80,6 +80,18 @@ static td_status check_input(const td_samples *self, size_t index, td_tensor *gi
   return td_is_float(given->type) ? check_finite(given) : TD_OK;
 }
 
+// NumPy's reals are float64 unless it is told otherwise.
+static td_status convert_reals(td_arena *arena, td_tensor *given, td_dtype type) {
+  if (!td_is_float(given->type) || !td_is_float(type) || td_dtype_equal(given->type, type))
+    return TD_OK;
+  td_tensor old = *given;
+  given->type = type;
+  TD_TRY(td_arena_alloc_data(arena, td_tensor_bytes(given), &given->data));
+  for (int64_t i = 0, count = td_shape_elements(&old.shape); i < count; i++)
+    td_store_scalar(type, given->data, i, td_load_scalar(old.type, old.data, i));
+  return TD_OK;
+}
+
 // Inputs that --value gave are not read.
 static td_status read_arrays(const td_samples *self, td_arena *arena, const td_sample *sample,
                              td_tensor *out) {
@@ -95,7 +107,11 @@ static td_status read_arrays(const td_samples *self, td_arena *arena, const td_s
                      "%s: the model has %zu inputs, so each sample must be a folder with a file "
                      "for each, such as %s.npy",
                      path, needed, out[i].name);
-    TD_TRY(td_npy_read(arena, path, &out[i]));
+    td_status status = td_npy_read(arena, path, &out[i]);
+    if (sample->kind == TD_FOLDER_SAMPLE)
+      status = td_context(status, "a folder among the samples is one, with a .npy for each input");
+    TD_TRY(status);
+    TD_TRY(convert_reals(arena, &out[i], self->signature[i].type));
     TD_TRY(td_context(check_input(self, i, &out[i]), "%s", path));
   }
   return TD_OK;
