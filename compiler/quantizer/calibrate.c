@@ -29,7 +29,7 @@ static const td_tensor *result_for(const observer *self, const td_tensor *result
 
 static td_status open_observer(observer *self, td_arena *arena, td_host *host) {
   const td_int8_plan *plan = self->plan;
-  td_graph graph = td_copy_graph(arena, plan->graph);
+  td_graph graph = td_graph_copy(plan->graph);
   graph.outputs.count = 0;
   for (size_t i = 0; i < plan->sites.count; i++)
     expose(self, &graph, plan->sites.items[i]->observed);
@@ -73,7 +73,9 @@ static td_status count_values(void *context, td_arena *scratch, const td_tensor 
   }
   float share = 1 / (float)++self->seen;
   for (size_t i = 0; i < plan->layers.count; i++) {
-    const float *x = result_for(self, results, td_layer_input(plan->layers.items[i]))->data;
+    const td_tensor *input = result_for(self, results, td_layer_input(plan->layers.items[i]));
+    td_observe_taps(&plan->layers.items[i]->taps, input);
+    const float *x = input->data;
     float *mean = self->means[i].data;
     for (int64_t j = 0, count = td_shape_elements(&self->means[i].shape); j < count; j++)
       mean[j] += (x[j] - mean[j]) * share;

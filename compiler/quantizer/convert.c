@@ -22,7 +22,6 @@ static td_value vector_of(td_graph *graph, td_dtype type, int64_t count, const d
   return td_literal(graph, &(td_tensor){NULL, type, TD_SHAPE(count), data});
 }
 
-// Kernels merge only if the zero point has the type of its tensor.
 static td_value rounded(td_graph *graph, const td_int8_plan *plan, td_value x,
                         const td_site *site) {
   if (!site) return x;
@@ -62,10 +61,31 @@ static td_value convert(td_rewriter *rewriter, td_value node) {
   return rounded(rewriter->graph, plan, node, td_map_get(&plan->site_of, rewriter->original));
 }
 
+static bool is_own_product(const td_int8_plan *plan, td_value x) {
+  for (size_t i = 0; i < plan->layers.count && x->inputs.count > 1; i++)
+    if (plan->layers.items[i]->weights == x->inputs.items[1]) return true;
+  return false;
+}
+
+// So that VTA adds it, also to sums that become reals. The weights' scales leave room for it.
+static td_value add_bias_to_sums(td_rewriter *rewriter, td_value node) {
+  td_graph *graph = rewriter->graph;
+  if (!td_is_op(node, "nn.bias_add")) return node;
+  td_value reals = node->inputs.items[0];
+  const td_value *parts = reals->inputs.items;
+  if (!td_is_op(reals, "qnn.dequantize") || !is_own_product(rewriter->context, parts[0]))
+    return node;
+  td_value bias = td_over(graph, td_cast_to(graph, node->inputs.items[1], TD_F64), parts[1]);
+  bias = td_cast_to(graph, td_unary_op(graph, "nearbyint", bias), TD_I32);
+  td_value sums = td_reapply(graph, node, TD_VALUES(parts[0], bias), TD_NO_ATTRS);
+  return td_reapply_to(graph, reals, sums, TD_NO_ATTRS);
+}
+
 td_graph td_int8_graph(const td_int8_plan *plan) {
-  td_graph graph = td_copy_graph(plan->graph->arena, plan->graph);
+  td_graph graph = td_graph_copy(plan->graph);
   td_rewrite_graph_with(&graph, convert, &(converter){plan});
   td_fuse_quantized(&graph);
+  if (plan->is_for_vta) td_rewrite_graph_with(&graph, add_bias_to_sums, (void *)plan);
   td_fold_constants(&graph);
   td_merge_common_subexpressions(&graph);
   return graph;
@@ -82,7 +102,7 @@ static td_value convert_if_chosen(td_rewriter *rewriter, td_value node) {
 }
 
 td_graph td_graph_with_one_int8_layer(const td_int8_plan *plan) {
-  td_graph graph = td_copy_graph(plan->graph->arena, plan->graph);
+  td_graph graph = td_graph_copy(plan->graph);
   converter self = {plan, td_input(&graph, TD_CHOSEN_LAYER, TD_I32, (td_dims){0})};
   td_rewrite_graph_with(&graph, convert_if_chosen, &self);
   return graph;

@@ -74,6 +74,7 @@ static void find_layers(planner *self, const td_words *kept) {
       continue;
     }
     take_biases(self, &found);
+    found.taps = td_taps_of(self->arena, &ir, node);
     td_int8_layer *layer = td_arena_copy(self->arena, &found, sizeof found);
     TD_PUSH(self->arena, &plan->layers, layer);
     td_map_put(self->arena, &plan->layer_of, layer->result, layer);
@@ -130,11 +131,34 @@ static td_site *want_integers(planner *self, td_value x, td_site *offered) {
   return site;
 }
 
+// VTA computes a layer again for each byte of its sums. Only a last layer with one result in each
+// channel is worth that: it is cheap, and 8 bits would make ties of a classifier's best scores.
+static bool gives_scores(const planner *self, td_value node) {
+  if (td_map_get(&self->before_layers, node)) return false;
+  const td_int8_layer *layer = td_map_get(&self->plan->layer_of, node);
+  if (!layer) return td_only_moves_values(node) && gives_scores(self, node->inputs.items[0]);
+  return td_size_is(td_dims_product(&node->shape, 1, node->shape.rank),
+                    TD_SIZE(td_layer_channels(layer)));
+}
+
+// Before a ReLU, a term that outweighs the other may be clipped to where it just cancels that.
+static void ignore_what_relu_hides(planner *self, td_value sum, size_t index) {
+  td_value term = sum->inputs.items[index], next = only_user(self, sum);
+  if (!next || !td_is_op(next, "nn.relu") || !only_user(self, term) ||
+      !td_map_get(&self->plan->layer_of, term))
+    return;
+  td_graph *graph = self->plan->graph;
+  graph->origin = term->name;
+  td_value other = td_unary_op(graph, "nn.relu", sum->inputs.items[!index]);
+  td_site *site = td_map_get(&self->plan->site_of, term);
+  site->observed = td_binary_op(graph, "maximum", term, td_unary_op(graph, "negative", other));
+}
+
 static void place_operands(planner *self, td_value node) {
   td_int8_plan *plan = self->plan;
   td_site *site = td_map_get(&plan->site_of, node);
-  // VTA stores nothing but bytes.
-  if (!site && plan->is_for_vta) site = want_integers(self, node, NULL);
+  if (!site && plan->is_for_vta && !gives_scores(self, node))
+    site = want_integers(self, node, NULL);
   td_int8_layer *layer = td_map_get(&plan->layer_of, node);
   if (layer) {
     layer->output = site;
@@ -144,6 +168,7 @@ static void place_operands(planner *self, td_value node) {
   for (size_t i = 0; site && i < node->inputs.count; i++) {
     td_value operand = node->inputs.items[i];
     want_integers(self, operand, !td_is_op(node, "add") && only_user(self, operand) ? site : NULL);
+    if (td_is_op(node, "add")) ignore_what_relu_hides(self, node, i);
   }
 }
 
@@ -199,5 +224,5 @@ td_status td_plan_quantization(td_graph *graph, bool is_for_vta, const td_words 
   find_what_layers_need(&self);
   place_sites(&self);
   list_additions(&self);
-  return TD_OK;
+  return td_graph_take_error(graph);
 }

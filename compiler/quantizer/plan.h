@@ -3,10 +3,11 @@
 
 #include "compiler/graph/passes/channels.h"
 #include "compiler/quantizer/ranges.h"
+#include "compiler/quantizer/taps.h"
 
 // Activations that share one scale and zero point, such as a layer's sums, their ReLU and its pool.
 typedef struct {
-  td_value observed; // the last of them, whose values are the ones that count
+  td_value observed; // the values that count: usually those of the last of them
   bool is_final;     // no layer comes after it
   td_histogram values;
   td_quantization coding;
@@ -17,6 +18,7 @@ typedef struct {
   const char *name;
   td_value product, result;
   td_channels channels;
+  td_taps taps;
   td_site *input, *output; // without the second, its sums become reals again
   double *bias, *scales;   // one for each channel
   td_value weights;        // int8

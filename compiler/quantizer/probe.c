@@ -4,20 +4,12 @@
 #include "graph-runtime/run.h"
 #include "jit/bundle_program.h"
 
-td_graph td_copy_graph(td_arena *arena, const td_graph *graph) {
-  td_graph copy = {arena, graph->folder, .symbols = graph->symbols};
-  for (size_t i = 0; i < graph->inputs.count; i++)
-    TD_PUSH(arena, &copy.inputs, graph->inputs.items[i]);
-  for (size_t i = 0; i < graph->outputs.count; i++)
-    TD_PUSH(arena, &copy.outputs, graph->outputs.items[i]);
-  return copy;
-}
-
 td_status td_probe_open(td_host *host, td_graph *graph, td_probe *out) {
   *out = (td_probe){host};
   TD_TRY(td_graph_take_error(graph));
   td_arena scratch = {0};
-  td_graph own = td_copy_graph(&scratch, graph);
+  td_graph own = td_graph_copy(graph);
+  own.arena = &scratch;
   td_pass_options passes = {TD_MAX_OPT_LEVEL, &host->target};
   td_bundle bundle;
   td_status status = td_run_passes(&own, &passes);

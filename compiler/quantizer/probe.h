@@ -9,9 +9,6 @@ typedef struct {
   td_program *program;
 } td_probe;
 
-// One that can gain inputs and outputs, and go through passes, by itself.
-td_graph td_copy_graph(td_arena *arena, const td_graph *graph);
-
 // Takes the graph's error, if it has one.
 td_status td_probe_open(td_host *host, td_graph *graph, td_probe *out);
 // The inputs and the results are in the graph's order.

@@ -43,7 +43,7 @@ static td_status quantize(td_compilation *self, const td_words *kept_in_float,
                           td_summary *summary) {
   const td_samples *samples = summary->samples;
   TD_TRY(td_suggest_shapes(self, trace_float_model(self, samples->signature)));
-  td_graph reference = td_copy_graph(&self->arena, &self->graph);
+  td_graph reference = td_graph_copy(&self->graph);
   bool is_for_vta = td_target_has_key(&self->target, "vta");
   if (is_for_vta) td_averages_as_layers(&self->graph);
   td_int8_plan plan;

@@ -20,16 +20,11 @@ static int64_t position(const layout *self, int64_t channel, int64_t i) {
          i % self->run_length;
 }
 
-static int8_t nearest_byte(float x) {
-  x = x < -INT8_MAX ? -INT8_MAX : x > INT8_MAX ? INT8_MAX : x;
-  return (int8_t)(x + copysignf(0.5f, x));
-}
-
 static double squared_error(const float *weights, int64_t count, double scale) {
   float inverse = (float)(1 / scale);
   double total = 0;
   for (int64_t i = 0; i < count; i++) {
-    float steps = weights[i] * inverse, error = steps - (float)nearest_byte(steps);
+    float steps = weights[i] * inverse, error = steps - (float)td_nearest_byte(steps);
     total += error * error;
   }
   return total * scale * scale;
@@ -53,7 +48,8 @@ static td_status choose_scale(const td_int8_plan *plan, td_int8_layer *layer, in
   double finest = finest_scale(layer, channel, magnitudes);
   for (int i = 0; i < CANDIDATES; i++) {
     double scale = fmax(largest / INT8_MAX * (first_candidate + i * candidate_step), finest);
-    scale = plan->is_for_vta ? td_cheap_weight_scale(layer, count, scale) : (float)scale;
+    bool is_requantized_by_vta = plan->is_for_vta && layer->output;
+    scale = is_requantized_by_vta ? td_cheap_weight_scale(layer, count, scale) : (float)scale;
     if (scale == previous) continue;
     double error = squared_error(weights, count, previous = scale);
     if (error < least) least = error, layer->scales[channel] = scale;
@@ -75,13 +71,17 @@ static td_status round_weights(const td_int8_plan *plan, td_int8_layer *layer, t
   TD_TRY(td_arena_alloc_data(graph->arena, td_tensor_bytes(&bytes), &bytes.data));
   TD_TRY(td_arena_alloc_data(scratch, (size_t)count * sizeof *own, (void **)&own));
   layer->scales = TD_NEW_ARRAY(graph->arena, double, order.channels);
+  td_settle_taps(&layer->taps);
   for (int64_t c = 0; c < order.channels; c++) {
     for (int64_t i = 0; i < count; i++)
       own[i] = (float)td_load_scalar(TD_F32, reals->data, position(&order, c, i)).real;
     TD_TRY(choose_scale(plan, layer, c, own, count));
-    for (int64_t i = 0; i < count; i++)
-      ((int8_t *)bytes.data)[position(&order, c, i)] =
-          nearest_byte((float)(own[i] / layer->scales[c]));
+    for (int64_t i = 0; i < count; i++) {
+      int64_t at = position(&order, c, i);
+      if (td_is_first_tap(&layer->taps, at))
+        td_round_window(&layer->taps, (const char *)reals->data + (size_t)at * sizeof(float),
+                        layer->scales[c], (int8_t *)bytes.data + at);
+    }
   }
   layer->weights = td_literal(graph, &bytes);
   return TD_OK;

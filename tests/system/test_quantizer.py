@@ -119,6 +119,7 @@ def test_for_vta_all_runs_there_with_few_alu_steps(network, quantize, tmp_path, 
         steps[target] = dict(re.findall(r"// (\S+): tiles.*\n.* (\d+) ALU steps", listing)[::-1])
     for first in "vta.conv2d", "vta.add":
         assert int(steps["vta"][first]) < 0.5 * int(steps["cpu"][first])
+    assert operators_in(path).count("qnn.requantize") == 4  # the head's sums are not rounded
     models = {target: {"path": path, "target": target} for target in steps}
     with Daemon(config={"vta": vta.vta_section(tmp_path), "models": models}, cache=cache) as daemon:
         inputs = {"x": inputs_of(1)[0]}
@@ -160,6 +161,37 @@ def test_a_rare_outlier_is_clipped_and_biases_are_corrected(quantize, tmp_path, 
         errors = (daemon.infer("int8", {"x": x})["y"] - x @ weights - 1)[1:]
     # Uncorrected they would be 0.3 off, and the outlier would make their spread 0.014.
     assert abs(errors.mean()) < 0.003 and errors.std() < 0.0125
+
+
+def test_rounding_errors_cancel_within_a_window(quantize, tmp_path):
+    text = "net (float[1, 8, 12, 12] x) => (float[1, 16, 10, 8] y) { y = Conv(x, w) }"
+    w = random_tensor(16, 8, 3, 5)
+    w[:, 0] *= 20  # these set the scale, and meet only zeros
+    model = save_model(tmp_path / "net.onnx", text, w=w)
+    # Rows of one value, as NumPy's float64 and in Fortran's order.
+    rows = np.float64(random_tensor(16, 1, 8, 12, 1, seed=1)).repeat(12, -1)
+    rows[:, :, 0] = 0
+    samples = save_samples(tmp_path / "samples", map(np.asfortranarray, rows))
+    report = json.loads(quantize(model, samples, "--json").stdout)
+    steps = abs(w).max((1, 2, 3), keepdims=True) / 127
+    by_nearest = relative_error((np.round(w / steps) * steps)[:, 1:].sum(-1), w[:, 1:].sum(-1))
+    assert report["outputs"][0]["error"] < 0.6 * by_nearest
+
+
+def test_a_term_spends_no_range_on_what_relu_hides(quantize, tmp_path):
+    text = """net (float[64, 8] x) => (float[64, 8] y) {
+        a = Gemm(x, w, b)
+        c = MatMul(x, v)
+        s = Add(a, c)
+        r = Relu(s)
+        y = MatMul(r, w)
+    }"""
+    b = np.float32([-300, 0, 0, 0, 0, 0, 0, 0])
+    model = save_model(tmp_path / "net.onnx", text,
+                       w=random_tensor(8, 8), v=random_tensor(8, 8, seed=1), b=b)  # fmt: skip
+    samples = save_samples(tmp_path / "samples", inputs_of(2, shape=(64, 8)))
+    # With a range that reached -300, it would be 10%.
+    assert json.loads(quantize(model, samples, "--json").stdout)["outputs"][0]["error"] < 0.025
 
 
 def test_several_inputs_with_free_dimensions(quantize, tmp_path, cache):
@@ -221,7 +253,8 @@ def test_pictures_are_prepared_as_the_config_says(quantize, tmp_path, cache):
     ("bad", "cause"),
     [
         (np.ones((1, 16, 12), np.float32), "its shape is [1, 16, 12], but the model takes"),
-        (np.ones(SHAPE), 'it is float64, but input "x" is float32'),
+        (np.ones(SHAPE, np.uint8), 'it is uint8, but input "x" is float32'),
+        (np.full(SHAPE, 1e300), "element 0 is not finite: it is an infinity"),
         (np.full(SHAPE, np.nan, np.float32), "element 0 is not finite: it is NaN"),
         (np.full(SHAPE, -np.inf, np.float32), "element 0 is not finite: it is an infinity"),
         (np.full(SHAPE, 3e38, np.float32), "the model makes values of it that are not finite"),
