@@ -6,5 +6,6 @@ if(TENSORD_TESTS)
   file(GLOB mock_cuda ${PROJECT_SOURCE_DIR}/tests/support/cuda/*.c)
   add_library(td_mock_drivers OBJECT EXCLUDE_FROM_ALL ${mock_cuda}
     ${PROJECT_SOURCE_DIR}/tests/support/failing_opencl.c
+    ${PROJECT_SOURCE_DIR}/tests/support/gpu_node.c
     ${PROJECT_SOURCE_DIR}/tests/support/mock_vulkan.c)
 endif()

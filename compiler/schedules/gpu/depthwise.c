@@ -62,7 +62,7 @@ static td_te *pad_inputs(const td_layer *layer, td_dims shape) {
   for (int i = 0; i < shape.rank; i++) at[i] = padded->axes[i];
   for (int i = 0; i < conv->window.rank; i++) {
     const td_window_axis *axis = &conv->window.axes[i];
-    at[i + 1] = td_sub_size(ir, at[i + 1], axis->before);
+    at[i + 1] = td_sub_size(ir, padded->axes[i + 1], axis->before);
     inside = td_and(ir, inside, td_between_sizes(ir, at[i + 1], TD_SIZE(0), axis->input));
   }
   td_expr x = td_guard(ir, inside, td_at(conv->input, at), layer->input_zero);
