@@ -4,3 +4,4 @@ models:
   chat:
     path: model/model.onnx
     state: auto
+    max_positions: 8192 # what SmolLM2 was trained for
