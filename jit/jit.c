@@ -92,6 +92,16 @@ static td_source copy_source(td_arena *arena, const td_source *source) {
   return copy;
 }
 
+// A model that compiles its shapes on first use would otherwise be ready without one.
+static td_status require_gpu(td_arena *arena, const td_target *target) {
+  const td_device_settings settings = {0};
+  const td_driver *driver;
+  const char *identity;
+  TD_TRY(td_find_driver(&settings, target->kind, &driver));
+  return td_context(driver->identify(arena, target, &settings, &identity), "opening %s",
+                    target->kind);
+}
+
 td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, const char *target,
                       td_jit_model *out) {
   td_target parsed;
@@ -118,6 +128,8 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
 #endif
   TD_TRY(td_digest_file(td_locate(arena, &source->copies, source->model), &contents));
   TD_TRY(describe_source(jit, arena, contents, out));
+  if (td_spec_has_key(&parsed.spec, "gpu") && !out->fallback_target)
+    TD_TRY(require_gpu(arena, &parsed));
   if (out->fallback_target && td_streq(target, "auto"))
     out->race = td_arena_copy(arena, &(td_race){parsed.kind, 1}, sizeof *out->race);
   // A device may need the values: VTA for its fixed shapes, and a GPU to be tried out.

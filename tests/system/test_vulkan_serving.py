@@ -175,10 +175,17 @@ def test_a_lost_device_restarts_the_daemon(model, tmp_path):
 def test_a_driver_that_is_installed_later_is_found(model, tmp_path):
     environment = lavapipe(tmp_path)
     (tmp_path / "driver.json").rename(tmp_path / "later")
-    with serve(model, environment) as daemon:
-        assert "the Vulkan loader finds no driver" in daemon.models["net"]["device_error"]
+    free = save_model(tmp_path / "free.onnx", "net (float[n] x) => (float[n] y) { y = Neg(x) }")
+    models = {"net": {"path": model, "target": "vulkan"}}
+    models["strict"] = {"path": free, "target": "vulkan", "fallback": False}
+    with Daemon(config={"models": models}, env=environment) as daemon:
+        status, cause = daemon.models, "the Vulkan loader finds no driver"
+        assert cause in status["net"]["device_error"]
+        assert status["strict"]["state"] != "READY" and cause in status["strict"]["error"]
         (tmp_path / "later").rename(tmp_path / "driver.json")
-        daemon.wait_for(lambda: daemon.models["net"]["kernels"] == {"vulkan": 1})
+        daemon.wait_for(
+            lambda: all(m.get("kernels") == {"vulkan": 1} for m in daemon.models.values())
+        )
         assert_right(daemon, model)
 
 
