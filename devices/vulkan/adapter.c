@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/digest.h"
 #include "base/memory.h"
 #include "devices/cpu/detect.h"
 #include "devices/vulkan/interface.h"
@@ -143,6 +144,14 @@ static void list_limits(td_arena *arena, const td_vulkan_adapter *self, td_targe
   if (self->ends_long_loops) td_spec_set_number(arena, out, "max_loop_turns", TD_VULKAN_SAFE_TURNS);
 }
 
+// It keys the cache. A driver's compiler may change under one version, and then only its UUID does.
+static const char *driver_of(td_arena *arena, const property_chain *found) {
+  const VkPhysicalDeviceProperties *basic = &found->all.properties;
+  td_digest compiler = td_digest_of(basic->pipelineCacheUUID, VK_UUID_SIZE);
+  return td_arena_printf(arena, "%s%s%#x %.8s", found->driver.driverInfo,
+                         *found->driver.driverInfo ? " " : "", basic->driverVersion, compiler.hex);
+}
+
 static td_gpu describe(td_arena *arena, td_vulkan_adapter *self, const extensions *all) {
   property_chain found;
   read_properties(&found, self->physical, all);
@@ -157,8 +166,7 @@ static td_gpu describe(td_arena *arena, td_vulkan_adapter *self, const extension
   self->is_discrete = basic->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
   self->ends_long_loops = found.driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   td_gpu gpu = {td_arena_strdup(arena, basic->deviceName),
-                td_arena_printf(arena, "%s%s%#x", found.driver.driverInfo,
-                                *found.driver.driverInfo ? " " : "", basic->driverVersion),
+                driver_of(arena, &found),
                 .fault = find_queue_family(self) ? NULL : "it has no queue for computing",
                 .is_real = !is_cpu,
                 .compute_units = is_cpu              ? td_cpu_detect()->threads

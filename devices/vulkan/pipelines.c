@@ -137,13 +137,22 @@ static td_status link_kernel(td_vulkan_module *self, td_gpu_code *kernel) {
   return TD_OK;
 }
 
-static td_status link_kernels(td_vulkan_module *self, td_bytes binary) {
-  VkPipelineCacheCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
-                                    .initialDataSize = self->takes_binaries ? binary.size : 0,
-                                    .pInitialData = binary.data};
+// Some drivers fail on data that they should ignore, even on a pointer with a size of 0.
+static td_status create_cache(td_vulkan_module *self, td_bytes binary) {
+  VkPipelineCacheCreateInfo empty = {VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO},
+                            filled = {empty.sType, .initialDataSize = binary.size,
+                                      .pInitialData = binary.data};
+  VkDevice device = self->device->handle;
   VkPipelineCache cache;
-  TD_TRY(TD_VK(CreatePipelineCache, self->device->handle, &info, NULL, &cache));
+  if (!self->takes_binaries || !binary.size ||
+      td_vk.CreatePipelineCache(device, &filled, NULL, &cache) != VK_SUCCESS)
+    TD_TRY(TD_VK(CreatePipelineCache, device, &empty, NULL, &cache));
   self->cache = cache;
+  return TD_OK;
+}
+
+static td_status link_kernels(td_vulkan_module *self, td_bytes binary) {
+  TD_TRY(create_cache(self, binary));
   for (size_t i = 0; i < self->code.kernels.count; i++)
     TD_TRY(link_kernel(self, self->code.kernels.items[i]));
   return TD_OK;

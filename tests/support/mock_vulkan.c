@@ -59,6 +59,7 @@ static void claim_properties(VkPhysicalDeviceProperties *out) {
   CLAIM("type", out->deviceType);
   CLAIM("api", out->apiVersion);
   CLAIM("version", out->driverVersion);
+  CLAIM("uuid", out->pipelineCacheUUID[0]);
   CLAIM("threads", limits->maxComputeWorkGroupInvocations);
   CLAIM("shared", limits->maxComputeSharedMemorySize);
   CLAIM("buffers", limits->maxPerStageDescriptorStorageBuffers);
@@ -132,8 +133,8 @@ static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, u
 
 static VkResult CreatePipelineCache(VkDevice device, const VkPipelineCacheCreateInfo *info,
                                     const VkAllocationCallbacks *allocator, VkPipelineCache *out) {
-  note(info->initialDataSize ? "FilledCache" : "EmptyCache");
-  return real.CreatePipelineCache(device, info, allocator, out);
+  VkResult failure = note(info->pInitialData ? "FilledCache" : "EmptyCache");
+  return failure ? failure : real.CreatePipelineCache(device, info, allocator, out);
 }
 
 static VkResult CreateCommandPool(VkDevice device, const VkCommandPoolCreateInfo *info,

@@ -58,12 +58,15 @@ def test_a_run_is_recorded_once_and_pipelines_are_cached(model, tmp_path):
     assert events["CreateCommandPool"] == events["DestroyCommandPool"] and events["FilledCache"]
     assert calls(tmp_path, "tensorc")["CreateComputePipelines"]
 
+    fail(tmp_path, "tensord", "FilledCache", UNKNOWN)  # the model does without it
     with serve(model, lavapipe(tmp_path), tmp_path / "cache") as daemon:
+        assert daemon.models["net"]["kernels"] == {"vulkan": 1}
         assert_right(daemon, model)
     assert not calls(tmp_path, "tensorc") and calls(tmp_path)["FilledCache"]
-    with serve(model, lavapipe(tmp_path, claims="version=7"), tmp_path / "cache") as daemon:
-        assert_right(daemon, model)
-    assert calls(tmp_path, "tensorc")["EmptyCache"]
+    for new_driver in ["version=7", "uuid=7"]:
+        with serve(model, lavapipe(tmp_path, claims=new_driver), tmp_path / "cache") as daemon:
+            assert_right(daemon, model)
+        assert calls(tmp_path, "tensorc")["EmptyCache"]
 
 
 def test_a_general_program_keeps_few_recordings_and_serves_many_clients(tmp_path):
