@@ -37,6 +37,8 @@ set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${TENSORD_ARCHITECTURE})
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA debian/*)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd | systemd-standalone-sysusers")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# These are opened at run time, so the programs do not show them.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libvulkan1, mesa-vulkan-drivers | vulkan-icd, ocl-icd-libopencl1")
 set(CPACK_SYSROOT ${TENSORD_SYSROOT})
 set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_SOURCE_DIR}/cross_package.cmake)
 if(TENSORD_RUNTIME_ONLY)

@@ -94,6 +94,7 @@ def test_the_package_asks_for_the_glibc_it_uses_and_for_one_llvm(package, tmp_pa
     newest = max(map(int, re.findall(r"GLIBC_2\.(\d+)", printed)))
     assert f"libc6 (>= 2.{newest})" in field(package, "Depends")
     assert "libllvm19" in field(package, "Depends") and field(package, "Recommends") == "lld-19"
+    assert "libvulkan1" in field(package, "Suggests") and "vulkan" not in field(package, "Depends")
 
 
 def test_the_package_reads_no_table_that_debian_13_lays_out_differently(package, tmp_path):
