@@ -1,8 +1,7 @@
 // It runs a copy of the graph in which quantised values are a step too high or too low at random,
 // and so needs no rule for what a softmax or a float layer makes of a step.
-//   before: softmax(dequantize(qnn.requantize(qnn.dense(qnn.quantize(x), w))))
-//   after:  softmax(dequantize(shake_all(qnn.requantize(qnn.dense(shake_few(qnn.quantize(x)),
-//   w)))))
+//   before: dequantize(requantize(dense(quantize(exp(x)), w)))
+//   after:  dequantize(shake_all(requantize(dense(shake_few(quantize(exp(x))), w))))
 #include "compiler/driver/rounding_noise.h"
 
 #include <math.h>
@@ -12,7 +11,9 @@
 #include "compiler/graph/rewrite.h"
 #include "compiler/ops/quantized_rounding.h"
 
-enum { RUNS = 8, ELEMENTS_PER_EARLY_STEP = 256 };
+enum { RUNS = 8, EARLY_ODDS = 256 };
+// Vulkan and OpenCL allow a quotient 2.5 units in the last place.
+static const double error_of_division = 0x1p-21;
 
 static td_expr scrambled(td_ir *ir, td_expr number) {
   for (int round = 0; round < 2; round++) {
@@ -23,24 +24,39 @@ static td_expr scrambled(td_ir *ir, td_expr number) {
   return number;
 }
 
-// The second input is a seed, and the variant says how many elements there are to each that moves.
-static td_te *shake(const td_op_call *call) {
+// 1, 0 or -1. The second input is a seed, and the variant says how many elements there are to each
+// that moves.
+static td_expr direction(const td_op_call *call, const td_te *out) {
   td_ir *ir = call->ir;
-  const td_te *x = call->inputs[0];
-  td_dims shape = td_extents(x);
-  td_te *out = td_compute_over(ir, "shaken", shape);
+  td_dims shape = td_extents(out);
   td_expr place = td_cast(ir, TD_U32, td_flatten_index(ir, shape.rank, shape.dims, out->axes)),
           seed = scrambled(ir, td_at(call->inputs[1], NULL)),
           lot = td_modi(ir, scrambled(ir, td_add(ir, place, seed)), 2 * call->op->variant);
   td_expr up = td_cast(ir, TD_I32, td_eq(ir, lot, td_number(ir, TD_U32, 0))),
           down = td_cast(ir, TD_I32, td_eq(ir, lot, td_number(ir, TD_U32, 1)));
-  td_expr moved = td_add(ir, td_cast(ir, TD_I32, td_at(x, out->axes)), td_sub(ir, up, down));
+  return td_sub(ir, up, down);
+}
+
+static td_te *shake(const td_op_call *call) {
+  td_ir *ir = call->ir;
+  const td_te *x = call->inputs[0];
+  td_te *out = td_compute_over(ir, "shaken", td_extents(x));
+  td_expr moved = td_add(ir, td_cast(ir, TD_I32, td_at(x, out->axes)), direction(call, out));
   return td_define(out, td_saturate(ir, td_type(x), moved));
 }
 
-static const td_op shake_all = {"shake_all", TD_ELEMENTWISE, 2, 2, shake, .variant = 1},
-                   shake_few = {"shake_few", TD_ELEMENTWISE, 2,
-                                2,           shake,          .variant = ELEMENTS_PER_EARLY_STEP};
+static td_te *nudge(const td_op_call *call) {
+  td_ir *ir = call->ir;
+  td_te *out = td_compute_over(ir, "nudged", td_extents(call->inputs[0]));
+  td_expr x = td_at(call->inputs[0], out->axes),
+          share = td_mul(ir, td_cast(ir, TD_F32, direction(call, out)),
+                         td_number(ir, TD_F32, error_of_division));
+  return td_define(out, td_add(ir, x, td_mul(ir, x, share)));
+}
+
+static const td_op shake_all = {"shake_all", TD_ELEMENTWISE, 2, 2, shake, .variant = 1};
+static const td_op shake_few = {"shake_few", TD_ELEMENTWISE, 2, 2, shake, .variant = EARLY_ODDS};
+static const td_op nudge_all = {"nudge_all", TD_ELEMENTWISE, 2, 2, nudge, .variant = 1};
 
 static bool rounds(td_value node) {
   if (!node->op || node->is_constant || td_is_float(node->type) || td_is_bool(node->type) ||
@@ -51,7 +67,8 @@ static bool rounds(td_value node) {
 }
 
 typedef struct {
-  td_map is_exposed; // no later rounding lies on some way from it to an output
+  td_map is_exposed;    // no later rounding lies on some way from it to an output
+  td_map follows_reals; // so that right kernels may differ in it
   td_value seed;
 } shaker;
 
@@ -70,12 +87,29 @@ static bool find_exposed(td_graph *graph, td_map *is_exposed) {
   return has_rounding;
 }
 
-// A few steps in an early layer spread, and may leave the last one anywhere.
+static bool note_reals(td_graph *graph, td_map *follows_reals, td_value node) {
+  for (size_t i = 0; i < node->inputs.count; i++) {
+    td_value input = node->inputs.items[i];
+    if (!input->is_constant && (td_is_float(input->type) || td_map_get(follows_reals, input)))
+      td_map_put(graph->arena, follows_reals, node, graph);
+  }
+  return td_map_get(follows_reals, node);
+}
+
+// A few steps in an early layer spread, and would excuse a wrong kernel. So those are taken only
+// where right kernels can differ: integers are exact, and an input differs only once it is divided.
 static td_value shake_rounding(td_rewriter *rewriter, td_value node) {
-  const shaker *self = rewriter->context;
-  if (!rounds(node)) return node;
-  const td_op *op = td_map_get(&self->is_exposed, rewriter->original) ? &shake_all : &shake_few;
-  return td_apply_op(rewriter->graph, op, TD_VALUES(node, self->seed), TD_NO_ATTRS);
+  shaker *self = rewriter->context;
+  td_graph *graph = rewriter->graph;
+  if (!note_reals(graph, &self->follows_reals, rewriter->original) || !rounds(node)) return node;
+  td_value source = node->inputs.items[0];
+  if (td_map_get(&self->is_exposed, rewriter->original))
+    return td_apply_op(graph, &shake_all, TD_VALUES(node, self->seed), TD_NO_ATTRS);
+  if (!td_is_float(source->type)) return node;
+  if (source->op || !td_dtype_equal(source->type, TD_F32))
+    return td_apply_op(graph, &shake_few, TD_VALUES(node, self->seed), TD_NO_ATTRS);
+  source = td_apply_op(graph, &nudge_all, TD_VALUES(source, self->seed), TD_NO_ATTRS);
+  return td_reapply_to(graph, node, source, TD_NO_ATTRS);
 }
 
 static td_status run_shaken(td_trial *trial, const td_run *usual, double *distances) {
@@ -100,6 +134,9 @@ td_status td_measure_rounding_noise(const td_bench *bench, const td_graph *graph
                                     const td_run *usual, double *distances) {
   memset(distances, 0, usual->program->outputs.count * sizeof *distances);
   td_graph shaken = td_graph_copy(graph);
+  td_pass_options to_integers = *bench->passes;
+  to_integers.last_pass = "fuse-quantized";
+  TD_TRY(td_run_passes(&shaken, &to_integers));
   shaker self = {0};
   if (!find_exposed(&shaken, &self.is_exposed)) return TD_OK;
   self.seed = td_input(&shaken, "the seed of the noise", TD_U32, (td_dims){0});
