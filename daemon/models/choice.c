@@ -116,7 +116,8 @@ static const char *reason_of(td_arena *arena, const td_version *version) {
                            td_status_message(version->obstacle));
   if (general && !general->has_compiled)
     return "the general program is compiled when a request first needs it";
-  if (version->device_failure) return td_status_message(version->device_failure);
+  if (version->device_failure && td_cpu_stands_in(version))
+    return td_status_message(version->device_failure);
   if (general && td_cpu_stands_in(version))
     return td_arena_printf(arena,
                            "the CPU serves each shape until it is compiled for the device: %s",
@@ -150,6 +151,7 @@ void td_version_add_placement(const td_version *version, cJSON *object) {
   if (!latest) return;
   const td_program *program = latest->program;
   td_program_add_placement(program, object);
+  if (td_cpu_has_won(version->model.race)) return;
   if (program->stands_in && version->device_failure)
     td_json_add_string(object, "device_error", td_status_message(version->device_failure));
   else if (program->device_error) td_json_add_string(object, "device_error", program->device_error);

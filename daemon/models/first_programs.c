@@ -108,7 +108,7 @@ static td_status add_usual(td_loading *self) {
   const td_description *model = &self->version->model.description;
   const td_program *general =
       td_description_is_static(model) ? NULL : general_program(self->version);
-  if (general && !general->stands_in && !td_is_precompiled(model) && !self->replaces &&
+  if (general && !td_cpu_stands_in(self->version) && !td_is_precompiled(model) && !self->replaces &&
       !self->check.inputs)
     return defer_usual(self);
   td_status failure = compile_configured(self, &(td_shape_set){0});
@@ -128,7 +128,7 @@ static td_status provide_for(td_loading *self, const td_tensor *inputs, td_varia
     if (*out != version->general && !(*out)->is_step &&
         td_signature_takes((*out)->inputs, inputs, model->inputs.count))
       return TD_OK;
-  if (general && !general->stands_in &&
+  if (general && !td_cpu_stands_in(version) &&
       td_signature_takes(version->general->inputs, inputs, model->inputs.count)) {
     *out = version->general;
     td_status status = td_program_check_shapes(general, inputs, NULL);

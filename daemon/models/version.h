@@ -69,9 +69,11 @@ static inline bool td_is_deferred(const td_variant *variant) {
   return variant->is_background && variant->is_configured;
 }
 
-// Whether its general program is the CPU's, in the place of a device that needs fixed shapes.
+// Whether its general program is the CPU's, in the place of a device that needs fixed shapes. A CPU
+// that has turned out faster has the place by right.
 static inline bool td_cpu_stands_in(const td_version *version) {
-  return version->general && version->general->program && version->general->program->stands_in;
+  return version->general && version->general->program && version->general->program->stands_in &&
+         !td_cpu_has_won(version->model.race);
 }
 
 td_version *td_version_create(td_engine *engine, const char *name);

@@ -51,7 +51,7 @@ static double specialisations(const td_model *model) {
 }
 static double has_device_error(const td_model *model) {
   const td_variant *latest = model->serving ? td_version_latest(model->serving) : NULL;
-  return latest && latest->program->device_error &&
+  return latest && latest->program->device_error && !td_cpu_has_won(model->serving->model.race) &&
          (!latest->program->stands_in || model->serving->device_failure);
 }
 static double queue_seconds(const td_model *model) {

@@ -31,6 +31,10 @@ def save_quantised(path, tail):
     return save_model(path, text, last=np.int64([1]), **weights)
 
 
+def tolerance_in(error):
+    return float(error.split("tolerance of ")[1].split(";")[0])
+
+
 def beside_cpu(model):
     return {"models": {t: {"path": model, "target": t} for t in ("cuda", "cpu")}}
 
@@ -48,8 +52,26 @@ def test_a_step_of_quantisation_is_no_mismatch_but_a_wrong_kernel_is(mock, tmp_p
         error = daemon.models["cuda"]["device_error"]
         assert 'the GPU disagrees with the CPU on output "y"' in error
         if tail == "Identity(d)":
-            allowed = float(error.split("tolerance of ")[1].split(";")[0])
-            assert STEP < allowed < 1.1 * STEP
+            assert STEP < tolerance_in(error) < 1.1 * STEP
+
+
+@pytest.mark.parametrize(("start", "steps"), [("float", 1), ("int8", 0)])
+def test_exact_layers_excuse_no_wrong_kernel(mock, tmp_path, start, steps):
+    """A step in the first layer would grow to several in the last."""
+    text = f"""net ({start}[3, 128] x) => (float[3, 128] y) {{
+        q = {"QuantizeLinear(x, step, zero)" if start == "float" else "Identity(x)"}
+        hidden = QLinearMatMul(q, step, zero, w, one, zero, step, zero)
+        last = QLinearMatMul(hidden, step, zero, w, one, zero, step, zero)
+        y = DequantizeLinear(last, step, zero)
+    }}"""
+    step, w = np.float32(0.0503), 2 * np.eye(128, dtype=np.int8)
+    model = save_model(
+        tmp_path / "n.onnx", text, w=w, step=step, one=np.float32(1), zero=np.int8(0)
+    )
+    options = ["--target", "cuda:0", "--for-cache", "--no-general", "--cache-dir", tmp_path]
+    environment = mock.environment(fault="miscompile")
+    result = run("tensorc", model, *options, "-o", tmp_path / "out", env=environment, check=False)
+    assert round(tolerance_in(result.stderr) / step) == steps
 
 
 def save_product(path, rows="32"):
@@ -104,6 +126,18 @@ def test_a_general_program_is_timed_with_the_configs_shapes(mock, tmp_path):
             assert_is_right(daemon, model, rows)
             assert daemon.models["net"]["kernels"] == {"cpu": 1}
         assert daemon.log.count("ms on cuda") == 1 and not mock.events()["allocate"]
+
+
+def test_a_cpu_that_wins_no_longer_stands_in(mock, tmp_path):
+    text = "g (float[n, 3, 5] x, int64[2] s) => (float[a, b] y) { d = Neg(x) y = Reshape(d, s) }"
+    model = save_model(tmp_path / "net.onnx", text)
+    with serve(model, mock.environment(**SLOW), tmp_path / "cache") as daemon:
+        assert "the CPU serves each shape until" in daemon.models["net"]["shapes"]["reason"]
+        daemon.infer("net", {"x": random_tensor(2, 3, 5), "s": np.int64([6, 5])})
+        daemon.wait_for(lambda: "timed_ms" in daemon.models["net"])
+        daemon.infer("net", {"x": random_tensor(1, 3, 5), "s": np.int64([5, 3])})
+        status = daemon.models["net"]
+        assert not status["shapes"]["reason"] and "device_error" not in status, status
 
 
 def test_without_a_cache_the_race_costs_no_second_compile(mock, tmp_path):

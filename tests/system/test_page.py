@@ -67,6 +67,21 @@ def test_it_shows_the_daemon_and_fetches_nothing_else(browser, folder):
         assert "default-src 'none'" in policy and "unsafe" not in policy
 
 
+def test_it_shows_both_times_of_a_model_that_auto_timed(browser, folder):
+    with serve(folder) as daemon, browser.tab(url_of(daemon)) as tab:
+        tab.see("m Ready", "#models")
+        assert "Timed" not in tab.text("#models")
+        status = daemon.get("/status")
+        status["models"]["m"]["timed_ms"] = {"vulkan": 347, "cpu": 0.25}
+        answer_with = """status => {
+            const real = fetch;
+            fetch = async (url, options) =>
+                `${url}`.endsWith("status") ? Response.json(status) : real(url, options);
+        }"""
+        tab.run(answer_with, status)
+        tab.see("347 ms on vulkan, 250 µs on cpu", "#models")
+
+
 def test_the_plots_follow_the_requests_and_spare_a_selection(browser, folder):
     with serve(folder) as daemon, browser.tab(url_of(daemon, "localhost")) as tab:
         tab.see("Answers a second 0 ", "#traffic")
