@@ -4,43 +4,45 @@
 
 #include "base/checked.h"
 #include "base/clock.h"
+#include "devices/cpu/detect.h"
 
 enum { FEWEST_RUNS = 2, MOST_RUNS = 200 };
 static const double seconds_for_each = 0.25, least_share_of_core = 0.9;
 
-typedef struct {
-  int64_t wall, thread, process; // in ns; the last two are time on a core
-} durations;
-
-static durations read_clocks(void) {
-  return (durations){td_now_ns(), td_clock_ns(CLOCK_THREAD_CPUTIME_ID),
-                     td_clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
+static td_run_clocks read_clocks(void) {
+  return (td_run_clocks){td_now_ns(), td_clock_ns(CLOCK_THREAD_CPUTIME_ID),
+                         td_clock_ns(CLOCK_PROCESS_CPUTIME_ID)};
 }
 
-static td_status shortest_run(td_run *run, durations *out) {
+static td_status shortest_run(td_run *run, td_run_clocks *out) {
   int64_t start = td_now_ns();
-  *out = (durations){INT64_MAX};
+  *out = (td_run_clocks){INT64_MAX};
   for (int i = 0; i < FEWEST_RUNS || (i < MOST_RUNS && td_seconds_since(start) < seconds_for_each);
        i++) {
-    durations before = read_clocks();
+    td_run_clocks before = read_clocks();
     TD_TRY(td_run_whole(run));
     int64_t wall = td_max64(td_now_ns() - before.wall, 1);
-    durations after = read_clocks();
+    td_run_clocks after = read_clocks();
     if (wall < out->wall)
-      *out = (durations){wall, after.thread - before.thread, after.process - before.process};
+      *out = (td_run_clocks){wall, after.thread - before.thread, after.process - before.process};
   }
   td_thread_pool_rest(run->pool);
   return TD_OK;
 }
 
+// The compiler has a low priority, so on a busy board even its best run waits for cores, which the
+// daemon's would not.
+int64_t td_unhindered_ns(td_run_clocks run, int64_t cores) {
+  bool has_waited = run.thread && (double)run.thread < least_share_of_core * (double)run.wall;
+  return has_waited ? td_min64(td_max64(run.process / cores, 1), run.wall) : run.wall;
+}
+
 td_status td_race_devices(td_run *gpu, td_run *cpu, td_race_times *out) {
-  durations on_gpu, on_cpu;
+  td_run_clocks on_gpu, on_cpu;
   TD_TRY(shortest_run(gpu, &on_gpu));
   TD_TRY(shortest_run(cpu, &on_cpu));
-  // The compiler has a low priority, so on a busy board even its best run waits for cores, which
-  // the daemon's would not.
-  bool has_waited = (double)on_cpu.thread < least_share_of_core * (double)on_cpu.wall;
-  int64_t unhindered = td_max64(on_cpu.process / td_thread_pool_size(cpu->pool), 1);
-  *out = (td_race_times){on_gpu.wall, has_waited && on_cpu.thread ? unhindered : on_cpu.wall};
+  // Threads beyond the cores wait for each other in the daemon too.
+  int64_t cores = td_min64(td_thread_pool_size(cpu->pool), td_cpu_detect()->threads);
+  *out = (td_race_times){on_gpu.wall, td_unhindered_ns(on_cpu, cores)};
   return TD_OK;
 }
