@@ -1,4 +1,5 @@
-// A figure without a source is an estimate: none has been timed on a GPU.
+// Only what a row's comment states has a source. All other figures, and so every rate and latency
+// but VideoCore's products, are estimates: none has been timed on a GPU.
 #include "devices/gpu/machine.h"
 
 #include <string.h>
@@ -19,7 +20,7 @@ static const td_gpu_dialect dialects[] = {
 // clang-format off
 // The first is also that of any CUDA device, and the last that of all others, such as Intel's.
 static const td_gpu_family families[] = {
-    // About a Jetson Orin Nano.
+    // Estimates for a Jetson Orin Nano.
     {"nvidia", "NVIDIA", .has_local_memory = true, .has_room_for_large_tiles = true,
      .registers = 128, .subgroup_threads = 32, .compute_units = 8, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 112, .tensor_products_per_cycle = 512,
@@ -54,6 +55,7 @@ static const td_gpu_family families[] = {
      .busy_threads = 64, .products_per_cycle = 8, .bytes_per_cycle = 32,
      .cached_bytes_per_cycle = 1, .latency_of_step = 1, .latency_of_launch = 100000,
      .memory_bytes_per_cycle = 4, .price_of_sum = 4000},
+    // Estimates, mostly those for NVIDIA.
     {"other", "", .has_local_memory = true,
      .registers = 64, .subgroup_threads = 16, .compute_units = 8, .block_threads = 128,
      .busy_threads = 512, .products_per_cycle = 112, .bytes_per_cycle = 32,
