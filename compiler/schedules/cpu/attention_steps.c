@@ -10,7 +10,13 @@
 #include "compiler/schedules/cpu/online_softmax.h"
 #include "devices/targets/machine.h"
 
-enum { MAX_ROWS = 4, CHUNK_KEYS = 32, MAX_ROWS_IN_TASK = 128, MAX_RUNNING_VECTORS = 8 };
+enum {
+  MAX_ROWS = 4,
+  CHUNK_KEYS = 32,
+  MAX_ROWS_IN_TASK = 128,
+  MAX_RUNNING_VECTORS = 8,
+  MAX_SHARERS = 8
+};
 
 typedef struct {
   td_online_softmax softmax;
@@ -69,11 +75,42 @@ static int first_in_task(const td_te *running) {
   return first;
 }
 
-static void schedule_values(const td_target *target, td_stage *sums) {
+// How many neighbouring heads read a key or value together, which they share.
+static int64_t count_sharers(const td_attention *attention, const td_te *operand, int64_t most) {
+  int axis = attention->batch_rank - 1;
+  td_size all = td_size_div(td_extent(attention->queries, axis), td_extent(operand, axis));
+  int64_t count = td_size_is_fixed(all) ? td_max64(most, 1) : 1;
+  while (count > 1 && td_size_value(all) % count) count--;
+  return count;
+}
+
+// Puts those heads inside the loop over the keys, which fetches the next chunk's: it reads in
+// strides that the CPU does not foresee.
+static void read_ahead(const td_attention *attention, td_stage *stage, td_expr keys,
+                       const td_te *operand, int64_t most_heads) {
+  td_pragma(stage, keys, "prefetch", CHUNK_KEYS);
+  if (!attention->batch_rank) return;
+  int64_t sharers = count_sharers(attention, operand, most_heads);
+  if (sharers == 1) return;
+  td_expr heads = td_split(stage, stage->te->axes[attention->batch_rank], sharers).inner;
+  td_exprs inner = {0};
+  TD_PUSH(&operand->ir->arena, &inner, heads);
+  for (size_t i = (size_t)td_leaf_position(stage, keys) + 1; i < stage->leaves.count; i++)
+    TD_PUSH(&operand->ir->arena, &inner, stage->leaves.items[i].axis);
+  td_move_innermost(stage, inner.count, inner.items);
+  td_unroll(stage, heads);
+}
+
+static void schedule_values(const td_target *target, const td_online_softmax *softmax,
+                            td_stage *sums) {
   const td_te *te = sums->te;
-  int64_t lanes = td_lanes(target, td_type(te));
-  td_split_axes parts = td_split(sums, te->axes[td_rank(te) - 1], MAX_RUNNING_VECTORS * lanes);
+  int64_t lanes = td_lanes(target, td_type(te)),
+          vectors = td_min64(td_ceil_div(td_size_value(softmax->attention.columns), lanes),
+                             MAX_RUNNING_VECTORS);
+  td_split_axes parts = td_split(sums, te->axes[td_rank(te) - 1], vectors * lanes);
   td_keep_in_registers(sums, te->axes[td_rank(te) - 2], parts.inner, lanes);
+  read_ahead(&softmax->attention, sums, sums->reduce_axes.items[0], softmax->attention.values,
+             target->vector_registers / (vectors * softmax->band_rows) - 1);
 }
 
 static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage *output) {
@@ -84,15 +121,15 @@ static void schedule(const td_kernel_site *site, td_schedule *schedule, td_stage
            *sums = td_stage_of(schedule, self->sums);
   int first = first_in_task(softmax->running), last = td_rank(self->products) - 1;
   td_expr chunk = td_schedule_chunks(site->target, softmax, schedule, first);
-  // A cache of free length grows far past any size that is planned for.
-  if (!td_size_is_fixed(softmax->attention.key_count) ||
-      td_task_count(site->target, td_work_of(self->products) + td_work_of(self->sums)) > 1)
-    td_parallel(running, td_fuse_outer_loops(running, softmax->running->axes[first - 1]));
+  td_parallel(running, td_fuse_outer_loops(running, softmax->running->axes[first - 1]));
   td_compute_at(products, running, chunk);
-  td_reduce_side_by_side(site->target, schedule, products, last, products,
-                         self->products->axes[last - 1]);
+  td_stage *shares =
+      td_reduce_side_by_side(site->target, schedule, products, first, running, chunk);
+  if (shares)
+    read_ahead(&softmax->attention, shares, shares->te->axes[last], softmax->attention.keys,
+               MAX_SHARERS);
   td_compute_at(sums, running, chunk);
-  schedule_values(site->target, sums);
+  schedule_values(site->target, softmax, sums);
   td_schedule_generic(site->target, output);
 }
 

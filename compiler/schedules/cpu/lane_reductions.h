@@ -7,5 +7,6 @@
 
 // `totals` has one reduction axis, of fixed length. Those along its axes from `first` on, a fixed
 // number of them, are computed together in each iteration of the parent's loop `axis`.
-void td_reduce_side_by_side(const td_target *target, td_schedule *schedule, td_stage *totals,
-                            int first, const td_stage *parent, td_expr axis);
+// Returns the stage of the lanes' shares, which reads the terms; NULL if their number is odd.
+td_stage *td_reduce_side_by_side(const td_target *target, td_schedule *schedule, td_stage *totals,
+                                 int first, const td_stage *parent, td_expr axis);

@@ -148,29 +148,34 @@ static td_te *find_reach(const td_online_softmax *self) {
                              td_cast(ir, TD_INDEX, td_at_broadcast(positions, band + 2, at)));
 }
 
-static td_expr count_chunks(const td_online_softmax *self, const td_expr *axes, td_size in_part) {
+static td_expr first_chunk(const td_online_softmax *self, td_expr part) {
   td_ir *ir = ir_of(self);
-  const td_attention *attention = &self->attention;
-  td_expr end = td_size_expr(ir, td_chunks_and_bands(self).dims[0]);
-  if (self->reach) {
-    td_expr position = td_clamp_index(ir, td_at(self->reach, axes + 1), attention->key_count);
-    end = td_min(
-        ir, end,
-        td_addi(ir, td_divi(ir, td_addi(ir, position, attention->right_window), self->chunk_keys),
-                1));
-  }
-  return td_min(ir, td_size_expr(ir, in_part), td_sub(ir, end, td_mul_size(ir, axes[0], in_part)));
+  return td_div_size(ir, td_mul_size(ir, part, td_chunks_and_bands(self).dims[0]), self->parts);
 }
 
-static td_te *run_through_chunks(td_online_softmax *self, const td_te *sums, td_size in_part) {
+static td_expr count_chunks(const td_online_softmax *self, const td_expr *axes) {
+  td_ir *ir = ir_of(self);
+  const td_attention *attention = &self->attention;
+  td_expr count = td_size_expr(ir, td_chunks_and_bands(self).dims[0]);
+  if (!td_size_is(self->parts, 1))
+    return td_min(
+        ir, count,
+        td_sub(ir, first_chunk(self, td_addi(ir, axes[0], 1)), first_chunk(self, axes[0])));
+  if (!self->reach) return count;
+  td_expr position = td_clamp_index(ir, td_at(self->reach, axes + 1), attention->key_count),
+          last = td_divi(ir, td_addi(ir, position, attention->right_window), self->chunk_keys);
+  return td_min(ir, count, td_addi(ir, last, 1));
+}
+
+static td_te *run_through_chunks(td_online_softmax *self, const td_te *sums) {
   td_ir *ir = ir_of(self);
   td_dims shape = td_chunks_and_bands(self);
   shape.dims[0] = self->parts;
   td_te *running = td_compute_over(ir, "running", with_rows(self, shape, self->attention.columns));
   td_expr at[TD_MAX_RANK];
   memcpy(at, running->axes, sizeof at);
-  td_expr chunk = td_reduce_axis_over(running, "chunk", count_chunks(self, at, in_part));
-  at[0] = td_add(ir, td_mul_size(ir, at[0], in_part), chunk);
+  td_expr chunk = td_reduce_axis_over(running, "chunk", count_chunks(self, at));
+  at[0] = td_size_is(self->parts, 1) ? chunk : td_add(ir, first_chunk(self, at[0]), chunk);
   td_define_reductions(running, rescaling(ir, self->attention.sum_type),
                        (td_expr[]){td_at(sums, at),
                                    td_at_broadcast(self->totals, td_rank(running), at),
@@ -193,13 +198,9 @@ static td_te *merge_parts(const td_online_softmax *self) {
 td_te *td_combine_chunks(td_online_softmax *self, const td_te *sums, int64_t most_parts) {
   td_ir *ir = ir_of(self);
   const td_attention *attention = &self->attention;
-  td_size chunks = td_chunks_and_bands(self).dims[0],
-          in_part = td_size_ceil_div(chunks, most_parts);
-  self->parts = most_parts == 1
-                    ? TD_SIZE(1)
-                    : td_size_div(td_size_sub(td_size_add(chunks, in_part), 1), in_part);
+  self->parts = td_size_max(td_size_min(td_chunks_and_bands(self).dims[0], most_parts), 1);
   if (most_parts == 1) self->reach = find_reach(self);
-  self->running = run_through_chunks(self, sums, in_part);
+  self->running = run_through_chunks(self, sums);
   if (!td_size_is(self->parts, 1)) self->merged = merge_parts(self);
 
   const td_te *all = self->merged ? self->merged : self->running;
