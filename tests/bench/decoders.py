@@ -3,6 +3,7 @@ llama.cpp."""
 
 import argparse
 import json
+import math
 import operator
 import os
 import shutil
@@ -35,7 +36,7 @@ from tests.bench.conversations import (
 from tests.bench.peers import open_session
 from tests.bench.rounds import PAUSE_SECONDS, median_ms_in_turns, seconds_of
 from tests.bench.service import Row
-from tests.support.daemon import ROOT, Daemon
+from tests.support.daemon import ROOT, Daemon, run
 from tests.support.speech import speak
 
 PROMPT, STEPS, LONG_PROMPT = 20, 64, 512
@@ -80,6 +81,20 @@ def memory_bandwidth(threads: int) -> float:
     with ThreadPoolExecutor(threads) as pool:
         seconds = min(seconds_of(lambda: list(pool.map(np.max, parts))) for _ in range(15))
     return sum(part.nbytes for part in parts) / seconds
+
+
+def bytes_of_weights_in_a_step(path: Path) -> int:
+    """As they are stored. Of the tables that it gathers from, a step reads only a row."""
+    step = run("tensorc", path, "--state", "auto", "--program", "step", "--emit", "plan").stdout
+    plan = json.loads(step)
+    nodes, attrs = plan["nodes"], plan["attrs"]
+    read = {i for node in nodes if "take" not in node["name"] for i, _, _ in node["inputs"]}
+    entries = [plan["node_row_ptr"][i] for i in read if nodes[i]["name"].startswith("weight_")]
+    return sum(
+        math.prod(attrs["shape"][1][i])
+        * np.dtype(attrs["dltype"][1][i].replace("bf", "f")).itemsize
+        for i in entries
+    )
 
 
 def lead_row(what: str, ours: float, theirs: dict[str, float], target: float) -> Row:
@@ -207,11 +222,10 @@ def smol_rows(setting: Setting, name: str, lead: float, most_difference: float) 
             yield from rounding_rows(setting, ours, theirs["arrays"], prompt)
         step, *others = step_ms(setting, [ours, *theirs.values()], prompt)
         yield lead_row(f"{title}: a step", step, dict(zip(theirs, others, strict=True)), lead)
-        rate = (file_bytes + (PROMPT + STEPS / 2) * position_bytes) / step * 1e3
-        figure = (
-            f"{rate / 1e9:.1f} GB/s: {rate / bandwidth:.0%} of the memory's {bandwidth / 1e9:.1f}"
-        )
-        yield f"{title}: a step reads its file and cache at", figure, "", True
+        read = bytes_of_weights_in_a_step(entry["path"]) + (PROMPT + STEPS / 2) * position_bytes
+        rate = read / step * 1e3
+        figure = f"{read / 1e6:.0f} MB at {rate / 1e9:.1f} GB/s: {rate / bandwidth:.0%} of the memory's {bandwidth / 1e9:.1f}"
+        yield f"{title}: the weights and cache that a step reads", figure, "", True
 
         generate(ours, prompt, STEPS)
         resident, most = daemon.memory_bytes(), 1.3 * file_bytes + (PROMPT + STEPS) * position_bytes

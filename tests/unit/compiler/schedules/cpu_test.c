@@ -214,8 +214,10 @@ static const struct {
     {"(attention steps)",
      "nn.attention(input(N,6,S,16), transpose(input(L,N,3,16), axes=[1,2,0,3]), input(N,2,L,K), "
      "less(input(N,1,1,L), 2), scale=0.125, zero_rows=masked)"},
-    {"(attention steps)", "nn.attention(input(1,W,dtype=float16), input(3D,W), weights(3D,K), "
+    {"(attention steps)", "nn.attention(input(1,W), input(3D,W,dtype=float16), weights(3D,K), "
                           "input(3D), scale=0.125, softcap=4)"},
+    {"(attention steps)",
+     "nn.attention(input(N,160,S,8), input(N,4,D,8), input(N,1,D,W), scale=0.125)"},
     {"(attention chunks)",
      "nn.attention(input(N,2,L,W), input(N,1,2D,W), input(N,2,2D,K), less(input(N,1,1,2D), 3), "
      "reshape(multiply(iota(count=L), cast(4, dtype=int64)), newshape=[L,1]), scale=0.125, "
