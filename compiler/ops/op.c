@@ -13,7 +13,7 @@ const td_op *td_find_op(const char *name) {
       td_transposed_conv_ops, td_indexing_ops, td_sequential_ops,
       td_detection_ops,       td_sampling_ops, td_recurrent_ops,
       td_attention_ops,       td_forest_ops,   td_size_ops,
-      td_slicing_ops, td_blockwise_ops};
+      td_slicing_ops,         td_blockwise_ops};
   for (size_t i = 0; i < TD_COUNT(families); i++)
     for (const td_op *op = families[i]; op->name; op++)
       if (td_streq(op->name, name)) return op;

@@ -23,7 +23,7 @@
   " -max_per_stage_descriptor_storage_buffer=" #buffers " -max_storage_buffer_range=" #range       \
   " -thread_warp_size=" #subgroup " -supports_8bit_buffer=" #bytes                                 \
   " -supports_16bit_buffer=" #shorts " -supports_float16=0 -supports_float64=0 "                   \
-                                     "-supports_integer_dot_product=0 -supports_float_controls=0"
+  "-supports_integer_dot_product=0 -supports_float_controls=0"
 
 static const struct {
   const char *name, *target;
