@@ -38,6 +38,24 @@ static td_te *prelu(const td_op_call *call) {
                    td_select(ir, td_lt(ir, x, td_number(ir, x->type, 0)), td_mul(ir, x, slope), x));
 }
 
+// At the element of `place`.
+static td_expr mean_along(const td_te *x, const char *name, int axis, const td_te *place) {
+  bool chosen[TD_MAX_RANK] = {0};
+  chosen[axis] = true;
+  td_te *total = td_reduce(x, name, TD_ADD, chosen, true);
+  return td_div(x->ir, td_at_broadcast(total, td_rank(x), place->axes),
+                td_size_as(x->ir, td_type(x), td_extent(x, axis)));
+}
+
+static td_expr root_mean_square(const td_op_call *call, const td_te *x, int axis,
+                                const td_te *place) {
+  td_ir *ir = call->ir;
+  td_te *squared = td_compute_over(ir, "squared", td_extents(x));
+  td_define(squared, td_mul(ir, td_at(x, squared->axes), td_at(x, squared->axes)));
+  td_expr epsilon = td_number(ir, td_type(x), td_attr_real(call, "epsilon", 1e-5));
+  return td_math(ir, "sqrt", td_add(ir, mean_along(squared, "squares", axis, place), epsilon));
+}
+
 // The inputs are x, gamma and beta. The variance is taken around the mean, in a second pass,
 // because the mean of the squares loses it when the values are large and close together.
 static td_te *layer_norm(const td_op_call *call) {
@@ -45,25 +63,11 @@ static td_te *layer_norm(const td_op_call *call) {
   int axis;
   if (!per_channel_axis(call, -1, &axis)) return NULL;
   td_dtype type = td_accumulator_type(td_type(call->inputs[0]));
-  td_te *x = td_converted(call->inputs[0], type);
-  td_dims shape = td_extents(x);
-  bool chosen[TD_MAX_RANK] = {0};
-  chosen[axis] = true;
-  td_expr count = td_size_as(ir, type, shape.dims[axis]);
-
-  td_te *total = td_reduce(x, "total", TD_ADD, chosen, true),
-        *centred = td_compute_over(ir, "centred", shape),
-        *squared = td_compute_over(ir, "squared", shape);
-  td_expr mean = td_div(ir, td_at_broadcast(total, shape.rank, centred->axes), count);
-  td_define(centred, td_sub(ir, td_at(x, centred->axes), mean));
-  td_expr offset = td_at(centred, squared->axes);
-  td_define(squared, td_mul(ir, offset, offset));
-  td_te *squares = td_reduce(squared, "squares", TD_ADD, chosen, true),
-        *out = td_compute_over(ir, "normalized", shape);
-
-  td_expr variance = td_div(ir, td_at_broadcast(squares, shape.rank, out->axes), count);
-  variance = td_add(ir, variance, td_number(ir, type, td_attr_real(call, "epsilon", 1e-5)));
-  td_expr y = td_div(ir, td_at(centred, out->axes), td_math(ir, "sqrt", variance));
+  td_te *x = td_converted(call->inputs[0], type),
+        *centred = td_compute_over(ir, "centred", td_extents(x)),
+        *out = td_compute_over(ir, "normalized", td_extents(x));
+  td_define(centred, td_sub(ir, td_at(x, centred->axes), mean_along(x, "total", axis, centred)));
+  td_expr y = td_div(ir, td_at(centred, out->axes), root_mean_square(call, centred, axis, out));
   if (td_attr_int(call, "scale", 1))
     y = td_mul(ir, y, td_cast(ir, type, TD_AT(call->inputs[1], out->axes[axis])));
   if (td_attr_int(call, "center", 1))
@@ -77,20 +81,11 @@ static td_te *rms_norm(const td_op_call *call) {
   int axis;
   if (!per_channel_axis(call, -1, &axis)) return NULL;
   td_dtype type = td_accumulator_type(td_type(call->inputs[0]));
-  td_te *x = td_converted(call->inputs[0], type);
-  td_dims shape = td_extents(x);
-  bool chosen[TD_MAX_RANK] = {0};
-  chosen[axis] = true;
-  td_te *squared = td_compute_over(ir, "squared", shape),
-        *out = td_compute_over(ir, "normalized", shape);
-  td_define(squared, td_mul(ir, td_at(x, squared->axes), td_at(x, squared->axes)));
-  td_te *squares = td_reduce(squared, "squares", TD_ADD, chosen, true);
-  td_expr power = td_div(ir, td_at_broadcast(squares, shape.rank, out->axes),
-                         td_size_as(ir, type, shape.dims[axis]));
-  power = td_add(ir, power, td_number(ir, type, td_attr_real(call, "epsilon", 1e-5)));
-  td_expr y = td_mul(ir, td_at(x, out->axes),
-                     td_div(ir, td_number(ir, type, 1), td_math(ir, "sqrt", power)));
-  y = td_mul(ir, y, td_cast(ir, type, TD_AT(call->inputs[1], out->axes[axis])));
+  td_te *x = td_converted(call->inputs[0], type),
+        *out = td_compute_over(ir, "normalized", td_extents(x));
+  td_expr factor = td_div(ir, td_number(ir, type, 1), root_mean_square(call, x, axis, out)),
+          gamma = td_cast(ir, type, TD_AT(call->inputs[1], out->axes[axis])),
+          y = td_mul(ir, td_mul(ir, td_at(x, out->axes), factor), gamma);
   return td_define(out, td_cast(ir, td_type(call->inputs[0]), y));
 }
 

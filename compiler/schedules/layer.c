@@ -91,6 +91,18 @@ td_expr td_without_zero_point(const td_layer *layer, td_dtype type, td_expr sum,
   return td_sub(ir, sum, TD_AT(excess, output));
 }
 
+td_te *td_depthwise_weights(const td_layer *layer, td_dtype type) {
+  const td_window *window = &layer->conv.window;
+  td_ir *ir = layer->conv.input->ir;
+  td_dims shape = {window->rank + 1};
+  for (int i = 0; i < window->rank; i++) shape.dims[i] = TD_SIZE(window->axes[i].size);
+  shape.dims[window->rank] = TD_SIZE(layer->outputs);
+  td_te *packed = td_compute_over(ir, "packed", shape);
+  td_expr weight =
+      td_layer_weight(layer, packed->axes[window->rank], td_index(ir, 0), packed->axes);
+  return td_define(packed, td_cast(ir, type, weight));
+}
+
 td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype type) {
   td_ir *ir = padded->ir;
   td_dims shape = td_extents(padded);

@@ -30,6 +30,8 @@ td_expr td_without_zero_point(const td_layer *layer, td_dtype type, td_expr sum,
 static inline bool td_is_depthwise(const td_layer *layer) {
   return layer->conv.group_inputs == 1 && layer->conv.groups > 1;
 }
+// [taps...][output]
+td_te *td_depthwise_weights(const td_layer *layer, td_dtype type);
 // Each output channel gets its own copy of its input, so that a multiplier costs no gather per tap.
 td_te *td_depthwise_input(const td_layer *layer, const td_te *padded, td_dtype type);
 // How many squares of `side` pixels cover the result, as far as that may decide the weights'

@@ -98,18 +98,6 @@ static td_dtype choose_operands(const td_kernel_site *site, const td_layer *laye
              : TD_F32;
 }
 
-static td_te *pack_weights(const td_layer *layer, td_dtype type) {
-  const td_window *window = &layer->conv.window;
-  td_ir *ir = layer->conv.input->ir;
-  td_dims shape = {window->rank + 1};
-  for (int i = 0; i < window->rank; i++) shape.dims[i] = TD_SIZE(window->axes[i].size);
-  shape.dims[window->rank] = TD_SIZE(layer->outputs);
-  td_te *packed = td_compute_over(ir, "packed", shape);
-  td_expr weight =
-      td_layer_weight(layer, packed->axes[window->rank], td_index(ir, 0), packed->axes);
-  return td_define(packed, td_cast(ir, type, weight));
-}
-
 static td_te *define_depthwise(td_kernel_site *site) {
   td_ir *ir = site->call->ir;
   td_layer layer;
@@ -127,8 +115,9 @@ static td_te *define_depthwise(td_kernel_site *site) {
   td_add_window_axes(&conv->window, sums, taps);
   td_expr channel = taps[conv->window.rank] = sums->axes[conv->window.rank + 1];
   td_expr x = td_cast(ir, wide, td_window_at(&conv->window, staged, sums->axes, channel, taps));
-  td_define_reduction(sums, TD_ADD,
-                      td_mul(ir, x, td_cast(ir, wide, td_at(pack_weights(&layer, type), taps))));
+  td_define_reduction(
+      sums, TD_ADD,
+      td_mul(ir, x, td_cast(ir, wide, td_at(td_depthwise_weights(&layer, type), taps))));
 
   td_te *result = td_compute_over(ir, "result", conv->shape);
   td_expr sum = td_at(sums, result->axes);

@@ -16,18 +16,6 @@ static const td_window_axis *last_axis(const td_conv *conv) {
   return &conv->window.axes[conv->window.rank - 1];
 }
 
-static td_te *pack_weights(const td_layer *layer) {
-  const td_window *window = &layer->conv.window;
-  td_ir *ir = layer->conv.input->ir;
-  td_dims shape = {window->rank + 1};
-  for (int i = 0; i < window->rank; i++) shape.dims[i] = TD_SIZE(window->axes[i].size);
-  shape.dims[window->rank] = TD_SIZE(layer->outputs);
-  td_te *packed = td_compute_over(ir, "packed", shape);
-  td_expr weight =
-      td_layer_weight(layer, packed->axes[window->rank], td_index(ir, 0), packed->axes);
-  return td_define(packed, td_cast(ir, td_gpu_weight_type(layer), weight));
-}
-
 // Those with the fewest loads for a row, among those that fit the registers and fill the GPU.
 static int64_t choose_pixels(const td_kernel_site *site, const td_conv *conv) {
   td_gpu_limits limits = td_gpu_limits_of(site->target);
@@ -89,7 +77,7 @@ static td_te *define(td_kernel_site *site) {
   shape.dims[0] = td_size_add(shape.dims[0], self->threads);
   shape.dims[rank] = td_size_round_up(shape.dims[rank], self->pixels);
   self->inputs = pad_inputs(&self->layer, shape);
-  self->weights = pack_weights(&self->layer);
+  self->weights = td_depthwise_weights(&self->layer, td_gpu_weight_type(&self->layer));
 
   td_te *sums = self->sums = td_compute_over(ir, "sums", shape);
   td_expr at[TD_MAX_RANK];
