@@ -128,8 +128,8 @@ td_status td_jit_open(td_jit *jit, td_arena *arena, const td_source *source, con
 #endif
   TD_TRY(td_digest_file(td_locate(arena, &source->copies, source->model), &contents));
   TD_TRY(describe_source(jit, arena, contents, out));
-  if (td_spec_has_key(&parsed.spec, "gpu") && !out->fallback_target)
-    TD_TRY(require_gpu(arena, &parsed));
+  out->needs_gpu = td_spec_has_key(&parsed.spec, "gpu") && !out->fallback_target;
+  if (out->needs_gpu) TD_TRY(require_gpu(arena, &parsed));
   if (out->fallback_target && td_streq(target, "auto"))
     out->race = td_arena_copy(arena, &(td_race){parsed.kind, 1}, sizeof *out->race);
   // A device may need the values: VTA for its fixed shapes, and a GPU to be tried out.

@@ -31,7 +31,8 @@ typedef struct {
   td_description description;
   const char *fallback_target; // the CPU, if it may take over from a GPU that fails
   const char *stand_in_target; // the CPU, if it may run the general program in a device's place
-  td_race *race; // if the faster of a GPU and that CPU is to run it; its opener sets the threads
+  td_race *race;  // if the faster of a GPU and that CPU is to run it; its opener sets the threads
+  bool needs_gpu; // its target is one, and it may not fall back
   bool shares_weights; // programs for fixed shapes must pack weights as the general one does
 } td_jit_model;
 

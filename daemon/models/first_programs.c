@@ -21,6 +21,8 @@ static td_status add_general(td_loading *self) {
   if (td_description_is_static(model) && !self->was_general) return TD_OK;
   td_status failure = td_variant_compile_now(version->general);
   if (!failure || td_is_passing_failure(failure)) return failure;
+  // What would have sent the whole model to the CPU ends its load.
+  if (version->model.needs_gpu && td_status_code(failure) != TD_UNSUPPORTED) return failure;
   td_version_go_without_general(version, failure);
   td_status_free(failure);
   return TD_OK;

@@ -133,10 +133,12 @@ def test_trouble_is_reported_and_falls_back_if_allowed(mock, model, trouble, wor
     assert not mock.events()["leak"] + mock.events("tensorc")["leak"]
 
 
-@pytest.mark.parametrize("fault", ["miscompile", "refuse"])
-def test_a_general_program_returns_to_a_gpu_that_has_recovered(mock, tmp_path, fault):
+@pytest.mark.parametrize(("fault", "words"), [("miscompile", "disagrees"), ("refuse", "build")])
+def test_a_general_program_returns_to_a_gpu_that_has_recovered(mock, tmp_path, fault, words):
     text = "net (float[n, 40] x) => (float[n, 24] y) { p = MatMul(x, w)\n y = Tanh(p) }"
     model = save_model(tmp_path / "net.onnx", text, w=random_tensor(40, 24) / 8)
+    with serve(model, mock.environment(fault=fault), fallback=False) as daemon:
+        assert daemon.models["net"]["state"] != "READY" and words in daemon.models["net"]["error"]
     for trouble, device in [({"fault": fault}, "cpu"), ({}, "cuda")]:
         with serve(model, mock.environment(**trouble), tmp_path / "cache") as daemon:
             assert error_of(daemon, model) < 1e-6
