@@ -14,7 +14,6 @@ td_status td_compilation_wrap(td_compilation *self, const char *pictures) {
 td_status td_compilation_open(td_compilation *self) {
   td_cache cache = {self->settings.cache_folder};
   self->passes.target = &self->target;
-  self->passes.is_decoder = self->settings.source.is_decoder;
   TD_TRY(td_host_init(&self->host, &self->arena, cache));
   self->kernels = (td_kernel_cache){&self->arena, &self->target, cache};
   self->graph = (td_graph){&self->arena, td_host_folder(&self->host)};

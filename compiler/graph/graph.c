@@ -197,6 +197,7 @@ static void assume_within_table(td_value table, const td_attrs *slice) {
 }
 
 td_value td_apply(td_graph *graph, const char *op, td_values inputs, td_attrs attrs) {
+  // In a decoder, a slice of a constant that the run places is of a table of positions.
   if (graph->is_decoder && td_streq(op, "strided_slice") && inputs.items[0]->is_constant)
     assume_within_table(inputs.items[0], &attrs);
   if (inputs.count > MAX_JOINED && (td_streq(op, "concatenate") || td_streq(op, "stack")))

@@ -56,7 +56,7 @@ typedef struct {
   td_symbols *symbols;   // NULL until td_symbols_in is called
   bool has_no_steps;     // it is for a format that has no branches or loops
   bool needs_bounds;     // its memory is laid out for the largest that each size can be
-  bool is_decoder;       // so a slice of a constant that the run places is of a table of positions
+  bool is_decoder;       // it is served with state: auto
   const int *moved_axes; // NULL, or for each input that of its port, which the plan records
 } td_graph;
 

@@ -224,7 +224,8 @@ def smol_rows(setting: Setting, name: str, lead: float, most_difference: float) 
         yield lead_row(f"{title}: a step", step, dict(zip(theirs, others, strict=True)), lead)
         read = bytes_of_weights_in_a_step(entry["path"]) + (PROMPT + STEPS / 2) * position_bytes
         rate = read / step * 1e3
-        figure = f"{read / 1e6:.0f} MB at {rate / 1e9:.1f} GB/s: {rate / bandwidth:.0%} of the memory's {bandwidth / 1e9:.1f}"
+        share = f"{rate / bandwidth:.0%} of the memory's {bandwidth / 1e9:.1f}"
+        figure = f"{read / 1e6:.0f} MB at {rate / 1e9:.1f} GB/s: {share}"
         yield f"{title}: the weights and cache that a step reads", figure, "", True
 
         generate(ours, prompt, STEPS)

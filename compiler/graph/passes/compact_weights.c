@@ -71,6 +71,6 @@ static td_value compact(td_rewriter *rewriter, td_value node) {
 
 void td_compact_weights(td_graph *graph, td_pass_context *context) {
   const td_pass_options *options = context->options;
-  if (options->is_decoder && options->target && !options->back_end)
+  if (graph->is_decoder && options->target && !options->back_end)
     td_rewrite_graph_with(graph, compact, (void *)options->target);
 }

@@ -16,7 +16,6 @@ typedef struct {
   bool shares_weights;         // these shapes are one case of a model that has free dimensions
   bool frees_only_batch;       // and none of those comes after an input's first
   bool has_fixed_layers;       // whatever is free, every layer has the same shape in every program
-  bool is_decoder;             // most runs take one token
   const char *last_pass;       // if set, those after it do not run
 } td_pass_options;
 

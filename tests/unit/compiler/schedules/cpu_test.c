@@ -281,7 +281,8 @@ START_TEST(a_decoders_weights_are_stored_without_loss) {
   td_tensor want = td_evaluate_graph(&self.graph, self.inputs);
   td_target target;
   ck_assert_ok(td_target_parse(td_test_arena(), "cpu", &target));
-  td_pass_options options = {TD_MAX_OPT_LEVEL, &target, .is_decoder = true};
+  td_pass_options options = {TD_MAX_OPT_LEVEL, &target};
+  self.graph.is_decoder = true;
   ck_assert_ok(td_run_passes(&self.graph, &options));
   td_dtype stored = self.graph.outputs.items[0].value->inputs.items[1]->type;
   if (td_widens_float16(&target))
