@@ -125,11 +125,14 @@ static void look_through(const td_graph *graph, findings *found) {
     for (size_t j = 0; control && j < control->bodies.count; j++)
       look_through(&control->bodies.items[j].graph, found);
     found->has_layers |= td_function_of(node) || td_vta_layer_of(node);
+    if (!node->op) continue;
     found->has_float_products |=
-        node->op && !node->is_constant && node->op->fusion == TD_ANCHOR && td_is_float(node->type);
+        !node->is_constant && node->op->fusion == TD_ANCHOR && td_is_float(node->type);
     const td_attr *reason = td_find_attr(&node->attrs, TD_REASON_ATTR);
     const char *why = reason ? strstr(reason->text, TD_VTA_UNFUSED) : NULL;
-    if (why) found->unfused = node->name ? node->name : node->op->name, found->why_unfused = why;
+    if (!why) continue;
+    found->unfused = node->name ? node->name : node->op->name;
+    found->why_unfused = why;
   }
 }
 

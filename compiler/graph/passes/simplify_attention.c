@@ -133,9 +133,8 @@ static td_value simplify(td_rewriter *rewriter, td_value node) {
   td_op_call call = td_call_of(&rewriter->ir, node);
   td_attention attention;
   td_read_attention(&call, &attention);
-  td_values inputs = {0};
-  for (size_t i = 0; i < node->inputs.count; i++)
-    TD_PUSH(graph->arena, &inputs, node->inputs.items[i]);
+  td_values inputs = {node->inputs.items, node->inputs.count};
+  inputs.items = td_arena_copy(graph->arena, inputs.items, inputs.count * sizeof(td_value));
   td_attrs changes = {0};
   td_value keys = attention.keys_transposed
                       ? turned_back(graph, without_widening(graph, inputs.items[KEYS]))
