@@ -80,8 +80,7 @@ static td_te *define(td_kernel_site *site) {
   choices *self = site->choices = TD_NEW(&call->ir->arena, choices);
   td_online_softmax *softmax = &self->softmax;
   const td_attention *attention = &softmax->attention;
-  if (!td_read_cpu_attention(call, &softmax->attention) || !td_suits_online_softmax(attention) ||
-      td_size_below(attention->key_count, CHUNK_KEYS) ||
+  if (!td_read_online_softmax(call, softmax) || td_size_below(attention->key_count, CHUNK_KEYS) ||
       (!td_find_position_mask(attention) && !td_size_at_most(MANY_KEYS, attention->key_count)))
     return NULL;
   softmax->band_rows = BAND_ROWS;

@@ -53,9 +53,8 @@ static td_te *define(td_kernel_site *site) {
   choices *self = site->choices = TD_NEW(&call->ir->arena, choices);
   td_online_softmax *softmax = &self->softmax;
   const td_attention *attention = &softmax->attention;
-  if (!td_read_cpu_attention(call, &softmax->attention) || !td_suits_online_softmax(attention) ||
-      attention->keys_transposed || !td_size_is_fixed(attention->rows) ||
-      !td_size_at_most(attention->rows, MAX_ROWS))
+  if (!td_read_online_softmax(call, softmax) || attention->keys_transposed ||
+      !td_size_is_fixed(attention->rows) || !td_size_at_most(attention->rows, MAX_ROWS))
     return NULL;
   softmax->band_rows = td_size_value(attention->rows);
   softmax->chunk_keys = CHUNK_KEYS;

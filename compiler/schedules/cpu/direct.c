@@ -35,10 +35,7 @@ static td_product_shape as_product(const td_kernel_site *site, td_dot_instructio
   const td_staging *input = &self->input;
   const td_conv *conv = &layer->conv;
   const td_window *window = &conv->window;
-  // Reals that are narrower than the inputs stay so, and are widened as they are read.
-  td_dtype given = td_type(conv->weights);
-  bool are_compact = td_is_float(given) && given.bits < td_type(conv->input).bits;
-  dot.weight = are_compact ? given : td_weight_type(site, layer, &dot);
+  dot.weight = td_weight_type(site, layer, &dot);
   td_product_shape shape = {dot,
                             td_size_hint(td_dims_product(&conv->shape, 0, self->batch_rank)),
                             td_planned(rows),

@@ -47,6 +47,9 @@ td_dot_instruction td_wide_dot(const td_target *target, const td_layer *layer) {
 // rows may be free, the layer's kind stands in for their number.
 td_dtype td_weight_type(const td_kernel_site *site, const td_layer *layer,
                         const td_dot_instruction *dot) {
+  // Reals that are narrower than the inputs stay so, and are widened as they are read.
+  td_dtype given = td_type(layer->conv.weights);
+  if (td_is_float(given) && given.bits < td_type(layer->conv.input).bits) return given;
   double rows = td_planned_patches(site, &layer->conv, 1);
   bool has_few_rows =
       site->shares_weights ? layer->conv.shape.rank == 2 : rows < MIN_ROWS_FOR_WIDE_WEIGHTS;

@@ -8,6 +8,7 @@
 #include "compiler/ops/normalization.h"
 #include "compiler/ops/reduction.h"
 #include "compiler/schedules/cpu/contraction.h"
+#include "compiler/schedules/cpu/cpu.h"
 #include "compiler/schedules/cpu/lane_reductions.h"
 
 // What is known of a row so far. The sum and the total are relative to the largest score.
@@ -17,10 +18,12 @@ static td_ir *ir_of(const td_online_softmax *self) { return self->attention.call
 static int band_axis(const td_online_softmax *self) { return 1 + self->attention.batch_rank; }
 
 // The panels of a chunk's keys have the most axes: five besides the batch's.
-bool td_suits_online_softmax(const td_attention *attention) {
-  return attention->batch_rank + 5 <= TD_MAX_RANK && td_size_is_fixed(attention->depth) &&
-         td_size_is_fixed(attention->columns) && !td_size_is(attention->depth, 0) &&
-         !td_size_is(attention->key_count, 0) && !td_dims_are_empty(&attention->shape);
+bool td_read_online_softmax(const td_op_call *call, td_online_softmax *out) {
+  const td_attention *attention = &out->attention;
+  return td_read_cpu_attention(call, &out->attention) && attention->batch_rank + 5 <= TD_MAX_RANK &&
+         td_size_is_fixed(attention->depth) && td_size_is_fixed(attention->columns) &&
+         !td_size_is(attention->depth, 0) && !td_size_is(attention->key_count, 0) &&
+         !td_dims_are_empty(&attention->shape);
 }
 
 size_t td_find_position_mask(const td_attention *attention) {

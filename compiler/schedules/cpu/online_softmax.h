@@ -19,7 +19,8 @@ typedef struct {
   td_te *merged;  // of all parts; NULL if there is one
 } td_online_softmax;
 
-bool td_suits_online_softmax(const td_attention *attention);
+// False unless the call is attention that can be cut into chunks.
+bool td_read_online_softmax(const td_op_call *call, td_online_softmax *out);
 // The place of the mask that holds the queries' positions, or 0 if there is none.
 size_t td_find_position_mask(const td_attention *attention);
 
