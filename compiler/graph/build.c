@@ -95,6 +95,12 @@ td_value td_gelu(td_graph *graph, td_value x, bool by_tanh) {
   return td_cast_to(graph, y, x->type);
 }
 
+td_value td_scale_for_float32_factor(td_graph *graph, td_value from, td_value to) {
+  to = td_cast_to(graph, to, TD_F64);
+  td_value factor = td_cast_to(graph, td_over(graph, td_cast_to(graph, from, TD_F64), to), TD_F32);
+  return td_times(graph, td_cast_to(graph, factor, TD_F64), to);
+}
+
 td_value td_reshape(td_graph *graph, td_value x, td_dims shape) {
   if (td_is_op(x, "reshape")) x = x->inputs.items[0];
   if (td_dims_equal(&x->shape, &shape)) return x;

@@ -30,6 +30,9 @@ td_value td_cast_to(td_graph *graph, td_value x, td_dtype type);
 td_value td_clip(td_graph *graph, td_value x, double low, double high);
 // x times the normal distribution's integral up to x, or with the usual approximation of that.
 td_value td_gelu(td_graph *graph, td_value x, bool by_tanh);
+// The scale `from` in float64, moved so that `from / to` is a float32. That is as precise as ONNX's
+// arithmetic, and lets the pass rescale-in-floats apply.
+td_value td_scale_for_float32_factor(td_graph *graph, td_value from, td_value to);
 
 // These two merge with a reshape or transpose before them, and vanish if they change nothing.
 td_value td_reshape(td_graph *graph, td_value x, td_dims shape);

@@ -21,6 +21,8 @@ bool td_is_int8_product(const td_op_call *call);
 // The number of spatial dimensions if `op` is a quantised convolution, and otherwise 0.
 int td_quantized_conv_rank(const td_op *op);
 bool td_read_quantized_product(const td_op_call *call, td_quantized_product *out);
+// The most that one output can be, with 8-bit operands and the outputs along `axis` of the weights.
+double td_bound_of_byte_product(const td_dims *weights, int axis);
 
 // qnn.quantize, qnn.dequantize and qnn.requantize take vectors that run along an axis, and so are
 // not elementwise. Each has a twin that is, because it broadcasts its scales and zero points.

@@ -6,8 +6,12 @@ static const td_winograd_matrix
     small_output = {{1, 1, 1, 0}, {0, 1, -1, 1}},
     large_input = {{4, 0, -5, 0, 1, 0},  {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
                    {0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1}},
-    large_output = {
-        {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}};
+    large_output = {{1, 1, 1, 1, 1, 0},
+                    {0, 1, -1, 2, -2, 0},
+                    {0, 1, 1, 4, 4, 0},
+                    {0, 1, -1, 8, -8, 1}},
+    large_byte_output = {
+        {1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 4}};
 
 // clang-format off
 const td_winograd td_real_winograds[] = {
@@ -18,11 +22,14 @@ const td_winograd td_real_winograds[] = {
       {1 / 24.f, 1 / 12.f, 1 / 6.f}, {1 / 24.f, -1 / 12.f, 1 / 6.f}, {0, 0, 1}}, .cost = 14},
     {0}};
 
-// With the weights' transform doubled, nothing is rounded. Transformed bytes stay below 4 * 256 and
-// weights below 9 * 256, so both fit int16.
+// With the weights' transforms times 2 and 24, nothing is rounded. The larger one leaves a factor of
+// 4 in its last row to the output's, so that 144 times an int8 weight is the most, which fits int16.
 const td_winograd td_byte_winograds[] = {
     {2, 4, &small_input, &small_output,
-     {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}, .cost = 7, .scale_bits = 2},
+     {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}, .cost = 7, .scale = 2 * 2, .weight_gain = 3 * 3},
+    {4, 6, &large_input, &large_byte_output,
+     {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}},
+     .cost = 7, .scale = 24 * 24, .weight_gain = 12 * 12},
     {0}};
 // clang-format on
 
@@ -32,6 +39,14 @@ bool td_suits_winograd(const td_conv *conv) {
     if (axis->size != TD_WINOGRAD_TAPS || axis->stride != 1 || axis->dilation != 1) return false;
   }
   return conv->window.rank == 2 && conv->groups == 1 && conv->weights->is_constant;
+}
+
+// Sums may wrap around on the way, but a result must fit beside the scale's power of two.
+bool td_is_exact_winograd(const td_layer *layer, const td_winograd *transform) {
+  int64_t weight = layer->is_symmetric ? -INT8_MIN : UINT8_MAX,
+          of_channel = weight * -INT8_MIN * TD_WINOGRAD_TAPS * TD_WINOGRAD_TAPS;
+  return weight * transform->weight_gain <= INT16_MAX &&
+         layer->conv.group_inputs <= (INT32_MAX >> __builtin_ctz(transform->scale)) / of_channel;
 }
 
 td_dims td_count_patches(const td_conv *conv, const td_winograd *transform) {
@@ -62,7 +77,9 @@ td_te *td_cut_patches(const td_layer *layer, const td_winograd *transform, td_dt
     inside = td_and(ir, inside, td_between_sizes(ir, at[i + 1], TD_SIZE(0), axis->input));
   }
   td_expr x = td_guard(ir, inside, td_at(conv->input, at), layer->input_zero);
-  return td_define(patch, td_layer_input(layer, x, type));
+  // Bytes are centred on the middle of their range, which halves the largest sum.
+  x = td_layer_input(layer, x, layer->is_quantized ? TD_I8 : type);
+  return td_define(patch, td_cast(ir, type, x));
 }
 
 static td_expr add_multiple(td_ir *ir, td_expr sum, float factor, td_expr term) {
@@ -99,7 +116,18 @@ td_te *td_transform_patches(const char *name, const td_winograd_matrix *factors,
   return td_define(out, td_cast(from->ir, type, sum));
 }
 
-td_te *td_assemble_patches(const td_conv *conv, const td_winograd *transform, const td_te *half) {
+// The quotient of a multiple of `divisor` that may have wrapped around. Modulo 2^32, dividing by an
+// odd number is multiplying by its inverse.
+static td_expr divide_exactly(td_ir *ir, td_expr multiple, uint32_t divisor) {
+  int twos = __builtin_ctz(divisor);
+  uint32_t odd = divisor >> twos, inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - inverse * odd; // Newton's method
+  return td_binary(ir, TD_SHR, td_muli(ir, multiple, (int32_t)inverse),
+                   td_number(ir, multiple->type, twos));
+}
+
+td_te *td_assemble_patches(const td_layer *layer, const td_winograd *transform, const td_te *half) {
+  const td_conv *conv = &layer->conv;
   td_ir *ir = half->ir;
   td_te *out = td_compute_over(ir, "conv", conv->shape);
   td_expr position[3] = {out->axes[0]},
@@ -108,7 +136,8 @@ td_te *td_assemble_patches(const td_conv *conv, const td_winograd *transform, co
   indices[2] = td_flatten_index(ir, 3, td_count_patches(conv, transform).dims, position);
   td_expr sum = transform_along(transform->output, transform->outputs,
                                 td_modi(ir, out->axes[2], transform->outputs), half, 1, indices);
-  if (transform->scale_bits)
-    sum = td_binary(ir, TD_SHR, sum, td_number(ir, sum->type, transform->scale_bits));
+  if (layer->is_quantized)
+    sum = td_without_zero_point(layer, TD_I8, divide_exactly(ir, sum, transform->scale),
+                                out->axes[3]);
   return td_define(out, sum);
 }

@@ -15,8 +15,9 @@ typedef struct {
   int outputs, points;
   const td_winograd_matrix *input, *output;
   float weight[TD_MAX_WINOGRAD_POINTS][TD_WINOGRAD_TAPS];
-  int cost;       // of taking a vector through a transform as a point, in a CPU's multiply-adds
-  int scale_bits; // the results are this power of two too large
+  int cost; // of taking a vector through a transform as a point, in a CPU's multiply-adds
+  // For bytes: how many times too large the results are, and a transformed weight at most.
+  uint32_t scale, weight_gain;
 } td_winograd;
 
 // From the smallest. Both lists end with an empty row.
@@ -24,6 +25,8 @@ extern const td_winograd td_real_winograds[], td_byte_winograds[];
 
 // By its window, groups and weights.
 bool td_suits_winograd(const td_conv *conv);
+// Whether a transform for bytes has room for all that a quantised layer can give.
+bool td_is_exact_winograd(const td_layer *layer, const td_winograd *transform);
 // Along the batch, the height and the width.
 td_dims td_count_patches(const td_conv *conv, const td_winograd *transform);
 // [point, tap]
@@ -34,4 +37,4 @@ td_te *td_cut_patches(const td_layer *layer, const td_winograd *transform, td_dt
 td_te *td_transform_patches(const char *name, const td_winograd_matrix *factors, int rows,
                             const td_te *from, int axis, td_dtype type);
 // The convolution's result, from products whose first axis has been transformed back.
-td_te *td_assemble_patches(const td_conv *conv, const td_winograd *transform, const td_te *half);
+td_te *td_assemble_patches(const td_layer *layer, const td_winograd *transform, const td_te *half);

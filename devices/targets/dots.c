@@ -14,6 +14,8 @@ static const td_dot_instruction dots[] = {
     {TD_I16, TD_I16, TD_I32, 1, 1, 24},
     // vpmaddwd
     {TD_I16, TD_I16, TD_I32, 2, 2, 24, "x86_64"},
+    // vpdpwssd
+    {TD_I16, TD_I16, TD_I32, 2, 1, 24, "x86_64", {"avx512vnni", "avxvnni"}},
     // vpdpbusd
     {TD_U8, TD_I8, TD_I32, 4, 1, 24, "x86_64", {"avx512vnni", "avxvnni"}, TD_INT8_DOT},
     // sdot
@@ -80,6 +82,11 @@ td_dot_instruction td_dot_for_codes(const td_target *target, int bits) {
 
 bool td_widens_float16(const td_target *target) {
   return td_streq(target->architecture, "aarch64") || td_target_has_feature(target, "f16c");
+}
+
+bool td_fuses_multiply_add(const td_target *target) {
+  return td_streq(target->kind, "llvm") &&
+         (td_streq(target->architecture, "aarch64") || td_target_has_feature(target, "fma"));
 }
 
 td_dtype td_fastest_half(const td_target *target) {

@@ -181,7 +181,7 @@ static td_value scale_of_sums(const td_onnx_call *call) {
 
 static td_value requantize(const td_onnx_call *call, td_value sums, int axis) {
   const td_value *in = call->inputs.items;
-  td_value scale = scale_of_sums(call);
+  td_value scale = td_scale_for_float32_factor(call->graph, scale_of_sums(call), in[Y_SCALE]);
   return td_apply(
       call->graph, scale->shape.rank > 1 ? "qnn.broadcast_requantize" : "qnn.requantize",
       TD_VALUES(sums, scale, td_scalar_like(call->graph, sums, 0), in[Y_SCALE], in[Y_ZERO]),

@@ -87,14 +87,7 @@ static bool find_channel_axes(td_rewriter *rewriter, td_value node, int *in_weig
   return conv.multiplier == 1;
 }
 
-// The most that one output of a product of 8-bit operands can be.
-static double bound_by_shape(td_value weights, int channel_axis) {
-  td_dims terms = weights->shape;
-  terms.dims[channel_axis] = TD_SIZE(1);
-  return (double)td_size_range(td_dims_elements(&terms)).high * UINT8_MAX * UINT8_MAX;
-}
-
-// The same for each channel, by what its constant weights are.
+// The most that each channel of a product can be, by what its constant weights are.
 static td_value bounds_by_weights(td_graph *graph, td_value weights, td_value zero_point,
                                   int channel_axis) {
   zero_point = td_along_axis(graph, zero_point, channel_axis, weights->shape.rank);
@@ -110,7 +103,7 @@ static double largest(td_graph *graph, td_value constant) {
 }
 
 static bool sums_fit_int32(td_graph *graph, const quantized *weights, int channel_axis) {
-  return bound_by_shape(weights->values, channel_axis) <= INT32_MAX ||
+  return td_bound_of_byte_product(&weights->values->shape, channel_axis) <= INT32_MAX ||
          (weights->values->is_constant &&
           largest(graph, bounds_by_weights(graph, weights->values, weights->zero_point,
                                            channel_axis)) < INT32_MAX);
@@ -163,8 +156,9 @@ static td_value requantize(td_graph *graph, const quantized *x, const quantized 
       td_constant_real(graph, x->scale) == td_constant_real(graph, to->scale) &&
       td_constant_real(graph, x->zero_point) == td_constant_real(graph, to->zero_point))
     return x->values;
+  td_value scale = td_scale_for_float32_factor(graph, x->scale, in_float64(graph, to->scale));
   return td_apply(graph, "qnn.requantize",
-                  TD_VALUES(x->values, x->scale, x->zero_point, to->scale, to->zero_point),
+                  TD_VALUES(x->values, scale, x->zero_point, to->scale, to->zero_point),
                   TD_ATTRS(TD_INT("axis", x->axis), TD_TEXT("out_dtype", td_dtype_name(type))));
 }
 
@@ -179,7 +173,8 @@ static td_value leave_room_for_sums(td_rewriter *rewriter, td_value product, td_
   if (!td_read_quantized_product(&call, &parts)) return NULL;
   td_value weights = product->inputs.items[1], size = td_unary_op(graph, "abs", bias);
   int axis = parts.axes[1];
-  if (largest(graph, size) + bound_by_shape(weights, axis) <= INT32_MAX) return bias;
+  if (largest(graph, size) + td_bound_of_byte_product(&weights->shape, axis) <= INT32_MAX)
+    return bias;
   if (!weights->is_constant) return NULL;
   td_value totals = bounds_by_weights(graph, weights, product->inputs.items[3], axis);
   td_value room = td_binary_op(graph, "subtract", td_scalar_like(graph, bias, INT32_MAX), totals);

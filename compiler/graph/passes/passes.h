@@ -27,6 +27,7 @@ void td_fold_scales_backward(td_graph *graph);
 void td_fold_scales_forward(td_graph *graph);
 void td_alter_layout(td_graph *graph);
 void td_compact_weights(td_graph *graph, td_pass_context *context);
+void td_rescale_in_floats(td_graph *graph, td_pass_context *context);
 void td_narrow_products(td_graph *graph, td_pass_context *context);
 void td_pool_first(td_graph *graph);
 void td_sink_reshapes(td_graph *graph);

@@ -55,6 +55,7 @@ static const pass pipeline[] = {
     {{"simplify-attention", 2}, td_simplify_attention},
     {{"narrow-products", 0}, .run_for_target = td_narrow_products},
     {{"compact-weights", 2}, .run_for_target = td_compact_weights},
+    {{"rescale-in-floats", 2}, .run_for_target = td_rescale_in_floats},
     {{"insert-copies", 0}, .run_for_target = td_insert_copies},
     {{"infer-types", 0}, td_infer_types},
     {{"fuse", 1}},

@@ -19,12 +19,16 @@ typedef struct {
 
 static bool suits(const td_layer *layer, const td_dot_instruction *dot) {
   const td_conv *conv = &layer->conv;
-  int64_t largest_term = (TD_WINOGRAD_TAPS * TD_WINOGRAD_TAPS << td_byte_winograds->scale_bits) *
-                         UINT8_MAX * UINT8_MAX;
   return td_suits_winograd(conv) && conv->group_inputs % dot->group == 0 &&
-         (layer->is_quantized ? conv->group_inputs <= INT32_MAX / largest_term
-                              : td_dtype_equal(td_type(conv->input), dot->input) &&
-                                    td_dtype_equal(conv->result_type, TD_F32));
+         (layer->is_quantized || (td_dtype_equal(td_type(conv->input), dot->input) &&
+                                  td_dtype_equal(conv->result_type, TD_F32)));
+}
+
+static bool is_accurate(const td_layer *layer, const td_dot_instruction *dot,
+                        const td_winograd *t) {
+  // The larger transform would magnify the rounding of 16-bit points tenfold.
+  return layer->is_quantized ? td_is_exact_winograd(layer, t)
+                             : t == td_real_winograds || dot->input.bits > 16;
 }
 
 static int64_t lanes_of(const td_target *target, td_dtype type) {
@@ -61,8 +65,7 @@ static const td_winograd *choose_transform(const td_kernel_site *site, const td_
   bool is_half = td_is_float(dot->weight) && dot->weight.bits == 16;
   double least = (is_half ? 1 : 0.85) * estimate_cost(site, layer, &direct, NULL);
   int64_t best = 0, count = 0;
-  // The larger transform would magnify the rounding of 16-bit points tenfold.
-  while (all[count].outputs && (!count || dot->input.bits > 16)) {
+  while (all[count].outputs && is_accurate(layer, dot, &all[count])) {
     double cost = estimate_cost(site, layer, dot, &all[count++]);
     if (cost >= least) continue;
     best = count;
@@ -146,7 +149,7 @@ static td_te *define(td_kernel_site *site) {
   self->points = td_transform_patches("points", t->input, t->points, self->half_in, 1, dot.input);
   self->half_out =
       td_transform_patches("half_out", t->output, t->outputs, multiply_points(self), 0, dot.sum);
-  return td_assemble_patches(&self->layer.conv, t, self->half_out);
+  return td_assemble_patches(&self->layer, t, self->half_out);
 }
 
 // The axis that a stage does not transform stays a loop, unless the whole patch fits the registers.

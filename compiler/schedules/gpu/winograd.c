@@ -126,7 +126,7 @@ static td_te *define(td_kernel_site *site) {
   self->lanes = choose_lanes(site, self);
   self->threads = td_choose_gpu_threads(site);
   site->choices = self;
-  return td_assemble_patches(conv, t, self->half_out);
+  return td_assemble_patches(&self->layer, t, self->half_out);
 }
 
 static void write_out(const choices *self, td_stage *stage, td_expr rows, td_expr columns,

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "compiler/driver/listing.h"
 #include "compiler/graph/build.h"
+#include "devices/targets/dots.h"
 #include "tests/unit/support/algorithms.h"
 
 typedef struct {
@@ -135,6 +136,47 @@ START_TEST(winograd) {
 }
 END_TEST
 
+static const char *loops_with(td_graph *graph, td_kernel_cache *kernels) {
+  td_text loops = {0};
+  td_pass_options options = {TD_MAX_OPT_LEVEL, kernels->target};
+  ck_assert_ok(td_list_kernels(graph, &options, kernels, TD_LIST_LOOPS, &loops));
+  return td_arena_adopt(td_test_arena(), loops.data);
+}
+
+// With every input and weight at its lowest, a sum is as large as it can be. The larger transform
+// has room for 227 channels of that.
+START_TEST(large_winograd_at_its_limit) {
+  sample self = new_sample(_i, 9);
+  td_graph *graph = &self.graph;
+  int64_t inputs = _i < 2 ? 226 : 228, most = _i % 2 ? INT8_MAX : INT8_MIN;
+  self.input = random_tensor(&self, TD_I8, TD_SHAPE(1, inputs, 4, 4), INT8_MIN, most);
+  td_value x = td_input(graph, "x", TD_I8, td_dims_of(self.input.shape)),
+           w = literal(&self,
+                       random_tensor(&self, TD_I8, TD_SHAPE(8, inputs, 3, 3), INT8_MIN, most));
+  td_add_output(graph, "y",
+                td_apply(graph, "qnn.conv2d",
+                         TD_VALUES(x, w, td_scalar_like(graph, x, INT8_MAX),
+                                   td_scalar_like(graph, w, 0), real(&self, 1), real(&self, 1)),
+                         TD_ATTRS(TD_INT("padding", 1))));
+  td_tensor want = td_evaluate_graph(graph, &self.input);
+  td_target target;
+  ck_assert_ok(td_target_parse(td_test_arena(), "llvm", &target));
+  td_pass_options options = {TD_MAX_OPT_LEVEL, &target};
+  ck_assert_ok(td_run_passes(graph, &options));
+  td_kernel_cache kernels = {td_test_arena(), &target};
+  loops_with(graph, &kernels);
+  td_records records = {0};
+  td_knob larger = {"winograd", 2};
+  for (size_t i = 0; i < kernels.tunables.count; i++)
+    td_records_set(td_test_arena(), &records, kernels.tunables.items[i].workload,
+                   (td_knob_list){&larger, 1});
+  kernels.records = &records;
+  ck_assert_int_eq(strstr(loops_with(graph, &kernels), "points: int16[6, 6") != NULL, _i < 2);
+  td_bundle bundle = td_test_bundle(graph, &options, &records);
+  td_assert_close(td_run_assembled(&bundle, NULL, &self.input), &want, 0);
+}
+END_TEST
+
 START_TEST(dense) {
   sample self = new_sample(_i, 3);
   int64_t depth = pick(&self, 1, 70), rows = pick(&self, 0, 1) ? 1 : pick(&self, 2, 20);
@@ -227,6 +269,66 @@ START_TEST(known_scales_change_no_byte) {
 }
 END_TEST
 
+static const struct {
+  double factor;
+  int32_t bias;
+  bool in_floats;
+} rescaled[] = {
+    {0.00123f, 0, true},
+    {0.00123f, -70000, true},
+    {0.0771f, 1000, true},
+    {0.00123, 0, false},          // float32 does not hold the factor
+    {0.375f / 64, 0, false},      // there are ties
+    {4.1e-6f, 31500000, false},   // float32 does not hold the sums
+    {2.3e-8f, -2000000000, true}, // but here they all saturate
+    {77.7f, 0, false},            // the products are too large
+};
+
+// Each of 65,536 consecutive sums, around the bias, in each of 16 channels.
+START_TEST(multiply_adds_change_no_byte) {
+  enum { CHANNELS = 16, SUMS = 1 << 16, DEPTH = 4 };
+  sample self = new_sample(0, 10);
+  td_graph *graph = &self.graph;
+  td_tensor rows = td_test_tensor(TD_U8, TD_SHAPE(SUMS, DEPTH), 0),
+            weights = td_test_tensor(TD_I8, TD_SHAPE(CHANNELS, DEPTH), 0),
+            biases = td_test_tensor(TD_I32, TD_SHAPE(CHANNELS), 0);
+  for (int i = 0; i < SUMS * DEPTH; i++)
+    ((uint8_t *)rows.data)[i] = (uint8_t)(i % DEPTH == 0   ? i / DEPTH
+                                          : i % DEPTH == 3 ? 0
+                                                           : i / DEPTH >> 8);
+  for (int i = 0; i < CHANNELS * DEPTH; i++)
+    ((int8_t *)weights.data)[i] = i % DEPTH ? INT8_MIN : -1;
+  for (int i = 0; i < CHANNELS; i++)
+    ((int32_t *)biases.data)[i] = rescaled[_i].bias + (i - 4) * SUMS / 4;
+  td_tensor results[2];
+  for (int in_floats = 0; in_floats < 2; in_floats++) {
+    *graph = (td_graph){td_test_arena()};
+    td_value x = td_input(graph, "x", TD_U8, td_dims_of(rows.shape)), w = literal(&self, weights);
+    td_value y = td_apply(graph, "qnn.dense",
+                          TD_VALUES(x, w, td_scalar_like(graph, x, 0), td_scalar_like(graph, w, 0),
+                                    real(&self, 1), real(&self, 1)),
+                          TD_NO_ATTRS);
+    y = td_plus(graph, y, literal(&self, biases));
+    td_add_output(graph, "y",
+                  td_apply(graph, "qnn.requantize",
+                           TD_VALUES(y, td_full(graph, TD_F64, (td_dims){0}, rescaled[_i].factor),
+                                     td_scalar_like(graph, y, 0), real(&self, 1),
+                                     td_scalar_like(graph, y, -99)),
+                           TD_NO_ATTRS));
+    td_target target;
+    ck_assert_ok(td_target_parse(td_test_arena(), "llvm", &target));
+    const char *pass = "rescale-in-floats";
+    td_pass_options options = {TD_MAX_OPT_LEVEL, &target, .disabled = {&pass, !in_floats}};
+    ck_assert_ok(td_run_passes(graph, &options));
+    ck_assert_int_eq(td_find_attr(&graph->outputs.items[0].value->attrs, "multiply_add") != NULL,
+                     in_floats && rescaled[_i].in_floats && td_fuses_multiply_add(&target));
+    td_bundle bundle = td_test_bundle(graph, &options, NULL);
+    results[in_floats] = *td_run_assembled(&bundle, NULL, &rows);
+  }
+  td_assert_close(&results[1], &results[0], 0);
+}
+END_TEST
+
 START_TEST(known_scales_change_no_sum) {
   static const float ratios[] = {1, 0.77f, 0.3f, 1.9f, 1 / 700.f, 1 / 9000.f};
   sample self = new_sample(0, 8);
@@ -265,13 +367,6 @@ static const struct {
     {{"rows", 4}, "allocate sums: int32[4, 16]"},      {{"vectors", 1}, ", 1, 8]"},
 };
 
-static const char *loops_with(td_graph *graph, td_kernel_cache *kernels) {
-  td_text loops = {0};
-  td_pass_options options = {TD_MAX_OPT_LEVEL, kernels->target};
-  ck_assert_ok(td_list_kernels(graph, &options, kernels, TD_LIST_LOOPS, &loops));
-  return td_arena_adopt(td_test_arena(), loops.data);
-}
-
 START_TEST(recorded_knobs_apply) {
   sample self = new_sample(0, 6);
   td_graph *graph = &self.graph;
@@ -303,10 +398,12 @@ TD_SUITE("int8 schedules") {
   TD_TEST_EACH(convolution, 3 * repeats);
   TD_TEST_EACH(depthwise, repeats);
   TD_TEST_EACH(winograd, repeats / 2);
+  TD_TEST_EACH(large_winograd_at_its_limit, 4);
   TD_TEST_EACH(dense, repeats);
   TD_TEST_EACH(max_pool, repeats / 4);
   TD_TEST_EACH(merged_groups, 2 * repeats);
   TD_TEST_EACH(recorded_knobs_apply, TD_COUNT(recorded));
+  TD_TEST_EACH(multiply_adds_change_no_byte, TD_COUNT(rescaled));
   TD_TEST_EACH(known_scales_change_no_sum, 12);
   TD_TEST_EACH(known_scales_change_no_byte, 48);
 }
