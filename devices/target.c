@@ -14,22 +14,24 @@ bool td_target_has_key(const td_target *target, const char *key) {
 
 bool td_target_has_feature(const td_target *target, const char *feature) {
   if (!target || !target->kind || !feature) return false;
-  bool present = td_processor_has(target->architecture, target->cpu, feature);
+  td_feature_list implying = td_features_implying(feature);
+  bool present = td_processor_has_any(target->architecture, target->cpu, &implying);
   td_words changes = td_spec_list(&target->processor, "mattr");
   for (size_t i = 0; i < changes.count; i++) {
     const char *change = changes.items[i];
-    if (*change == '+') present |= td_feature_implies(change + 1, feature);
-    else present &= !td_feature_implies(feature, change + 1);
+    if (*change == '+') present |= td_is_among(implying.words, change + 1);
+    else present = present && !td_is_among(td_features_implying(change + 1).words, feature);
   }
   return present;
 }
 
 static td_status check_cpu_name(const td_target *target, td_words known, const char *name) {
+  for (size_t i = 0; i < known.count; i++)
+    if (td_streq(known.items[i], name)) return TD_OK;
   const char *nearest = known.items[0];
   for (size_t i = 0; i < known.count; i++)
     if (td_edit_distance(known.items[i], name) < td_edit_distance(nearest, name))
       nearest = known.items[i];
-  if (td_streq(nearest, name)) return TD_OK;
   return td_fail(TD_UNSUPPORTED, "the CPU \"%s\" is unknown for %s; the nearest name is %s", name,
                  target->architecture, nearest);
 }

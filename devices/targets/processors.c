@@ -1,11 +1,12 @@
 #include "devices/targets/processors.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 
-// Both columns are lists of words.
+// Both columns are lists of words. What a row implies has its own row before it, or none.
 static const struct {
   const char *features, *implied;
 } implications[] = {
@@ -20,13 +21,13 @@ static const struct {
     {"avx512f", "avx2 fma f16c"},
     {"avx512bw avx512cd avx512dq avx512vl avx512vnni avx512ifma avx512vpopcntdq", "avx512f"},
     {"avx512vbmi avx512vbmi2 avx512bitalg avx512bf16 avx512fp16", "avx512bw"},
+    {"dotprod rdm i8mm bf16", "neon"},
     {"v8.1a", "rdm lse crc"},
     {"v8.2a", "v8.1a"},
     {"v8.3a", "v8.2a"},
     {"v8.4a", "v8.3a dotprod"},
     {"v8.5a v9a", "v8.4a"},
     {"v8.6a", "v8.5a bf16 i8mm"},
-    {"dotprod rdm i8mm bf16", "neon"},
     {"sve", "fullfp16"},
     {"sve2", "sve"},
 };
@@ -123,27 +124,37 @@ static bool next_word(const char **list, char word[MAX_WORD]) {
   return length;
 }
 
-static bool any_word(const char *list, bool (*test)(const char *, const char *), const char *with) {
-  for (char word[MAX_WORD]; next_word(&list, word);)
-    if (test(word, with)) return true;
+bool td_is_among(const char *words, const char *word) {
+  size_t length = strlen(word);
+  if (!length || strchr(word, ' ')) return false;
+  for (const char *at = words; (at = strstr(at, word)); at += length)
+    if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length])) return true;
   return false;
 }
 
-bool td_is_among(const char *words, const char *word) { return any_word(words, td_streq, word); }
-
-bool td_feature_implies(const char *feature, const char *other) {
-  for (size_t i = 0; i < TD_COUNT(implications); i++)
-    if (td_is_among(implications[i].features, feature) &&
-        any_word(implications[i].implied, td_feature_implies, other))
-      return true;
-  return td_streq(feature, other);
+static bool share_a_word(const char *list, const char *other) {
+  for (char word[MAX_WORD]; next_word(&list, word);)
+    if (td_is_among(other, word)) return true;
+  return false;
 }
 
-bool td_processor_has(const char *architecture, const char *processor, const char *feature) {
+td_feature_list td_features_implying(const char *feature) {
+  td_feature_list list;
+  snprintf(list.words, MAX_WORD, "%s", feature);
+  for (size_t i = 0; i < TD_COUNT(implications); i++) {
+    if (!share_a_word(implications[i].implied, list.words)) continue;
+    size_t used = strlen(list.words);
+    snprintf(list.words + used, sizeof list.words - used, " %s", implications[i].features);
+  }
+  return list;
+}
+
+bool td_processor_has_any(const char *architecture, const char *processor,
+                          const td_feature_list *features) {
   for (size_t i = 0; i < TD_COUNT(processors); i++)
     if (td_streq(processors[i].architecture, architecture) &&
         td_is_among(processors[i].names, processor))
-      return any_word(processors[i].features, td_feature_implies, feature);
+      return share_a_word(processors[i].features, features->words);
   return false;
 }
 

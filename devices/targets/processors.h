@@ -11,10 +11,15 @@ td_words td_processors_of(td_arena *arena, const char *architecture);
 // Of any architecture.
 bool td_is_processor(const char *name);
 
-// Only the features that generated code can use are known.
-bool td_processor_has(const char *architecture, const char *processor, const char *feature);
-// Each feature implies itself.
-bool td_feature_implies(const char *feature, const char *other);
+typedef struct {
+  char words[512];
+} td_feature_list;
+
+// Those that bring it with them, itself included. Only the features that generated code can use are
+// known.
+td_feature_list td_features_implying(const char *feature);
+bool td_processor_has_any(const char *architecture, const char *processor,
+                          const td_feature_list *features);
 
 // `words` are separated by spaces.
 bool td_is_among(const char *words, const char *word);
