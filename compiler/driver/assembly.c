@@ -8,14 +8,12 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/partition.h"
 #include "compiler/graph/steps.h"
-#include "compiler/loops/passes/passes.h"
-#include "compiler/loops/size_vars.h"
 #include "compiler/schedules/kernel.h"
 #include "devices/device.h"
 
-static bool is_new_kernel(td_assembly *self, const char *name) {
-  if (td_map_get_name(&self->seen_kernels, name)) return false;
-  td_map_put_name(self->graph->arena, &self->seen_kernels, name, name);
+static bool is_new_device_kernel(td_assembly *self, const char *name) {
+  if (td_map_get_name(&self->device_kernels, name)) return false;
+  td_map_put_name(self->graph->arena, &self->device_kernels, name, name);
   return true;
 }
 
@@ -66,28 +64,27 @@ static td_status add_operand(td_assembly *self, td_kernel_input input, td_plan_n
   return TD_OK;
 }
 
-static void add_sizes(td_assembly *self, const td_function *function, td_plan_node *node) {
-  for (size_t i = 0; i < function->sizes.count; i++)
-    TD_PUSH(self->graph->arena, &node->sizes,
-            td_formula_of(&self->sizes, td_size_in(function->sizes.items[i])));
-  td_export_size(&self->sizes, td_scratch_bytes(function, TD_IN_SCRATCH), &node->scratch_bytes,
-                 &node->scratch_formula);
-  td_export_size(&self->sizes, td_scratch_bytes(function, TD_IN_THREAD_SCRATCH),
-                 &node->thread_scratch_bytes, &node->thread_scratch_formula);
+static void describe_kernel(td_assembly *self, const td_kernel_summary *kernel,
+                            td_plan_node *node) {
+  node->function = kernel->name;
+  for (size_t i = 0; i < kernel->sizes.count; i++)
+    TD_PUSH(self->graph->arena, &node->sizes, td_formula_of(&self->sizes, kernel->sizes.items[i]));
+  td_export_size(&self->sizes, kernel->scratch_bytes, &node->scratch_bytes, &node->scratch_formula);
+  td_export_size(&self->sizes, kernel->thread_scratch_bytes, &node->thread_scratch_bytes,
+                 &node->thread_scratch_formula);
 }
 
 static td_status add_cpu_kernel(td_assembly *self, const td_group *group, td_plan_node *node) {
   // An IR of its own, so that a kernel's text does not depend on the kernels before it.
   td_ir *ir = td_alloc(sizeof *ir);
-  td_lowered_kernel kernel = {0};
-  td_status status =
-      td_prepare_kernel(self->kernels, ir, group, td_uses_algorithms(self->options), &kernel);
-  for (size_t i = 0; i < kernel.inputs.count && !status; i++)
-    status = add_operand(self, kernel.inputs.items[i], node);
-  node->function = kernel.function.name;
-  if (!status) add_sizes(self, &kernel.function, node);
-  if (!status && is_new_kernel(self, node->function)) {
-    td_code_queue_add(self->queue, ir, &kernel.function, node->name);
+  td_prepared_kernel kernel;
+  td_status status = td_prepare_kernel(self->kernels, &self->cpu_kernels, ir, group,
+                                       td_uses_algorithms(self->options), &kernel);
+  for (size_t i = 0; i < kernel.lowered.inputs.count && !status; i++)
+    status = add_operand(self, kernel.lowered.inputs.items[i], node);
+  if (!status) describe_kernel(self, kernel.summary, node);
+  if (!status && kernel.is_new) {
+    td_code_queue_add(self->queue, ir, &kernel.lowered.function, node->name);
     return TD_OK;
   }
   td_ir_release(ir);
@@ -99,7 +96,7 @@ static td_status add_device_kernel(td_assembly *self, const td_group *group, td_
   td_arena *arena = self->graph->arena;
   td_device_code compiled;
   TD_TRY(td_prepare_device_kernel(self->kernels, self->graph, group, &compiled, &node->function));
-  if (is_new_kernel(self, node->function))
+  if (is_new_device_kernel(self, node->function))
     td_bundle_add(arena, &self->bundle, TD_SECTION_DEVICE_CODE, node->function, compiled.code);
   for (size_t i = 0; i < compiled.arguments.count; i++) {
     const td_device_argument *argument = &compiled.arguments.items[i];

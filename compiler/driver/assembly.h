@@ -13,8 +13,9 @@ typedef struct {
   td_plan plan;
   td_plan_sizes sizes;
   td_bundle bundle;
-  td_map entries;      // of graph values: the entry's id plus 1
-  td_map seen_kernels; // a set of names
+  td_map entries;        // of graph values: the entry's id plus 1
+  td_map device_kernels; // a set of names
+  td_prepared_kernels cpu_kernels;
   td_weight_table weights;
   td_code_queue *queue;
 } td_assembly;

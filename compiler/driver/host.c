@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "compiler/loops/passes/passes.h"
 #include "compiler/schedules/kernel.h"
 #include "devices/cpu/detect.h"
 
@@ -53,6 +54,7 @@ static td_status compute_constant(void *context, td_te *te, void *out) {
   td_tes inputs;
   td_function function;
   TD_TRY(td_lower_tensor(te, &host->target, &inputs, &function));
+  TD_TRY(td_optimize_loops(te->ir, &function));
   void **args = TD_NEW_ARRAY(&te->ir->arena, void *, inputs.count + 1);
   for (size_t i = 0; i < inputs.count; i++) args[i] = (void *)inputs.items[i]->data;
   args[inputs.count] = out;

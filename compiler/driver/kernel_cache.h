@@ -27,12 +27,32 @@ typedef struct {
   td_tunables tunables;      // every one that has been prepared
 } td_kernel_cache;
 
-// Lowers a group under the tuning records, and names its function.
-td_status td_prepare_kernel(td_kernel_cache *kernels, td_ir *ir, const td_group *group,
-                            bool use_algorithms, td_lowered_kernel *out);
+// What a plan has to know of a kernel.
+typedef struct {
+  const char *name;
+  td_size scratch_bytes, thread_scratch_bytes;
+  TD_LIST(td_size) sizes;
+} td_kernel_summary;
+
+// The summaries of one program's kernels so far.
+typedef struct {
+  td_map by_draft, by_name;
+} td_prepared_kernels;
+
+typedef struct {
+  td_lowered_kernel lowered; // its function is finished and named only if the kernel is new
+  const td_kernel_summary *summary;
+  bool is_new;
+} td_prepared_kernel;
+
+// Lowers a group under the tuning records.
+td_status td_prepare_kernel(td_kernel_cache *kernels, td_prepared_kernels *prepared, td_ir *ir,
+                            const td_group *group, bool use_algorithms, td_prepared_kernel *out);
 // The same for a group that is offloaded, which its back end compiles.
 td_status td_prepare_device_kernel(td_kernel_cache *kernels, td_graph *graph, const td_group *group,
                                    td_device_code *out, const char **name);
+// Sets `salt` to what decides code, beside its loops: the compiler's build and the target.
+td_status td_find_salt(td_kernel_cache *kernels);
 // Names the function after its key, so that equal kernels share a symbol.
 td_status td_name_kernel(td_kernel_cache *kernels, td_function *function);
 // The function must have been named. Only objects are cached.

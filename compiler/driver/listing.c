@@ -22,18 +22,17 @@ static td_status list_kernel(td_kernel_cache *kernels, td_ir *ir, const td_group
 td_status td_list_kernels(td_graph *graph, const td_pass_options *options, td_kernel_cache *kernels,
                           td_listing listing, td_text *out) {
   td_groups groups = td_all_kernels(graph, options);
-  td_map listed = {0};
+  td_prepared_kernels listed = {0};
   for (size_t i = 0; i < groups.count; i++) {
     const td_group *group = groups.items[i];
     td_assignment where = td_assignment_of(group);
     if (td_is_view(group) || where.is_copy || where.is_offloaded) continue;
     td_ir ir = {0};
-    td_lowered_kernel kernel;
-    td_status status = td_prepare_kernel(kernels, &ir, group, td_uses_algorithms(options), &kernel);
-    if (!status && !td_map_get_name(&listed, kernel.function.name)) {
-      td_map_put_name(graph->arena, &listed, kernel.function.name, group);
-      status = list_kernel(kernels, &ir, group, &kernel, listing, out);
-    }
+    td_prepared_kernel kernel;
+    td_status status =
+        td_prepare_kernel(kernels, &listed, &ir, group, td_uses_algorithms(options), &kernel);
+    if (!status && kernel.is_new)
+      status = list_kernel(kernels, &ir, group, &kernel.lowered, listing, out);
     td_ir_release(&ir);
     TD_TRY(status);
   }

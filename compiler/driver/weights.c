@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compiler/graph/constants.h"
+#include "compiler/loops/fingerprint.h"
 #include "jit/weight_store.h"
 
 static td_digest digest_of(const td_tensor *tensor) {
@@ -44,9 +45,9 @@ static td_status digest_of_recipe(td_weight_table *self, td_te *constant, td_dig
   td_tes inputs;
   td_function function;
   TD_TRY(td_lower_tensor(constant, self->kernels->target, &inputs, &function));
-  TD_TRY(td_name_kernel(self->kernels, &function));
+  TD_TRY(td_find_salt(self->kernels));
   td_text recipe = {0};
-  td_text_puts(&recipe, function.name);
+  td_text_printf(&recipe, "%s %s", self->kernels->salt, td_draft_fingerprint(&function).hex);
   for (size_t i = 0; i < inputs.count; i++) {
     td_tensor input = tensor_of(inputs.items[i]);
     td_text_puts(&recipe, digest_of(&input).hex);

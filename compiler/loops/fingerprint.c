@@ -3,12 +3,15 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "compiler/loops/intrinsic.h"
 #include "compiler/loops/rewrite.h"
+#include "compiler/loops/size_vars.h"
 
 typedef struct {
   td_text bytes;
   td_arena arena;
   td_map numbers; // of nodes and buffers, in the order of their first use
+  bool is_draft;
 } recorder;
 
 static void record(recorder *self, int64_t value) {
@@ -38,6 +41,10 @@ static void record_expr(recorder *self, td_expr e) {
   record(self, e->count);
   if (e->kind == TD_CONST) record(self, e->value.integer);
   if (e->kind == TD_VAR) td_text_append(&self->bytes, &e->variable->range, sizeof(td_interval));
+  if (self->is_draft && td_is_size_var(e)) {
+    record(self, td_size_in(e).offset);
+    record(self, (int64_t)(intptr_t)td_size_in(e).terms);
+  }
   if (e->kind == TD_LOAD) record_identity(self, e->buffer);
   if (e->kind == TD_MATH) record_name(self, e->function->name);
   for (int i = 0; i < e->count; i++) record_expr(self, e->args[i]);
@@ -48,6 +55,21 @@ static void record_buffer(recorder *self, const td_buffer *buffer) {
   record_type(self, buffer->type);
   record(self, td_buffer_elements(buffer));
   record_name(self, buffer->scope ? buffer->scope : "");
+  if (!self->is_draft) return;
+  record(self, buffer->rank);
+  for (int i = 0; i < buffer->rank; i++) {
+    record_expr(self, buffer->shape[i]);
+    record(self, buffer->strides ? buffer->strides[i] : -1);
+  }
+}
+
+static void record_note(recorder *self, const td_note *note) {
+  record_name(self, note->name);
+  record(self, note->value);
+  if (!self->is_draft) return;
+  for (size_t i = 0; note->candidates && note->candidates[i]; i++)
+    record_name(self, note->candidates[i]->name);
+  record_name(self, note->intrinsic ? note->intrinsic->name : "");
 }
 
 static bool record_stmt(td_stmt s, void *context) {
@@ -63,10 +85,7 @@ static bool record_stmt(td_stmt s, void *context) {
     record(self, s->allocate.placement);
     record(self, s->allocate.offset);
   }
-  if (s->kind == TD_PRAGMA) {
-    record_name(self, s->pragma.note->name);
-    record(self, s->pragma.note->value);
-  }
+  if (s->kind == TD_PRAGMA) record_note(self, s->pragma.note);
   if (s->kind == TD_CALL) {
     record_name(self, s->call.name);
     record(self, (int64_t)s->call.count);
@@ -76,8 +95,8 @@ static bool record_stmt(td_stmt s, void *context) {
   return false;
 }
 
-td_digest td_fingerprint(const td_function *function) {
-  recorder self = {0};
+static td_digest fingerprint(const td_function *function, bool is_draft) {
+  recorder self = {.is_draft = is_draft};
   record(&self, (int64_t)function->args.count);
   record(&self, (int64_t)function->sizes.count);
   for (size_t i = 0; i < function->args.count; i++) record_buffer(&self, function->args.items[i]);
@@ -88,3 +107,6 @@ td_digest td_fingerprint(const td_function *function) {
   td_arena_release(&self.arena);
   return digest;
 }
+
+td_digest td_fingerprint(const td_function *function) { return fingerprint(function, false); }
+td_digest td_draft_fingerprint(const td_function *function) { return fingerprint(function, true); }

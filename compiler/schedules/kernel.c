@@ -4,7 +4,6 @@
 
 #include "compiler/graph/constants.h"
 #include "compiler/graph/passes/fast_math.h"
-#include "compiler/loops/passes/passes.h"
 #include "compiler/loops/rewrite.h"
 #include "compiler/schedules/gpu/gpu.h"
 #include "compiler/schedules/in_place.h"
@@ -182,11 +181,9 @@ td_status td_lower_group(td_ir *ir, const td_group *group, const td_target *targ
              : lower_part(&self, group, td_group_result(group), out, &result, &out->function.body));
   TD_PUSH(&ir->arena, &out->function.args, &result->buffer);
   out->algorithm = self.algorithms ? self.algorithms : "generic";
-  // A GPU has loop passes of its own, and its drivers have faster maths than the polynomials.
-  if (!td_is_gpu_alone(target)) {
+  // A GPU's drivers have faster maths than the polynomials.
+  if (!td_is_gpu_alone(target))
     out->function.body = td_apply_fast_math(ir, &group->nodes, out->function.body);
-    TD_TRY(td_optimize_loops(ir, &out->function));
-  }
   out->function.sizes = td_size_vars_of(ir, out->function.body);
   return td_ir_take_error(ir);
 }
@@ -195,6 +192,5 @@ td_status td_lower_tensor(td_te *result, const td_target *target, td_tes *inputs
                           td_function *out) {
   *inputs = (td_tes){0};
   find_inputs(result, false, &(td_map){0}, inputs);
-  TD_TRY(schedule_and_lower(&(td_kernel_site){.target = target}, *inputs, result, out));
-  return td_optimize_loops(result->ir, out);
+  return schedule_and_lower(&(td_kernel_site){.target = target}, *inputs, result, out);
 }

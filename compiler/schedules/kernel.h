@@ -1,4 +1,4 @@
-// From a group of fused operators to loop IR.
+// From a group of fused operators to loop IR, on which the loop passes have yet to run.
 #pragma once
 
 #include "compiler/graph/fuse.h"
