@@ -125,4 +125,7 @@ static td_value fold_forward(td_rewriter *rewriter, td_value node) {
                              is_depthwise ? channels.weight_outputs : channels.weight_inputs);
 }
 
-void td_fold_scales_forward(td_graph *graph) { td_rewrite_graph(graph, fold_forward); }
+// A decoder's scaled weights would no longer fit 16 bits, and a step has only one row to scale.
+void td_fold_scales_forward(td_graph *graph) {
+  if (!graph->is_decoder) td_rewrite_graph(graph, fold_forward);
+}

@@ -275,9 +275,10 @@ START_TEST(a_decoders_weights_are_stored_without_loss) {
   sample self = {(uint64_t)_i, {td_test_arena()}};
   td_value weights = weight(&self, TD_SHAPE(40, 1));
   ((float *)weights->data)[37] = compactions[_i].weight;
+  // As a last norm's scale, which must not be folded into the weights.
+  td_value x = td_scaled(&self.graph, input(&self, TD_SHAPE(9, 1)), 0.3);
   td_add_output(&self.graph, "out",
-                td_apply(&self.graph, "nn.dense", TD_VALUES(input(&self, TD_SHAPE(9, 1)), weights),
-                         TD_NO_ATTRS));
+                td_apply(&self.graph, "nn.dense", TD_VALUES(x, weights), TD_NO_ATTRS));
   td_tensor want = td_evaluate_graph(&self.graph, self.inputs);
   td_target target;
   ck_assert_ok(td_target_parse(td_test_arena(), "cpu", &target));
