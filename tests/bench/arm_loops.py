@@ -18,6 +18,7 @@ CORES = [
     ("cortex-a53", "cortex-a53", 1),
     ("cortex-a55", "cortex-a55", 1),  # its model allows two fmla by lane, and so passes 100%
     ("cortex-a510", "cortex-a510", 2),  # as it is modelled, with the wider of its two vector units
+    ("cortex-a510", "cortex-a710", 2),  # the same code on its large sibling, for bfdot
     ("cortex-a72", "cortex-a72", 1),
     ("cortex-a76", "neoverse-n1", 2),
     ("cortex-a78", "neoverse-n1", 2),
@@ -78,12 +79,13 @@ def measure(model: Path, kind: str, core: str, modelled_as: str, per_cycle: int)
     loop = inner_loop(assembly, instruction)
     work, time = count(loop, instruction), cycles(loop, modelled_as)
     others, share = count(loop, r"[a-z]\S*") - work, work / per_cycle / time
-    return f"| {core} | {kind} | {work} `{instruction}` | {others} | {time:.1f} | {share:.0%} |"
+    cells = [core, modelled_as, kind, f"{work} `{instruction}`", others, f"{time:.1f}"]
+    return f"| {' | '.join(map(str, cells))} | {share:.0%} |"
 
 
 def main() -> None:
-    print("| Core | Type | Arithmetic | Other instructions | Cycles | Of the peak |")
-    print("| --- " * 6 + "|")
+    print("| Core | Modelled as | Type | Arithmetic | Other instructions | Cycles | Of the peak |")
+    print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         models = {kind: save_product(Path(scratch) / f"{kind}.onnx", kind) for kind in CASES}
         rows = (measure(model, kind, *core) for core in CORES for kind, model in models.items())

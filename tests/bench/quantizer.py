@@ -4,6 +4,7 @@ quantiser, and what `--target vta` gives on the simulator. Then its peak memory.
 import argparse
 import contextlib
 import io
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -60,13 +61,17 @@ def export(folder: Path, name: str) -> Path:
 
 
 def views_of(name: str) -> Inputs:
-    """The central square, and then smaller ones from anywhere."""
     path = distribution("scikit-image").locate_file(f"skimage/data/{name}")
     if name == "grace_hopper.jpg":
         path = cbook.get_sample_data(name, asfileobj=False)
-    picture = Image.open(str(path)).convert("RGB")
-    random, views = np.random.default_rng(list(name.encode())), []
-    for view in range(VIEWS):
+    return views_of_file(Path(str(path)), VIEWS)
+
+
+def views_of_file(path: Path, count: int) -> Inputs:
+    """The central square, and then smaller ones from anywhere."""
+    picture = Image.open(path).convert("RGB")
+    random, views = np.random.default_rng(list(path.name.encode())), []
+    for view in range(count):
         side = min(picture.size) * (random.uniform(0.5, 0.9) if view else 0.95)
         left, top = (np.array(picture.size) - side) * (random.random(2) if view else 0.5)
         square = picture.resize((SIDE, SIDE), Image.BICUBIC, (left, top, left + side, top + side))
@@ -142,6 +147,20 @@ def measure(path: Path, half: str, scratch: Path) -> list[str]:
     return [f"{path.stem}, {half}: {target}" for target in met if not met[target]]
 
 
+def count_top_classes(path: Path, half: str, photographs: Inputs, scratch: Path) -> None:
+    """The model for VTA runs on the CPU, which gives the same bytes and is much quicker."""
+    samples = [view for name in HALVES[half] for view in views_of(name)]
+    top = onnxruntime_answers(path, photographs).argmax(1)
+    theirs = (
+        onnxruntime_answers(their_model(path, half, m, samples), photographs) for m in METHODS
+    )
+    model = {"path": our_model(path, samples, "vta", scratch), "target": "cpu"}
+    with Daemon(config={"models": {"m": model}}) as daemon:
+        ours = answers(lambda sample: daemon.infer("m", sample)["y"], photographs)
+    same, *others = (np.sum(got.argmax(1) == top) for got in (ours, *theirs))
+    print_row(path.stem, half, len(photographs), same, max(others))
+
+
 def peak_mib(path: Path, count: int, scratch: Path) -> float:
     folder = scratch / str(count)
     folder.mkdir()
@@ -159,6 +178,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(NETWORKS))
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "models")
+    parser.add_argument("--photographs", type=Path, help="a folder of JPEG files, for top classes")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     print_head("Model", "Samples", "Size", "Error", "Top class", "ONNX Runtime's error",
@@ -168,6 +188,13 @@ def main() -> None:
         for half in HALVES:
             with tempfile.TemporaryDirectory() as scratch:
                 missed += measure(export(args.folder, name), half, Path(scratch))
+    if args.photographs:
+        files = sorted(args.photographs.glob("*.[jJ][pP]*[gG]"))
+        photographs = [view for file in files for view in views_of_file(file, 1)]
+        print_head("Model", "Samples", "Photographs", "Same top class for VTA", "ONNX Runtime's")
+        for name, half in itertools.product(args.models, HALVES):
+            with tempfile.TemporaryDirectory() as scratch:
+                count_top_classes(export(args.folder, name), half, photographs, Path(scratch))
     print_head("Model", *(f"MiB for {count} samples" for count in SAMPLE_COUNTS))
     for name in args.models:
         with tempfile.TemporaryDirectory() as scratch:
