@@ -236,6 +236,8 @@ static LLVMValueRef emit_node(td_emitter *self, td_expr e) {
   case TD_CAST: return emit_cast(self, e->args[0]->type, e->type, args[0]);
   case TD_BITCAST: return LLVMBuildBitCast(self->builder, args[0], td_llvm_type(self, e->type), "");
   case TD_MATH: return emit_math(self, e, args[0]);
+  case TD_FMA:
+    return td_llvm_intrinsic(self, "llvm.fma", 1, (LLVMTypeRef[]){LLVMTypeOf(args[0])}, 3, args);
   case TD_RAMP: return emit_ramp(self, e, args[0], args[1]);
   case TD_BROADCAST: return td_llvm_splat(self, args[0], e->type.lanes);
   default: return emit_binary(self, e, args[0], args[1]);

@@ -15,7 +15,7 @@ typedef struct {
   td_bundle bundle;
   td_map entries;        // of graph values: the entry's id plus 1
   td_map device_kernels; // a set of names
-  td_prepared_kernels cpu_kernels;
+  td_kernel_summaries cpu_kernels;
   td_weight_table weights;
   td_code_queue *queue;
 } td_assembly;

@@ -12,20 +12,22 @@
 #include "compiler/schedules/gpu/gpu.h"
 #include "jit/tuning.h"
 
-td_status td_find_salt(td_kernel_cache *kernels) {
-  if (kernels->salt) return TD_OK;
-  td_digest build;
-  TD_TRY(td_digest_file("/proc/self/exe", &build));
-  kernels->salt = td_arena_printf(kernels->arena, "%s %s %s", build.hex,
-                                  td_llvm_version(kernels->arena), kernels->target->text);
+td_status td_key_of_loops(td_kernel_cache *kernels, td_digest fingerprint, td_digest *out) {
+  if (!kernels->salt) {
+    td_digest build;
+    TD_TRY(td_digest_file("/proc/self/exe", &build));
+    kernels->salt = td_arena_printf(kernels->arena, "%s %s %s", build.hex,
+                                    td_llvm_version(kernels->arena), kernels->target->text);
+  }
+  *out =
+      td_digest_of_string(td_arena_printf(kernels->arena, "%s %s", kernels->salt, fingerprint.hex));
   return TD_OK;
 }
 
 td_status td_name_kernel(td_kernel_cache *kernels, td_function *function) {
-  TD_TRY(td_find_salt(kernels));
-  const char *key =
-      td_arena_printf(kernels->arena, "%s %s", kernels->salt, td_fingerprint(function).hex);
-  function->name = td_arena_printf(kernels->arena, "kernel_%s", td_digest_of_string(key).hex);
+  td_digest key;
+  TD_TRY(td_key_of_loops(kernels, td_fingerprint(function), &key));
+  function->name = td_arena_printf(kernels->arena, "kernel_%s", key.hex);
   return TD_OK;
 }
 
@@ -44,7 +46,7 @@ static const td_records *records_of(td_kernel_cache *kernels) {
 static td_status finish_kernel(td_kernel_cache *kernels, td_ir *ir, td_function *function,
                                td_kernel_summary *out) {
   TD_TRY(td_optimize_loops(ir, function));
-  function->sizes = td_size_vars_of(ir, function->body);
+  function->sizes = td_size_vars_of(ir, function->body); // the passes may have removed some
   TD_TRY(td_name_kernel(kernels, function));
   *out = (td_kernel_summary){function->name, td_scratch_bytes(function, TD_IN_SCRATCH),
                              td_scratch_bytes(function, TD_IN_THREAD_SCRATCH)};
@@ -53,7 +55,7 @@ static td_status finish_kernel(td_kernel_cache *kernels, td_ir *ir, td_function 
   return TD_OK;
 }
 
-td_status td_prepare_kernel(td_kernel_cache *kernels, td_prepared_kernels *prepared, td_ir *ir,
+td_status td_prepare_kernel(td_kernel_cache *kernels, td_kernel_summaries *known, td_ir *ir,
                             const td_group *group, bool use_algorithms, td_prepared_kernel *out) {
   td_arena *arena = kernels->arena;
   const char *workload = td_workload_of(arena, kernels->target, group);
@@ -62,13 +64,13 @@ td_status td_prepare_kernel(td_kernel_cache *kernels, td_prepared_kernels *prepa
   TD_TRY(td_lower_group(ir, group, kernels->target, use_algorithms, &knobs, &out->lowered));
   // Networks repeat their layers, and the loop passes take most of the time until LLVM.
   td_digest draft = td_draft_fingerprint(&out->lowered.function);
-  if (!(out->summary = td_map_get_name(&prepared->by_draft, draft.hex))) {
+  if (!(out->summary = td_map_get_name(&known->by_draft, draft.hex))) {
     td_kernel_summary *summary = TD_NEW(arena, td_kernel_summary);
     TD_TRY(finish_kernel(kernels, ir, &out->lowered.function, summary));
     out->summary = summary;
-    out->is_new = !td_map_get_name(&prepared->by_name, summary->name);
-    td_map_put_name(arena, &prepared->by_draft, td_arena_strdup(arena, draft.hex), summary);
-    td_map_put_name(arena, &prepared->by_name, summary->name, summary);
+    out->is_new = !td_map_get_name(&known->by_name, summary->name);
+    td_map_put_name(arena, &known->by_draft, td_arena_strdup(arena, draft.hex), summary);
+    td_map_put_name(arena, &known->by_name, summary->name, summary);
   }
   if (knobs.used.count)
     TD_PUSH(arena, &kernels->tunables,

@@ -37,7 +37,7 @@ typedef struct {
 // The summaries of one program's kernels so far.
 typedef struct {
   td_map by_draft, by_name;
-} td_prepared_kernels;
+} td_kernel_summaries;
 
 typedef struct {
   td_lowered_kernel lowered; // its function is finished and named only if the kernel is new
@@ -46,13 +46,13 @@ typedef struct {
 } td_prepared_kernel;
 
 // Lowers a group under the tuning records.
-td_status td_prepare_kernel(td_kernel_cache *kernels, td_prepared_kernels *prepared, td_ir *ir,
+td_status td_prepare_kernel(td_kernel_cache *kernels, td_kernel_summaries *known, td_ir *ir,
                             const td_group *group, bool use_algorithms, td_prepared_kernel *out);
 // The same for a group that is offloaded, which its back end compiles.
 td_status td_prepare_device_kernel(td_kernel_cache *kernels, td_graph *graph, const td_group *group,
                                    td_device_code *out, const char **name);
-// Sets `salt` to what decides code, beside its loops: the compiler's build and the target.
-td_status td_find_salt(td_kernel_cache *kernels);
+// Joins their fingerprint with what else decides their code: the compiler's build and the target.
+td_status td_key_of_loops(td_kernel_cache *kernels, td_digest fingerprint, td_digest *out);
 // Names the function after its key, so that equal kernels share a symbol.
 td_status td_name_kernel(td_kernel_cache *kernels, td_function *function);
 // The function must have been named. Only objects are cached.

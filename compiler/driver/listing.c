@@ -22,7 +22,7 @@ static td_status list_kernel(td_kernel_cache *kernels, td_ir *ir, const td_group
 td_status td_list_kernels(td_graph *graph, const td_pass_options *options, td_kernel_cache *kernels,
                           td_listing listing, td_text *out) {
   td_groups groups = td_all_kernels(graph, options);
-  td_prepared_kernels listed = {0};
+  td_kernel_summaries listed = {0};
   for (size_t i = 0; i < groups.count; i++) {
     const td_group *group = groups.items[i];
     td_assignment where = td_assignment_of(group);

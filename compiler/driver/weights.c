@@ -45,9 +45,10 @@ static td_status digest_of_recipe(td_weight_table *self, td_te *constant, td_dig
   td_tes inputs;
   td_function function;
   TD_TRY(td_lower_tensor(constant, self->kernels->target, &inputs, &function));
-  TD_TRY(td_find_salt(self->kernels));
+  td_digest kernel;
+  TD_TRY(td_key_of_loops(self->kernels, td_draft_fingerprint(&function), &kernel));
   td_text recipe = {0};
-  td_text_printf(&recipe, "%s %s", self->kernels->salt, td_draft_fingerprint(&function).hex);
+  td_text_puts(&recipe, kernel.hex);
   for (size_t i = 0; i < inputs.count; i++) {
     td_tensor input = tensor_of(inputs.items[i]);
     td_text_puts(&recipe, digest_of(&input).hex);

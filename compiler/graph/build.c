@@ -96,6 +96,7 @@ td_value td_gelu(td_graph *graph, td_value x, bool by_tanh) {
 }
 
 td_value td_scale_for_float32_factor(td_graph *graph, td_value from, td_value to) {
+  if (td_dims_are_single(&to->shape)) to = td_reshape(graph, to, (td_dims){0});
   to = td_cast_to(graph, to, TD_F64);
   td_value factor = td_cast_to(graph, td_over(graph, td_cast_to(graph, from, TD_F64), to), TD_F32);
   return td_times(graph, td_cast_to(graph, factor, TD_F64), to);

@@ -79,7 +79,9 @@ td_scalar td_compute_scalar(td_expr operation, const td_scalar *args) {
   td_scalar result;
   if (operation->kind == TD_CAST) return td_convert_scalar(from, to, args[0]);
   if (operation->kind == TD_BITCAST) return reinterpret(from, to, args[0]);
-  if (operation->kind == TD_MATH)
+  if (operation->kind == TD_FMA)
+    result.real = fmaf((float)args[0].real, (float)args[1].real, (float)args[2].real);
+  else if (operation->kind == TD_MATH)
     result.real = to.bits == 64 ? operation->function->twice(args[0].real)
                                 : operation->function->single((float)args[0].real);
   else if (td_is_float(from))

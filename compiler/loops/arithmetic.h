@@ -7,5 +7,5 @@
 // The nearest value that the type can hold; integers wrap.
 td_scalar td_round_to(td_dtype type, td_scalar value);
 td_scalar td_convert_scalar(td_dtype from, td_dtype to, td_scalar value);
-// For binary operations, casts and math functions.
+// For binary operations, casts, math functions and fused multiply-adds.
 td_scalar td_compute_scalar(td_expr operation, const td_scalar *args);

@@ -315,6 +315,11 @@ td_expr td_math(td_ir *ir, const char *function, td_expr value) {
   return value;
 }
 
+td_expr td_fused_multiply_add(td_ir *ir, td_expr a, td_expr b, td_expr c) {
+  if (!unify(ir, &a, &b) || !unify(ir, &a, &c) || !unify(ir, &a, &b)) return a;
+  return fold(ir, (struct td_expr_node){TD_FMA, a->type, .count = 3, .args = (td_expr[]){a, b, c}});
+}
+
 td_expr td_with_args(td_ir *ir, td_expr e, const td_expr *args) {
   if (!e->count || memcmp(e->args, args, (size_t)e->count * sizeof(td_expr)) == 0) return e;
   switch (e->kind) {
@@ -327,6 +332,7 @@ td_expr td_with_args(td_ir *ir, td_expr e, const td_expr *args) {
   case TD_RAMP: return td_ramp(ir, args[0], args[1], e->type.lanes);
   case TD_BROADCAST: return td_broadcast(ir, args[0], e->type.lanes);
   case TD_PAIR_DOT: return td_pair_dot(ir, args[0], args[1], args[2]);
+  case TD_FMA: return td_fused_multiply_add(ir, args[0], args[1], args[2]);
   case TD_DOT: return td_dot(ir, args[0], args[1], e->type.lanes);
   default: return td_binary(ir, e->kind, args[0], args[1]);
   }

@@ -60,6 +60,7 @@ typedef enum {
   TD_BROADCAST,
   TD_DOT,      // see td_dot
   TD_PAIR_DOT, // see td_pair_dot
+  TD_FMA,      // see td_fused_multiply_add
 } td_expr_kind;
 
 #define TD_INDEX TD_I64
@@ -131,6 +132,8 @@ td_expr td_select(td_ir *ir, td_expr condition, td_expr then, td_expr otherwise)
 td_expr td_guard(td_ir *ir, td_expr condition, td_expr then, td_expr otherwise);
 td_expr td_cast(td_ir *ir, td_dtype type, td_expr value);
 td_expr td_bitcast(td_ir *ir, td_dtype type, td_expr value);
+// a * b + c in float32, rounded once. Only LLVM's back end takes it.
+td_expr td_fused_multiply_add(td_ir *ir, td_expr a, td_expr b, td_expr c);
 td_expr td_math(td_ir *ir, const char *function, td_expr value);
 td_expr td_ramp(td_ir *ir, td_expr base, td_expr stride, int lanes);
 td_expr td_broadcast(td_ir *ir, td_expr value, int lanes);

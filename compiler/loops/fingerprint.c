@@ -63,13 +63,18 @@ static void record_buffer(recorder *self, const td_buffer *buffer) {
   }
 }
 
+static void record_intrinsic(recorder *self, const td_intrinsic *intrinsic) {
+  record_name(self, intrinsic ? intrinsic->name : "");
+  if (intrinsic && intrinsic->value) record_expr(self, intrinsic->value);
+}
+
 static void record_note(recorder *self, const td_note *note) {
   record_name(self, note->name);
   record(self, note->value);
   if (!self->is_draft) return;
   for (size_t i = 0; note->candidates && note->candidates[i]; i++)
-    record_name(self, note->candidates[i]->name);
-  record_name(self, note->intrinsic ? note->intrinsic->name : "");
+    record_intrinsic(self, note->candidates[i]);
+  record_intrinsic(self, note->intrinsic);
 }
 
 static bool record_stmt(td_stmt s, void *context) {

@@ -25,6 +25,7 @@ static const struct {
     [TD_SELECT] = {"select"}, [TD_GUARD] = {"guard"},
     [TD_RAMP] = {"ramp"},     [TD_BROADCAST] = {"broadcast"},
     [TD_DOT] = {"dot"},       [TD_PAIR_DOT] = {"pair_dot"},
+    [TD_FMA] = {"fma"},
 };
 
 static void print_constant(td_text *out, td_expr e) {

@@ -149,20 +149,6 @@ static td_te *dequantize(const td_op_call *call) {
                    td_cast(ir, type, td_mul(ir, steps, td_cast(ir, exact, at(from.scale, out)))));
 }
 
-static td_te *as_float32(const td_te *te) {
-  td_te *out = td_compute_over(te->ir, "real", td_extents(te));
-  return td_define(out, td_cast(te->ir, TD_F32, td_at(te, out->axes)));
-}
-
-// For the cases that the pass rescale-in-floats has found to be exact.
-static td_expr rescale_by_multiply_add(td_expr steps, const td_te *from, const quantization *to,
-                                       const td_te *place) {
-  td_ir *ir = place->ir;
-  td_expr factor = at(as_float32(combine_scales(TD_DIV, from, to->scale)), place);
-  return td_small_sum_to_int32(ir, td_mul(ir, td_cast(ir, TD_F32, steps), factor),
-                               zero_point_at(TD_F32, to->zero_point, place));
-}
-
 static td_te *requantize(const td_op_call *call) {
   const td_te *x = call->inputs[0];
   quantization from, to;
@@ -172,9 +158,6 @@ static td_te *requantize(const td_op_call *call) {
   td_dtype type = td_attr_dtype(call, "out_dtype", TD_I8);
   td_te *out = td_compute_over(call->ir, "requantized", td_extents(x));
   td_expr steps = centered(TD_I32, x, from.zero_point, out);
-  if (td_attr_int(call, "multiply_add", 0))
-    return td_define(
-        out, td_saturate(call->ir, type, rescale_by_multiply_add(steps, from.scale, &to, out)));
   return define_as_steps(
       call, out, type,
       rescale(call, steps, from.scale, to.scale, out, type, drops_negatives(&to, type)),

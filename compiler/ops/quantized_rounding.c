@@ -192,14 +192,9 @@ td_expr td_apply_fixed_point_to_byte(const td_fixed_point *factor, const td_te *
 }
 
 // Past 2^23, adding rounds to even, and the last bits of a float32 are its integer part.
-td_expr td_small_sum_to_int32(td_ir *ir, td_expr x, td_expr whole) {
-  td_expr offset = like(ir, x, 3 * TD_SMALL_REAL_LIMIT),
-          sum = td_add(ir, x, td_add(ir, whole, offset));
-  return td_sub(ir, td_bitcast(ir, TD_I32, sum), td_bitcast(ir, TD_I32, offset));
-}
-
 td_expr td_small_real_to_int32(td_ir *ir, td_expr x) {
-  return td_small_sum_to_int32(ir, x, like(ir, x, 0));
+  td_expr offset = like(ir, x, 3 * TD_SMALL_REAL_LIMIT);
+  return td_sub(ir, td_bitcast(ir, TD_I32, td_add(ir, x, offset)), td_bitcast(ir, TD_I32, offset));
 }
 
 td_expr td_round_real(td_ir *ir, td_expr x, td_rounding rounding, td_dtype goal) {

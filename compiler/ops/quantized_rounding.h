@@ -43,8 +43,6 @@ td_expr td_rounding_shift(td_ir *ir, td_expr x, td_expr shift, td_rounding round
 // The nearest integer to a float32 within the limit. Unlike a cast, it is two vector instructions.
 enum { TD_SMALL_REAL_LIMIT = 1 << 22 };
 td_expr td_small_real_to_int32(td_ir *ir, td_expr x);
-// The same for x plus a small whole number, which costs nothing more.
-td_expr td_small_sum_to_int32(td_ir *ir, td_expr x, td_expr whole);
 // A real as an integer that is wide enough to take a zero point and then saturate to `goal`.
 td_expr td_round_real(td_ir *ir, td_expr x, td_rounding rounding, td_dtype goal);
 // An integer clamped to a narrower type.

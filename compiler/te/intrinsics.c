@@ -109,6 +109,7 @@ const td_intrinsic *td_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
 
 const td_intrinsic *td_small_dot_intrinsic(td_ir *ir, td_dot_shape shape) {
   td_intrinsic *dot = (td_intrinsic *)td_dot_intrinsic(ir, shape);
+  dot->name = td_arena_printf(&ir->arena, "small_%s", dot->name);
   dot->context = td_number(ir, shape.weight, INT8_MAX);
   return dot;
 }

@@ -30,7 +30,7 @@ td_dot_instruction td_dot_for_codes(const td_target *target, int bits);
 
 // Whether it has an instruction for that.
 bool td_widens_float16(const td_target *target);
-// Whether a product and a sum of float32s are always one instruction, which rounds once.
+// Whether it has an instruction for td_fused_multiply_add.
 bool td_fuses_multiply_add(const td_target *target);
 // The 16-bit type in which the CPU multiplies fastest, or float32 if none pays.
 td_dtype td_fastest_half(const td_target *target);

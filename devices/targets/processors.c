@@ -1,5 +1,6 @@
 #include "devices/targets/processors.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -144,6 +145,7 @@ td_feature_list td_features_implying(const char *feature) {
   for (size_t i = 0; i < TD_COUNT(implications); i++) {
     if (!share_a_word(implications[i].implied, list.words)) continue;
     size_t used = strlen(list.words);
+    assert(used + 1 + strlen(implications[i].features) < sizeof list.words);
     snprintf(list.words + used, sizeof list.words - used, " %s", implications[i].features);
   }
   return list;

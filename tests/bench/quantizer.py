@@ -190,6 +190,8 @@ def main() -> None:
                 missed += measure(export(args.folder, name), half, Path(scratch))
     if args.photographs:
         files = sorted(args.photographs.glob("*.[jJ][pP]*[gG]"))
+        if not files:
+            parser.error(f"{args.photographs} has no JPEG files")
         photographs = [view for file in files for view in views_of_file(file, 1)]
         print_head("Model", "Samples", "Photographs", "Same top class for VTA", "ONNX Runtime's")
         for name, half in itertools.product(args.models, HALVES):

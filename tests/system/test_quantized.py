@@ -94,6 +94,18 @@ def test_qlinear_operators_are_within_a_step_of_onnx_runtime(tmp_path):
         assert steps.max() <= 1, name
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1, 1, 1)])
+def test_scales_run_along_the_channels_whatever_the_shape_of_a_single_one(tmp_path, shape):
+    text = """net (uint8[1, 1, 1, 3] x) => (uint8[1, 3, 1, 3] y) {
+        y = QLinearConv(x, one, zero, w, scales, w_zero, y_scale, zero) }"""
+    constants = {"one": np.float32(1), "zero": np.uint8(0), "w_zero": np.zeros(3, np.int8)}
+    constants |= {"scales": np.float32([1, 2, 3]), "y_scale": np.full(shape, 0.5, np.float32)}
+    path = save_model(tmp_path / "net.onnx", text, w=np.ones((3, 1, 1, 1), np.int8), **constants)
+    with Daemon(path) as daemon:
+        got = daemon.infer("net", {"x": np.uint8([[[[1, 10, 20]]]])})["y"]
+    assert got[0, :, 0].tolist() == [[2, 20, 40], [4, 40, 80], [6, 60, 120]]
+
+
 def test_dynamic_quantisation_matches_onnx_runtime(tmp_path):
     text = """net (float[2, 9, 50] x) => (float[2, 9, 20] y) { y = MatMul(x, w) }"""
     source = save_model(tmp_path / "real.onnx", text, w=random_tensor(50, 20))

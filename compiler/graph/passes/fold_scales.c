@@ -125,7 +125,7 @@ static td_value fold_forward(td_rewriter *rewriter, td_value node) {
                              is_depthwise ? channels.weight_outputs : channels.weight_inputs);
 }
 
-// A decoder's scaled weights would no longer fit 16 bits, and a step has only one row to scale.
+// A decoder's step has only one row to scale, and scaled weights would no longer fit 16 bits.
 void td_fold_scales_forward(td_graph *graph) {
   if (!graph->is_decoder) td_rewrite_graph(graph, fold_forward);
 }

@@ -156,7 +156,7 @@ static td_value requantize(td_graph *graph, const quantized *x, const quantized 
       td_constant_real(graph, x->scale) == td_constant_real(graph, to->scale) &&
       td_constant_real(graph, x->zero_point) == td_constant_real(graph, to->zero_point))
     return x->values;
-  td_value scale = td_scale_for_float32_factor(graph, x->scale, in_float64(graph, to->scale));
+  td_value scale = td_scale_for_float32_factor(graph, x->scale, to->scale);
   return td_apply(graph, "qnn.requantize",
                   TD_VALUES(x->values, scale, x->zero_point, to->scale, to->zero_point),
                   TD_ATTRS(TD_INT("axis", x->axis), TD_TEXT("out_dtype", td_dtype_name(type))));

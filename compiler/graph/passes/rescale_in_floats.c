@@ -1,8 +1,8 @@
-// Marks the requantisations for which one fused multiply-add gives the very same bytes as the
-// 64-bit product, in half the instructions. It rounds only once, so it is enough that float32 holds
-// the factors and the sums, and that no product is a tie.
-//   before: qnn.broadcast_requantize(qnn.conv2d(x, w) + bias, ...)
-//   after:  qnn.broadcast_requantize(qnn.conv2d(x, w) + bias, ..., multiply_add=1)
+// Requantises with one fused multiply-add where that gives the very same bytes as the 64-bit
+// product, in half the instructions. It rounds only once, so it is enough that float32 holds the
+// factors and the sums, and that no product is a tie.
+//   before: qnn.broadcast_requantize(qnn.conv2d(x, w) + bias, from, 0, to, zero)
+//   after:  rescale(qnn.conv2d(x, w) + bias, from / to, magic + zero)
 #include <float.h>
 #include <math.h>
 
@@ -13,6 +13,19 @@
 #include "compiler/ops/quantized.h"
 #include "compiler/ops/quantized_rounding.h"
 #include "devices/targets/dots.h"
+
+// A sum near this has no fraction, and its last bits are the difference as an integer.
+static const double magic = 3 * TD_SMALL_REAL_LIMIT;
+
+static td_expr rescale(const td_op_call *call, const td_expr *x) {
+  td_ir *ir = call->ir;
+  td_expr sum = td_fused_multiply_add(ir, td_cast(ir, TD_F32, x[0]), x[1], x[2]),
+          steps = td_sub(ir, td_bitcast(ir, TD_I32, sum),
+                         td_bitcast(ir, TD_I32, td_number(ir, TD_F32, magic)));
+  return td_saturate(ir, td_attr_dtype(call, "out_dtype", TD_I8), steps);
+}
+
+static const td_op rescale_op = {"rescale", TD_ELEMENTWISE, 3, 3, .scalar = rescale};
 
 // What is known of one channel.
 typedef struct {
@@ -40,6 +53,7 @@ static bool is_exact(const channel *self) {
   if (digits != floor(digits) ||
       fmin(largest_sum, saturating / self->factor) > ldexp(1, FLT_MANT_DIG))
     return false;
+  // The factor is an odd number over a power of two, so no tie is below half of that number.
   double least_tie = ldexp(digits, -1 - __builtin_ctzll((uint64_t)digits));
   return least_tie > saturating;
 }
@@ -55,6 +69,8 @@ static td_value read_sums(td_rewriter *rewriter, td_value sums, double *spread) 
   td_op_call call = td_call_of(&rewriter->ir, sums);
   td_quantized_product parts;
   if (!td_is_int8_product(&call) || !td_read_quantized_product(&call, &parts)) return NULL;
+  for (int i = 0; i < 2; i++)
+    if (!td_is_known_to_fit(call.inputs[2 + i], td_type(call.inputs[i]))) return NULL;
   *spread = td_bound_of_byte_product(&sums->inputs.items[1]->shape, parts.axes[1]);
   return bias;
 }
@@ -82,7 +98,7 @@ static bool rounds_once_in_integers(const td_op_call *call) {
          td_streq(td_attr_text(call, "compute_dtype", "None"), "None");
 }
 
-static td_value mark(td_rewriter *rewriter, td_value node) {
+static td_value replace(td_rewriter *rewriter, td_value node) {
   enum { SUMS, FROM_SCALE, FROM_ZERO, TO_SCALE, TO_ZERO };
   td_graph *graph = rewriter->graph;
   if (!td_is_op(node, "qnn.broadcast_requantize") || node->is_constant || node->type.bits != 8)
@@ -99,13 +115,15 @@ static td_value mark(td_rewriter *rewriter, td_value node) {
   if (!bias || td_constant_real(graph, in[FROM_ZERO]) != 0 || fabs(zero) > UINT8_MAX) return node;
   td_value factor = td_over(graph, td_cast_to(graph, in[FROM_SCALE], TD_F64),
                             td_cast_to(graph, in[TO_SCALE], TD_F64));
-  return are_all_exact(graph, factor, bias, each)
-             ? td_annotate(graph, node, TD_ATTRS(TD_INT("multiply_add", 1)))
-             : node;
+  if (!are_all_exact(graph, factor, bias, each)) return node;
+  return td_apply_op(graph, &rescale_op,
+                     TD_VALUES(in[SUMS], td_cast_to(graph, factor, TD_F32),
+                               td_full(graph, TD_F32, (td_dims){0}, magic + zero)),
+                     TD_ATTRS(TD_TEXT("out_dtype", td_dtype_name(node->type))));
 }
 
 void td_rescale_in_floats(td_graph *graph, td_pass_context *context) {
   const td_pass_options *options = context->options;
   if (options->target && !options->back_end && td_fuses_multiply_add(options->target))
-    td_rewrite_graph(graph, mark);
+    td_rewrite_graph(graph, replace);
 }

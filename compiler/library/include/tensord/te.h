@@ -205,6 +205,7 @@ typedef enum {
   TD_BROADCAST,
   TD_DOT,
   TD_PAIR_DOT, // private
+  TD_FMA,      // private
 } td_expr_kind;
 
 // Both ends are included.

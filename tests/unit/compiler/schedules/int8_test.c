@@ -1,5 +1,6 @@
 // The 8-bit algorithms against the evaluator, byte for byte, on operands of the full range.
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "compiler/driver/listing.h"
@@ -284,48 +285,72 @@ static const struct {
     {77.7f, 0, false},            // the products are too large
 };
 
-// Each of 65,536 consecutive sums, around the bias, in each of 16 channels.
+enum { RESCALED_CHANNELS = 16, RESCALED_SUMS = 1 << 16, RESCALED_DEPTH = 3 };
+
+// Row i gives the sum -i.
+static td_tensor counting_rows(void) {
+  td_tensor rows = td_test_tensor(TD_U8, TD_SHAPE(RESCALED_SUMS, RESCALED_DEPTH), 0);
+  for (int i = 0; i < RESCALED_SUMS; i++)
+    for (int j = 0; j < RESCALED_DEPTH; j++)
+      ((uint8_t *)rows.data)[i * RESCALED_DEPTH + j] = (uint8_t)(j ? i >> 8 : i);
+  return rows;
+}
+
+// Each channel has a bias and a factor of its own, near those of the row.
+static void add_rescaled_layer(sample *self, int row, bool is_unsigned) {
+  td_graph *graph = &self->graph;
+  td_tensor weights = td_test_tensor(TD_I8, TD_SHAPE(RESCALED_CHANNELS, RESCALED_DEPTH), 0),
+            biases = td_test_tensor(TD_I32, TD_SHAPE(RESCALED_CHANNELS), 0),
+            factors = td_test_tensor(TD_F64, TD_SHAPE(RESCALED_CHANNELS), 0);
+  for (int i = 0; i < RESCALED_CHANNELS; i++) {
+    memcpy((int8_t *)weights.data + i * RESCALED_DEPTH, (int8_t[]){-1, INT8_MIN, INT8_MIN},
+           RESCALED_DEPTH);
+    ((int32_t *)biases.data)[i] = rescaled[row].bias + (i - 4) * RESCALED_SUMS / 4;
+    ((double *)factors.data)[i] =
+        i ? (float)(rescaled[row].factor * (1 + i / 97.0)) : rescaled[row].factor;
+  }
+  td_value x = td_input(graph, "x", TD_U8, TD_DIMS(RESCALED_SUMS, RESCALED_DEPTH)),
+           w = literal(self, weights);
+  td_value y = td_apply(graph, "qnn.dense",
+                        TD_VALUES(x, w, td_scalar_like(graph, x, 0), td_scalar_like(graph, w, 0),
+                                  real(self, 1), real(self, 1)),
+                        TD_NO_ATTRS);
+  y = td_plus(graph, y, literal(self, biases));
+  td_add_output(graph, "y",
+                td_apply(graph, "qnn.requantize",
+                         TD_VALUES(y, literal(self, factors), td_scalar_like(graph, y, 0),
+                                   real(self, 1), td_scalar_like(graph, y, is_unsigned ? 7 : -99)),
+                         TD_ATTRS(TD_TEXT("out_dtype", is_unsigned ? "uint8" : "int8"),
+                                  TD_TEXT("rounding", is_unsigned ? "TONEAREST" : "UPWARD"))));
+}
+
 START_TEST(multiply_adds_change_no_byte) {
-  enum { CHANNELS = 16, SUMS = 1 << 16, DEPTH = 4 };
-  sample self = new_sample(0, 10);
-  td_graph *graph = &self.graph;
-  td_tensor rows = td_test_tensor(TD_U8, TD_SHAPE(SUMS, DEPTH), 0),
-            weights = td_test_tensor(TD_I8, TD_SHAPE(CHANNELS, DEPTH), 0),
-            biases = td_test_tensor(TD_I32, TD_SHAPE(CHANNELS), 0);
-  for (int i = 0; i < SUMS * DEPTH; i++)
-    ((uint8_t *)rows.data)[i] = (uint8_t)(i % DEPTH == 0   ? i / DEPTH
-                                          : i % DEPTH == 3 ? 0
-                                                           : i / DEPTH >> 8);
-  for (int i = 0; i < CHANNELS * DEPTH; i++)
-    ((int8_t *)weights.data)[i] = i % DEPTH ? INT8_MIN : -1;
-  for (int i = 0; i < CHANNELS; i++)
-    ((int32_t *)biases.data)[i] = rescaled[_i].bias + (i - 4) * SUMS / 4;
-  td_tensor results[2];
+  td_tensor rows = counting_rows(), results[2];
+  td_target target;
+  ck_assert_ok(td_target_parse(td_test_arena(), "llvm", &target));
   for (int in_floats = 0; in_floats < 2; in_floats++) {
-    *graph = (td_graph){td_test_arena()};
-    td_value x = td_input(graph, "x", TD_U8, td_dims_of(rows.shape)), w = literal(&self, weights);
-    td_value y = td_apply(graph, "qnn.dense",
-                          TD_VALUES(x, w, td_scalar_like(graph, x, 0), td_scalar_like(graph, w, 0),
-                                    real(&self, 1), real(&self, 1)),
-                          TD_NO_ATTRS);
-    y = td_plus(graph, y, literal(&self, biases));
-    td_add_output(graph, "y",
-                  td_apply(graph, "qnn.requantize",
-                           TD_VALUES(y, td_full(graph, TD_F64, (td_dims){0}, rescaled[_i].factor),
-                                     td_scalar_like(graph, y, 0), real(&self, 1),
-                                     td_scalar_like(graph, y, -99)),
-                           TD_NO_ATTRS));
-    td_target target;
-    ck_assert_ok(td_target_parse(td_test_arena(), "llvm", &target));
+    sample self = new_sample(0, 10);
+    add_rescaled_layer(&self, _i / 2, _i % 2);
     const char *pass = "rescale-in-floats";
     td_pass_options options = {TD_MAX_OPT_LEVEL, &target, .disabled = {&pass, !in_floats}};
-    ck_assert_ok(td_run_passes(graph, &options));
-    ck_assert_int_eq(td_find_attr(&graph->outputs.items[0].value->attrs, "multiply_add") != NULL,
-                     in_floats && rescaled[_i].in_floats && td_fuses_multiply_add(&target));
-    td_bundle bundle = td_test_bundle(graph, &options, NULL);
+    ck_assert_ok(td_run_passes(&self.graph, &options));
+    ck_assert_int_eq(td_is_op(self.graph.outputs.items[0].value, "rescale"),
+                     in_floats && rescaled[_i / 2].in_floats && td_fuses_multiply_add(&target));
+    td_bundle bundle = td_test_bundle(&self.graph, &options, NULL);
     results[in_floats] = *td_run_assembled(&bundle, NULL, &rows);
   }
   td_assert_close(&results[1], &results[0], 0);
+}
+END_TEST
+
+// The tuner judges kernels by the evaluator. Rounded first, this product would be a tie.
+START_TEST(the_evaluator_rounds_a_multiply_add_once) {
+  td_ir ir = {0};
+  td_expr sum = td_fused_multiply_add(&ir, td_number(&ir, TD_F32, 153232),
+                                      td_number(&ir, TD_F32, 0.001099639805033803),
+                                      td_number(&ir, TD_F32, 1 << 23));
+  ck_assert(sum->value.real == (1 << 23) + 169);
+  td_ir_release(&ir);
 }
 END_TEST
 
@@ -403,7 +428,8 @@ TD_SUITE("int8 schedules") {
   TD_TEST_EACH(max_pool, repeats / 4);
   TD_TEST_EACH(merged_groups, 2 * repeats);
   TD_TEST_EACH(recorded_knobs_apply, TD_COUNT(recorded));
-  TD_TEST_EACH(multiply_adds_change_no_byte, TD_COUNT(rescaled));
+  TD_TEST_EACH(multiply_adds_change_no_byte, 2 * TD_COUNT(rescaled));
+  TD_TEST(the_evaluator_rounds_a_multiply_add_once);
   TD_TEST_EACH(known_scales_change_no_sum, 12);
   TD_TEST_EACH(known_scales_change_no_byte, 48);
 }
