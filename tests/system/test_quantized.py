@@ -106,6 +106,15 @@ def test_scales_run_along_the_channels_whatever_the_shape_of_a_single_one(tmp_pa
     assert got[0, :, 0].tolist() == [[2, 20, 40], [4, 40, 80], [6, 60, 120]]
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_layers_are_rescaled_in_floats_only_with_fused_multiply_adds(tmp_path, form):
+    path = save_blocks(tmp_path, weakest=1, form=form)
+    for target, fuses in [("rasp5", True), ("llvm -mtriple=x86_64-linux-gnu", False)]:
+        graph = run("tensorc", path, "--target", target, "--emit", "graph").stdout
+        assert (graph.count("rescale(") > graph.count("requantize(")) == fuses
+        assert ("rescale(" in graph) == fuses
+
+
 def test_dynamic_quantisation_matches_onnx_runtime(tmp_path):
     text = """net (float[2, 9, 50] x) => (float[2, 9, 20] y) { y = MatMul(x, w) }"""
     source = save_model(tmp_path / "real.onnx", text, w=random_tensor(50, 20))

@@ -58,6 +58,15 @@ static bool is_exact(const channel *self) {
   return least_tie > saturating;
 }
 
+static bool is_known_to_fit(td_rewriter *rewriter, td_value x, td_dtype type) {
+  td_te *known;
+  return td_dtype_equal(x->type, type) ||
+         (x->is_constant &&
+          td_graph_check(rewriter->graph,
+                         td_express_constant(&rewriter->ir, x, &(td_map){0}, &known)) &&
+          td_is_known_to_fit(known, type));
+}
+
 // Returns the bias, or NULL if the sums are not those of an 8-bit product.
 static td_value read_sums(td_rewriter *rewriter, td_value sums, double *spread) {
   td_value bias = td_scalar_like(rewriter->graph, sums, 0);
@@ -70,7 +79,8 @@ static td_value read_sums(td_rewriter *rewriter, td_value sums, double *spread) 
   td_quantized_product parts;
   if (!td_is_int8_product(&call) || !td_read_quantized_product(&call, &parts)) return NULL;
   for (int i = 0; i < 2; i++)
-    if (!td_is_known_to_fit(call.inputs[2 + i], td_type(call.inputs[i]))) return NULL;
+    if (!is_known_to_fit(rewriter, sums->inputs.items[2 + i], sums->inputs.items[i]->type))
+      return NULL;
   *spread = td_bound_of_byte_product(&sums->inputs.items[1]->shape, parts.axes[1]);
   return bias;
 }

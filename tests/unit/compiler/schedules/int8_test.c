@@ -312,8 +312,8 @@ static void add_rescaled_layer(sample *self, int row, bool is_unsigned) {
   td_value x = td_input(graph, "x", TD_U8, TD_DIMS(RESCALED_SUMS, RESCALED_DEPTH)),
            w = literal(self, weights);
   td_value y = td_apply(graph, "qnn.dense",
-                        TD_VALUES(x, w, td_scalar_like(graph, x, 0), td_scalar_like(graph, w, 0),
-                                  real(self, 1), real(self, 1)),
+                        TD_VALUES(x, w, td_full(graph, TD_I32, (td_dims){0}, 0),
+                                  td_scalar_like(graph, w, 0), real(self, 1), real(self, 1)),
                         TD_NO_ATTRS);
   y = td_plus(graph, y, literal(self, biases));
   td_add_output(graph, "y",
@@ -327,7 +327,7 @@ static void add_rescaled_layer(sample *self, int row, bool is_unsigned) {
 START_TEST(multiply_adds_change_no_byte) {
   td_tensor rows = counting_rows(), results[2];
   td_target target;
-  ck_assert_ok(td_target_parse(td_test_arena(), "llvm", &target));
+  ck_assert_ok(td_target_parse(td_test_arena(), "cpu", &target));
   for (int in_floats = 0; in_floats < 2; in_floats++) {
     sample self = new_sample(0, 10);
     add_rescaled_layer(&self, _i / 2, _i % 2);
