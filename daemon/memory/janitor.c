@@ -66,6 +66,11 @@ bool td_janitor_await(td_janitor *self) {
 bool td_janitor_is_caller(void) { return is_janitor; }
 
 td_status td_janitor_start(td_janitor *self, struct event_base *base) {
+#ifdef __GLIBC__
+  // Only free() shortens a thread's heap. With fast bins, malloc_trim would be the one to join
+  // freed memory to its end, and up to 64 MiB would stay there.
+  mallopt(M_MXFAST, 0);
+#endif
   *self =
       (td_janitor){.sweep = evtimer_new(base, on_sweep, self), .lock = PTHREAD_MUTEX_INITIALIZER};
   pthread_condattr_t attributes;

@@ -236,4 +236,4 @@ def test_the_memory_of_expired_sequences_returns_to_the_system(folder, elements,
         assert daemon.memory_bytes() > before + 90 * MB
         daemon.reload(config | {"limits": {"sequence_timeout": "200ms"}})
         daemon.wait_for(lambda: daemon.models["m"]["memory_bytes"] < MB, seconds=20)
-        daemon.wait_for(lambda: daemon.memory_bytes() < before + 20 * MB, seconds=20)
+        daemon.wait_for(lambda: daemon.memory_bytes() < before + 5 * MB, seconds=20)
