@@ -119,7 +119,7 @@ static const char *binary(td_c_emitter *self, td_expr e, const char *a, const ch
 static const char *operation(td_c_emitter *self, td_expr e) {
   if (e->kind == TD_CONST) return constant(self, e);
   if (e->kind == TD_LOAD) return from_memory(self, e->type, element(self, e));
-  assert(e->count && e->count <= 3 && e->kind != TD_DOT);
+  assert(e->count && e->count <= 3 && e->kind < TD_DOT);
   const char *x[3] = {0};
   for (int i = 0; i < e->count; i++) x[i] = td_c_expr(self, e->args[i]);
   switch (e->kind) {

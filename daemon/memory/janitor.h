@@ -12,7 +12,7 @@ typedef struct {
   size_t unfreed;
 } td_janitor;
 
-// It must not move.
+// It must not move. It sets up the allocator, so start it before other threads allocate.
 td_status td_janitor_start(td_janitor *janitor, struct event_base *base);
 // Its worker must be idle. A zeroed one is allowed.
 void td_janitor_stop(td_janitor *janitor);

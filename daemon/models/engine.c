@@ -14,6 +14,7 @@ td_status td_engine_start(td_engine *self, td_arena *arena, struct event_base *b
   td_jit_init(&self->jit, arena,
               config->cache_folder ? td_arena_strdup(arena, config->cache_folder) : NULL);
   self->jit.compile_seconds = config->limits.compile_seconds;
+  TD_TRY(td_janitor_start(&self->janitor, base));
   TD_TRY(td_thread_pool_create(config->threads ? (int)config->threads : td_cpu_detect()->threads,
                                &self->pool));
   TD_TRY(td_worker_create(base, "executor", MOST_TURN_TAKERS, &self->executor));
@@ -22,7 +23,6 @@ td_status td_engine_start(td_engine *self, td_arena *arena, struct event_base *b
   TD_TRY(td_worker_create(base, "compiler", (int)config->limits.compile_jobs, &self->compiler));
   TD_TRY(td_worker_create(base, "loader", MOST_LOADERS, &self->loader));
   TD_TRY(td_worker_create(base, "ledger", 1, &self->ledger.writer));
-  TD_TRY(td_janitor_start(&self->janitor, base));
   td_trimmer_start(&self->trimmer, base, &self->janitor, &self->jit.devices);
   TD_TRY(td_keeper_start(&self->keeper, base, &self->janitor, &self->jit.devices.cpu.workspaces));
   td_engine_configure(self, config);

@@ -125,7 +125,9 @@ static td_value replace(td_rewriter *rewriter, td_value node) {
   if (!bias || td_constant_real(graph, in[FROM_ZERO]) != 0 || fabs(zero) > UINT8_MAX) return node;
   td_value factor = td_over(graph, td_cast_to(graph, in[FROM_SCALE], TD_F64),
                             td_cast_to(graph, in[TO_SCALE], TD_F64));
-  if (!are_all_exact(graph, factor, bias, each)) return node;
+  // A single scale may have more axes than the sums, which broadcasting would add to the result.
+  if (factor->shape.rank > node->shape.rank || !are_all_exact(graph, factor, bias, each))
+    return node;
   return td_apply_op(graph, &rescale_op,
                      TD_VALUES(in[SUMS], td_cast_to(graph, factor, TD_F32),
                                td_full(graph, TD_F32, (td_dims){0}, magic + zero)),
