@@ -73,6 +73,21 @@ def inverted_residual(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def int8_layer(tmp_path_factory):
+    """It is rescaled in floats, and large enough for Winograd's F(4x4) on a core without sdot."""
+    text = """net (int8[1, 32, 48, 48] x) => (int8[1, 32, 48, 48] y) {
+        y = QLinearConv<pads = [1, 1, 1, 1]>(x, scale, zero, w, scales, w_zero, scale, zero) }"""
+    random = np.random.default_rng(0)
+    constants = {"scale": np.float32(1), "zero": np.int8(-7), "w_zero": np.zeros(32, np.int8)}
+    constants["w"] = random.integers(-128, 128, (32, 32, 3, 3), np.int8)
+    constants["scales"] = np.float32(random.uniform(5e-4, 2e-3, 32))
+    path = save_model(tmp_path_factory.mktemp("models") / "layer.onnx", text, **constants)
+    loops = run("tensorc", path, "--target", "ultra96", "--emit", "loops").stdout
+    assert "fma(" in loops and "points: int16[6, 6" in loops
+    return integer_case(path)
+
+
+@pytest.fixture(scope="module")
 def keyword_spotter(test_data):
     return integer_case(test_data / "models" / "kws_ref_model.tflite")
 
@@ -133,7 +148,12 @@ def test_aarch64_compiles_and_serves(case, core, tmp_path):
 
 @pytest.mark.parametrize(
     ("case", "core", "target"),
-    [("inverted_residual", "cortex-a53", "ultra96"), ("keyword_spotter", "cortex-a76", "rasp5")],
+    [
+        ("inverted_residual", "cortex-a53", "ultra96"),
+        ("keyword_spotter", "cortex-a76", "rasp5"),
+        ("int8_layer", "cortex-a53", "ultra96"),
+        ("int8_layer", "cortex-a76", "rasp5"),
+    ],
     indirect=["case"],
 )
 def test_aarch64_serves_cross_compiled_bundles(case, core, target, tmp_path):
