@@ -192,9 +192,13 @@ td_expr td_apply_fixed_point_to_byte(const td_fixed_point *factor, const td_te *
 }
 
 // Past 2^23, adding rounds to even, and the last bits of a float32 are its integer part.
+td_expr td_int32_beyond_offset(td_ir *ir, td_expr sum) {
+  td_expr offset = like(ir, sum, TD_SMALL_REAL_OFFSET);
+  return td_sub(ir, td_bitcast(ir, TD_I32, sum), td_bitcast(ir, TD_I32, offset));
+}
+
 td_expr td_small_real_to_int32(td_ir *ir, td_expr x) {
-  td_expr offset = like(ir, x, 3 * TD_SMALL_REAL_LIMIT);
-  return td_sub(ir, td_bitcast(ir, TD_I32, td_add(ir, x, offset)), td_bitcast(ir, TD_I32, offset));
+  return td_int32_beyond_offset(ir, td_add(ir, x, like(ir, x, TD_SMALL_REAL_OFFSET)));
 }
 
 td_expr td_round_real(td_ir *ir, td_expr x, td_rounding rounding, td_dtype goal) {

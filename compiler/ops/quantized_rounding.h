@@ -41,8 +41,10 @@ td_expr td_apply_fixed_point_to_byte(const td_fixed_point *factor, const td_te *
 // x / 2^shift, for a shift below the width of x.
 td_expr td_rounding_shift(td_ir *ir, td_expr x, td_expr shift, td_rounding rounding);
 // The nearest integer to a float32 within the limit. Unlike a cast, it is two vector instructions.
-enum { TD_SMALL_REAL_LIMIT = 1 << 22 };
+enum { TD_SMALL_REAL_LIMIT = 1 << 22, TD_SMALL_REAL_OFFSET = 3 * TD_SMALL_REAL_LIMIT };
 td_expr td_small_real_to_int32(td_ir *ir, td_expr x);
+// The same for a float32 to which the caller has added the offset.
+td_expr td_int32_beyond_offset(td_ir *ir, td_expr sum);
 // A real as an integer that is wide enough to take a zero point and then saturate to `goal`.
 td_expr td_round_real(td_ir *ir, td_expr x, td_rounding rounding, td_dtype goal);
 // An integer clamped to a narrower type.

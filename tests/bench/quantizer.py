@@ -180,6 +180,9 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=ROOT / "build" / "models")
     parser.add_argument("--photographs", type=Path, help="a folder of JPEG files, for top classes")
     args = parser.parse_args()
+    files = sorted(args.photographs.glob("*.[jJ][pP]*[gG]")) if args.photographs else []
+    if args.photographs and not files:
+        parser.error(f"{args.photographs} has no JPEG files")
     args.folder.mkdir(parents=True, exist_ok=True)
     print_head("Model", "Samples", "Size", "Error", "Top class", "ONNX Runtime's error",
                "Top class", "Error on VTA", "Top class", "Cycles", "Utilisation")  # fmt: skip
@@ -188,10 +191,7 @@ def main() -> None:
         for half in HALVES:
             with tempfile.TemporaryDirectory() as scratch:
                 missed += measure(export(args.folder, name), half, Path(scratch))
-    if args.photographs:
-        files = sorted(args.photographs.glob("*.[jJ][pP]*[gG]"))
-        if not files:
-            parser.error(f"{args.photographs} has no JPEG files")
+    if files:
         photographs = [view for file in files for view in views_of_file(file, 1)]
         print_head("Model", "Samples", "Photographs", "Same top class for VTA", "ONNX Runtime's")
         for name, half in itertools.product(args.models, HALVES):

@@ -2,7 +2,7 @@
 // product, in half the instructions. It rounds only once, so it is enough that float32 holds the
 // factors and the sums, and that no product is a tie.
 //   before: qnn.broadcast_requantize(qnn.conv2d(x, w) + bias, from, 0, to, zero)
-//   after:  rescale(qnn.conv2d(x, w) + bias, from / to, magic + zero)
+//   after:  rescale(qnn.conv2d(x, w) + bias, from / to, offset + zero)
 #include <float.h>
 #include <math.h>
 
@@ -14,15 +14,10 @@
 #include "compiler/ops/quantized_rounding.h"
 #include "devices/targets/dots.h"
 
-// A sum near this has no fraction, and its last bits are the difference as an integer.
-static const double magic = 3 * TD_SMALL_REAL_LIMIT;
-
 static td_expr rescale(const td_op_call *call, const td_expr *x) {
   td_ir *ir = call->ir;
-  td_expr sum = td_fused_multiply_add(ir, td_cast(ir, TD_F32, x[0]), x[1], x[2]),
-          steps = td_sub(ir, td_bitcast(ir, TD_I32, sum),
-                         td_bitcast(ir, TD_I32, td_number(ir, TD_F32, magic)));
-  return td_saturate(ir, td_attr_dtype(call, "out_dtype", TD_I8), steps);
+  td_expr sum = td_fused_multiply_add(ir, td_cast(ir, TD_F32, x[0]), x[1], x[2]);
+  return td_saturate(ir, td_attr_dtype(call, "out_dtype", TD_I8), td_int32_beyond_offset(ir, sum));
 }
 
 static const td_op rescale_op = {"rescale", TD_ELEMENTWISE, 3, 3, .scalar = rescale};
@@ -130,7 +125,7 @@ static td_value replace(td_rewriter *rewriter, td_value node) {
     return node;
   return td_apply_op(graph, &rescale_op,
                      TD_VALUES(in[SUMS], td_cast_to(graph, factor, TD_F32),
-                               td_full(graph, TD_F32, (td_dims){0}, magic + zero)),
+                               td_full(graph, TD_F32, (td_dims){0}, TD_SMALL_REAL_OFFSET + zero)),
                      TD_ATTRS(TD_TEXT("out_dtype", td_dtype_name(node->type))));
 }
 
